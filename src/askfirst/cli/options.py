@@ -1,0 +1,33 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_FILES = "Reading a data file"
+_HARDWARE = "Hardware"
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that askfirst owns.", show_default=False)]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+DataDir = Annotated[
+    Path | None, Option(help="Read benchmarks from this folder and download nothing. Default: $ASKFIRST_DATA.")
+]
+
+Name = Annotated[str | None, Option(help="The task's name. Default: the file's.", rich_help_panel=_FILES)]
+Question = Annotated[str | None, Option(help="The question to ask of every row.", rich_help_panel=_FILES)]
+Test = Annotated[
+    Path | None, Option(help="A file to score on. Default: a tenth of the rows, held out.", rich_help_panel=_FILES)
+]
+Metric = Annotated[
+    str | None, Option(help="em, nf1, dsem or rouge. Default: chosen from the answers.", rich_help_panel=_FILES)
+]
+QuestionColumn = Annotated[str | None, Option(help="The column of questions.", rich_help_panel=_FILES)]
+ContextColumn = Annotated[str | None, Option(help="The column of texts to read.", rich_help_panel=_FILES)]
+AnswerColumn = Annotated[str | None, Option(help="The column of answers or labels.", rich_help_panel=_FILES)]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook.", rich_help_panel=_FILES)]
+Encoding = Annotated[str | None, Option(help="The text encoding, such as cp1252.", rich_help_panel=_FILES)]
+Separator = Annotated[str | None, Option(help="The character between columns.", rich_help_panel=_FILES)]
+
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_HARDWARE)]
+Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.", rich_help_panel=_HARDWARE)]
