@@ -1,0 +1,51 @@
+"""How each label of a closed set fared."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from pydantic import BaseModel
+
+from askfirst.errors import InputError
+from askfirst.tasks.example import Example
+from askfirst.tasks.words import fold
+
+OTHER = "(other)"
+
+
+class LabelReport(BaseModel):
+    """Scores are from 0 to 100. A confusion is (true, predicted, count); the commonest comes first."""
+
+    macro_f1: float
+    recall: dict[str, float]
+    confusions: list[tuple[str, str, int]]
+
+
+def label_report(predictions: Sequence[str], examples: Sequence[Example], labels: Iterable[str] = ()) -> LabelReport:
+    """Compare as exact match does. `labels` adds known labels that no example here has.
+
+    Any other prediction is reported as "(other)", so the report holds no generated text.
+    """
+    if not examples or len(predictions) != len(examples):
+        raise InputError(
+            f"There are {len(predictions):,} predictions for {len(examples):,} examples. Give one for each, in order."
+        )
+    spelling: dict[str, str] = {}
+    for label in (*labels, *(example.answer for example in examples)):
+        spelling.setdefault(fold(label).strip(), label)
+    pairs: Counter[tuple[str, str]] = Counter()
+    for prediction, example in zip(predictions, examples, strict=True):
+        said = fold(prediction).strip()
+        label = spelling[fold(example.answer).strip()]
+        right = any(said == fold(answer).strip() for answer in example.answers)
+        pairs[label, label if right else spelling.get(said, OTHER)] += 1
+    true: Counter[str] = Counter()
+    predicted: Counter[str] = Counter()
+    for (label, guess), count in pairs.items():
+        true[label] += count
+        predicted[guess] += count
+    return LabelReport(
+        macro_f1=100 * fmean(2 * pairs[label, label] / (true[label] + predicted[label]) for label in true),
+        recall={label: 100 * pairs[label, label] / true[label] for label in sorted(true)},
+        confusions=[(label, guess, count) for (label, guess), count in pairs.most_common() if label != guess],
+    )

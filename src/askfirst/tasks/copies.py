@@ -1,0 +1,64 @@
+"""Finding generated inputs that repeat a training input."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+
+from askfirst.tasks.example import Example
+from askfirst.tasks.words import words
+
+_NEARLY = 0.8
+_RECITED_WORDS = 12
+
+
+class CopyIndex:
+    """An input is a copy if four fifths of its words match a training input's, in order, or if it is an unbroken
+    passage of twelve words or more from one. Case and punctuation do not count."""
+
+    def __init__(self, examples: Iterable[Example]) -> None:
+        examples = list(examples)
+        self._free_questions = len({example.question for example in examples}) > 1
+        self._exact = dict.fromkeys(" ".join(self._words(example)) for example in examples)
+        self._inputs = list(self._exact)
+        self._lengths = array("q")
+        self._rows_with: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        for row, text in enumerate(self._inputs):
+            self._lengths.append(len(found := text.split()))
+            for word in set(found):
+                self._rows_with[word].append(row)
+
+    def copies(self, example: Example) -> bool:
+        query = self._words(example)
+        return " ".join(query) in self._exact or self._recites(words(example.context)) or self._nearly_repeats(query)
+
+    def _words(self, example: Example) -> list[str]:
+        return words(f"{example.question} {example.context}" if self._free_questions else example.context)
+
+    def _rows(self, word: str) -> Sequence[int]:
+        return self._rows_with.get(word, ())
+
+    def _recites(self, passage: list[str]) -> bool:
+        if len(passage) < _RECITED_WORDS:
+            return False
+        text = " ".join(passage)
+        return any(text in self._inputs[row] for row in min(map(self._rows, passage), key=len))
+
+    def _nearly_repeats(self, query: list[str]) -> bool:
+        import numpy as np
+
+        if not query or not self._inputs:
+            return False
+        # The words that a row shares with the query bound its similarity, which rules out all but a few rows.
+        shared = np.zeros(len(self._inputs), dtype=np.int32)
+        for word, count in Counter(query).items():
+            shared[np.asarray(self._rows(word), dtype=np.int64)] += count
+        candidates = np.flatnonzero(shared >= _NEARLY * np.maximum(np.asarray(self._lengths), len(query)) - 1e-9)
+        matcher = SequenceMatcher(None, b=query, autojunk=False)
+        for row in candidates[np.argsort(-shared[candidates], kind="stable")]:
+            other = self._inputs[row].split()
+            matcher.set_seq1(other)
+            matched = sum(block.size for block in matcher.get_matching_blocks())
+            if matched / max(len(query), len(other)) >= _NEARLY:
+                return True
+        return False

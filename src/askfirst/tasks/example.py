@@ -1,0 +1,28 @@
+"""One question about one context, with its answers."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """Training uses the first answer; scoring uses them all. `group` ties the turns of a dialogue together."""
+
+    question: str
+    context: str
+    answers: tuple[str, ...]
+    group: str | None = None
+
+    @property
+    def answer(self) -> str:
+        return self.answers[0]
+
+
+def digest(examples: Iterable[Example]) -> str:
+    """The SHA-256 of the examples' content and order, whatever file they came from."""
+    sha = hashlib.sha256()
+    for example in examples:
+        sha.update(json.dumps([example.question, example.context, example.answers, example.group]).encode())
+    return sha.hexdigest()

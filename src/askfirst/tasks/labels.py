@@ -1,0 +1,86 @@
+"""Whether a task's answers are a closed set of labels, and which labels look like slips for others."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+
+from askfirst.tasks.dialogue import state_change
+from askfirst.tasks.example import Example
+from askfirst.tasks.words import fold, words
+
+_MAX_LABELS = 1000
+_MAX_LABEL_LENGTH = 80
+_MAX_MEAN_WORDS = 5
+# Five digits or an e-mail address: more likely someone's details than the name of a class.
+_IDENTIFIER = re.compile(r"(?:\d\D*){5}|\S@\S")
+
+
+def closed_labels(examples: Sequence[Example]) -> dict[str, int]:
+    """Each label with its count, commonest first; empty unless the answers are clearly the names of classes.
+
+    Labels are stored with the model, so every doubt counts against them.
+    """
+    counts = Counter(example.answer for example in examples)
+    closed = _repeat_enough(counts) and _look_like_names(counts) and not copied_from_context(examples)
+    return dict(counts.most_common()) if closed else {}
+
+
+def _repeat_enough(counts: Counter[str]) -> bool:
+    rows = counts.total()
+    # Answers seen once estimate the chance that the next row has a new one (Good-Turing).
+    seen_once = sum(count == 1 for count in counts.values())
+    few = 0 < len(counts) <= min(rows / 2, 4 * math.sqrt(rows), _MAX_LABELS)
+    return few and seen_once <= max(2, rows / 20) and seen_once <= len(counts) / 2
+
+
+def _look_like_names(answers: Counter[str]) -> bool:
+    if any(len(a) > _MAX_LABEL_LENGTH or _IDENTIFIER.search(a) or state_change(a) for a in answers):
+        return False
+    return sum(len(answer.split()) for answer in answers) <= _MAX_MEAN_WORDS * len(answers)
+
+
+def copied_from_context(examples: Sequence[Example]) -> bool:
+    """Whether most of the distinct answers are nearly always found, as whole words, in their own context."""
+    seen: Counter[str] = Counter()
+    found: Counter[str] = Counter()
+    for example in examples:
+        answer = example.answer
+        if seen[answer] < 50 and (answer in seen or len(seen) < _MAX_LABELS):  # enough to tell, at any size
+            seen[answer] += 1
+            found[answer] += f" {' '.join(words(answer))} " in f" {' '.join(words(example.context))} "
+    return sum(found[answer] >= 0.9 * count for answer, count in seen.items()) > 2 / 3 * len(seen)
+
+
+def near_duplicate_labels(new: Iterable[str], old: Iterable[str]) -> list[tuple[str, str]]:
+    """Pairs (new, old) that differ only by case, spacing, a plural or a typo. Labels in both sets are not new."""
+    known = {label: _stem(label) for label in old}
+    pairs = []
+    for label in dict.fromkeys(new):
+        if label not in known:
+            stem = _stem(label)
+            pairs += [(label, other) for other, other_stem in known.items() if _alike(stem, other_stem)]
+    return pairs
+
+
+def _stem(label: str) -> str:
+    return "".join(_singular(word) for word in re.split(r"[\s_\-/]+|\.$", fold(label))) or label
+
+
+def _singular(word: str) -> str:
+    if len(word) <= 3:
+        return word
+    return re.sub(r"(?<=[sxz])es?$|(?<=[cs]h)es?$|(?<!s)s$", "", re.sub(r"ies$", "y", word))
+
+
+def _alike(first: str, second: str) -> bool:
+    if first == second:
+        return True
+    # Short labels and numbered ones ("tier 1", "tier 2") differ by one character on purpose.
+    if min(len(first), len(second)) < 5 or abs(len(first) - len(second)) > 1:
+        return False
+    if re.findall(r"\d+", first) != re.findall(r"\d+", second):
+        return False
+    matched = sum(block.size for block in SequenceMatcher(None, first, second).get_matching_blocks())
+    return matched >= max(len(first), len(second)) - 1

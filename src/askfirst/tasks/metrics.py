@@ -1,0 +1,115 @@
+"""Scores from 0 to 100. Benchmarks use the published definitions; users' files get words in any script."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from statistics import fmean
+from types import SimpleNamespace
+
+import regex
+
+from askfirst.errors import InputError
+from askfirst.tasks.dialogue import joint_goal_accuracy
+from askfirst.tasks.example import Example
+from askfirst.tasks.words import fold, words
+
+Metric = Callable[[Sequence[str], Sequence[Example]], float]
+
+_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+_PUNCTUATION = regex.compile(r"\p{P}")
+
+
+def _exact_match(predictions: Sequence[str], examples: Sequence[Example], *, lower: Callable[[str], str]) -> float:
+    return 100 * fmean(
+        any(lower(prediction).strip() == lower(answer).strip() for answer in example.answers)
+        for prediction, example in zip(predictions, examples, strict=True)
+    )
+
+
+def _squad_words(text: str) -> list[str]:
+    return _ARTICLE.sub(" ", text.lower().translate(_ASCII_PUNCTUATION)).split()
+
+
+def _content_words(text: str) -> list[str]:
+    # An answer such as "A" or "?" is all that there is to compare, so it is kept.
+    found = words(_PUNCTUATION.sub("", text))
+    return [word for word in found if not _ARTICLE.fullmatch(word)] or found or words(text)
+
+
+def _f1(predicted: list[str], true: list[str]) -> float:
+    if not predicted or not true:
+        return float(predicted == true)
+    return 2 * (Counter(predicted) & Counter(true)).total() / (len(predicted) + len(true))
+
+
+def _token_f1(predictions: Sequence[str], examples: Sequence[Example], *, split: Callable[[str], list[str]]) -> float:
+    return 100 * fmean(
+        max(_f1(split(prediction), split(answer)) for answer in example.answers)
+        for prediction, example in zip(predictions, examples, strict=True)
+    )
+
+
+def _rouge(predictions: Sequence[str], examples: Sequence[Example], *, any_script: bool) -> float:
+    from rouge_score.rouge_scorer import RougeScorer
+    from rouge_score.tokenizers import DefaultTokenizer
+
+    english: Callable[[str], list[str]] = DefaultTokenizer(use_stemmer=True).tokenize
+    stem = cache(lambda word: (english(word) if word.isascii() else None) or [word])
+    tokenize = (lambda text: [part for word in words(text) for part in stem(word)]) if any_script else english
+    scorer = RougeScorer(["rouge1", "rouge2", "rougeL"], tokenizer=SimpleNamespace(tokenize=tokenize))
+
+    def compare(prediction: str, answer: str) -> float:
+        # A one-word answer has no bigram, so the published ROUGE-2 gives it 0 even against itself.
+        if any_script and tokenize(prediction) == tokenize(answer):
+            return 1.0
+        return fmean(result.fmeasure for result in scorer.score(answer, prediction).values())
+
+    return 100 * fmean(
+        fmean(compare(prediction, answer) for answer in example.answers)
+        for prediction, example in zip(predictions, examples, strict=True)
+    )
+
+
+_PUBLISHED: dict[str, Metric] = {
+    "em": partial(_exact_match, lower=str.lower),
+    "nf1": partial(_token_f1, split=_squad_words),
+    "dsem": joint_goal_accuracy,
+    "rouge": partial(_rouge, any_script=False),
+}
+METRICS: dict[str, Metric] = {
+    "em": partial(_exact_match, lower=fold),
+    "nf1": partial(_token_f1, split=_content_words),
+    "dsem": joint_goal_accuracy,
+    "rouge": partial(_rouge, any_script=True),
+}
+
+
+def register_metric(name: str, fn: Metric) -> None:
+    """Make `fn(predictions, examples) -> float` a metric that tasks can name."""
+    if name.lower() in _PUBLISHED:
+        raise InputError(f"{name!r} is a built-in metric. Register yours under another name.")
+    METRICS[name] = fn
+
+
+def metric_named(name: str) -> str:
+    """The metric's key in METRICS, so that `nF1` and `ROUGE` are understood."""
+    for key in (name, name.lower()):
+        if key in METRICS:
+            return key
+    raise InputError(f"There is no metric called {name!r}. Use one of {', '.join(METRICS)}.")
+
+
+def score(metric: str, predictions: Sequence[str], examples: Sequence[Example], *, benchmark: bool = False) -> float:
+    """Score one prediction for each example. `benchmark` asks for the published, ASCII-only definitions."""
+    metric = metric_named(metric)
+    if len(predictions) != len(examples):
+        raise InputError(
+            f"There are {len(predictions):,} predictions for {len(examples):,} examples. Give one for each, in order."
+        )
+    if not examples:
+        raise InputError("There is nothing to score. Give at least one example.")
+    function = _PUBLISHED[metric] if benchmark and metric in _PUBLISHED else METRICS[metric]
+    return float(function(predictions, examples))

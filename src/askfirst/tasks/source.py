@@ -1,0 +1,46 @@
+"""Where a task came from: enough to read it again, and none of its examples."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+HOLD_OUT_SEED = 0
+
+
+class ReadOptions(BaseModel):
+    """What the user settled about a file. Whatever is None is worked out from the file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    question: str | None = None
+    question_column: str | None = None
+    context_column: str | None = None
+    answer_column: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+
+
+class TaskSource(BaseModel):
+    """A benchmark's name, or the absolute paths of a user's files with the options that read them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    benchmark: str | None = None
+    data_dir: str | None = None
+    path: str | None = None
+    test_path: str | None = None
+    options: ReadOptions = ReadOptions()
+    # Set when the test split is a tenth of `path`; with neither this nor `test_path` it is all of `path`.
+    hold_out_seed: int | None = None
+    # The files are a benchmark in LAMOL's form, so the published metric definitions apply.
+    converted_benchmark: bool = False
+    checksums: dict[str, str] = {}
+
+    @property
+    def is_benchmark(self) -> bool:
+        return self.benchmark is not None or self.converted_benchmark
+
+    def checksum_of(self, path: Path) -> str | None:
+        """A file is listed under its name, or under its whole path where two files share a name."""
+        return self.checksums.get(str(path)) or self.checksums.get(path.name)

@@ -1,0 +1,119 @@
+"""A task: named splits of examples, and the metric that scores them."""
+
+import random
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from askfirst.errors import InputError
+from askfirst.tasks.example import Example
+from askfirst.tasks.labels import closed_labels
+from askfirst.tasks.source import TaskSource
+
+SPLITS = ("train", "dev", "test", "all")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The choices made in reading a task, for `inspect` to show."""
+
+    columns: dict[str, str] = field(default_factory=dict)
+    metric_reason: str = "given with the task"
+    held_out_rows: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    """`notes` are what the user should be told about the reading; `source` is None for data that has no file."""
+
+    name: str
+    train: tuple[Example, ...] = field(repr=False)
+    test: tuple[Example, ...] = field(default=(), repr=False)
+    dev: tuple[Example, ...] = field(default=(), repr=False)
+    metric: str = "em"
+    source: TaskSource | None = None
+    notes: tuple[str, ...] = ()
+    reading: Reading = field(default_factory=Reading, repr=False, compare=False)
+
+    @cached_property
+    def question(self) -> str | None:
+        """The question, if every training example asks the same and there are at least two."""
+        if len(self.train) < 2:
+            return None
+        first = self.train[0].question
+        return first if all(example.question == first for example in self.train) else None
+
+    @cached_property
+    def labels(self) -> dict[str, int]:
+        """Each label's count in the training split; empty unless the answers form a closed set."""
+        return {} if self.metric == "dsem" else closed_labels(self.train)
+
+    @property
+    def is_benchmark(self) -> bool:
+        return self.source is not None and self.source.is_benchmark
+
+    def split(self, name: str) -> tuple[Example, ...]:
+        """The examples of train, dev, test or all. A split with no examples is refused."""
+        if name not in SPLITS:
+            raise InputError(f"There is no split called {name!r}. Use one of {', '.join(SPLITS)}.")
+        splits = {"train": self.train, "dev": self.dev, "test": self.test}
+        examples = self._all() if name == "all" else splits[name]
+        if not examples:
+            present = " or ".join(split for split, members in splits.items() if members)
+            remedy = f"Use --split {present}." if present else "Give it some examples."
+            raise InputError(" ".join([f"{self.name} has no {name} examples.", *self.notes, remedy]))
+        return examples
+
+    def subset(self, limit: int | None, test_limit: int | None, seed: int) -> "Task":
+        """A seeded sample, in the original order, that keeps every label it has room for and splits no dialogue."""
+        for option, value in (("--limit", limit), ("--test-limit", test_limit)):
+            if value is not None and value < 1:
+                raise InputError(
+                    f"{option} is {value}. Give a number of at least 1, or leave it out to use everything."
+                )
+        train = self._sample_train(limit, seed)
+        smaller = replace(
+            self,
+            train=train,
+            dev=_sample_groups(self.dev, test_limit, seed),
+            test=_sample_groups(self.test, test_limit, seed),
+            reading=replace(self.reading, held_out_rows=()),
+        )
+        # A few rows cannot show whether the question is fixed or the answers closed, so the whole task decides.
+        labels = dict(Counter(example.answer for example in train).most_common()) if self.labels else {}
+        vars(smaller).update(question=self.question, labels=labels)
+        return smaller
+
+    def _all(self) -> tuple[Example, ...]:
+        if not self.reading.held_out_rows or len(self.reading.held_out_rows) != len(self.test):
+            return self.train + self.dev + self.test
+        held_out = dict(zip(self.reading.held_out_rows, self.test, strict=True))
+        rows: list[Example] = []
+        for example in self.train:
+            while len(rows) in held_out:
+                rows.append(held_out.pop(len(rows)))
+            rows.append(example)
+        return (*rows, *held_out.values(), *self.dev)
+
+    def _sample_train(self, limit: int | None, seed: int) -> tuple[Example, ...]:
+        if limit is None or limit >= len(self.train):
+            return self.train
+        order = random.Random(seed).sample(range(len(self.train)), len(self.train))
+        one_of_each_label = {self.train[row].answer: row for row in reversed(order)} if self.labels else {}
+        chosen = list(dict.fromkeys([*one_of_each_label.values(), *order]))[:limit]
+        return tuple(self.train[row] for row in sorted(chosen))
+
+
+def _sample_groups(examples: tuple[Example, ...], limit: int | None, seed: int) -> tuple[Example, ...]:
+    """Whole dialogues that fit in the limit, and at least one."""
+    if limit is None or limit >= len(examples):
+        return examples
+    groups: dict[str | int, list[int]] = {}
+    for row, example in enumerate(examples):
+        groups.setdefault(row if example.group is None else example.group, []).append(row)
+    shuffled = random.Random(seed).sample(list(groups.values()), len(groups))
+    chosen: list[int] = []
+    for rows in shuffled:
+        if len(chosen) + len(rows) <= limit:
+            chosen += rows
+    return tuple(examples[row] for row in sorted(chosen or min(shuffled, key=len)))
