@@ -3,9 +3,12 @@
 from askfirst.tasks.benchmarks import BENCHMARKS
 from askfirst.tasks.confusion import LabelReport, label_report
 from askfirst.tasks.copies import CopyIndex
+from askfirst.tasks.demo import demo_tasks
 from askfirst.tasks.example import Example, digest
+from askfirst.tasks.files.columns import MissingQuestionError
+from askfirst.tasks.inputs import spreadsheet_safe, stream_inputs
 from askfirst.tasks.labels import near_duplicate_labels
-from askfirst.tasks.load import load_task
+from askfirst.tasks.load import load_task, reload_test
 from askfirst.tasks.metrics import METRICS, register_metric, score
 from askfirst.tasks.source import TaskSource
 from askfirst.tasks.task import Task
@@ -16,12 +19,17 @@ __all__ = [
     "CopyIndex",
     "Example",
     "LabelReport",
+    "MissingQuestionError",
     "Task",
     "TaskSource",
+    "demo_tasks",
     "digest",
     "label_report",
     "load_task",
     "near_duplicate_labels",
     "register_metric",
+    "reload_test",
     "score",
+    "spreadsheet_safe",
+    "stream_inputs",
 ]

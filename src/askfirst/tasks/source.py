@@ -35,6 +35,8 @@ class TaskSource(BaseModel):
     hold_out_seed: int | None = None
     # The files are a benchmark in LAMOL's form, so the published metric definitions apply.
     converted_benchmark: bool = False
+    # The turns were put into dialogues by a second file, without which the test split cannot be scored the same way.
+    needs_dialogues: bool = False
     checksums: dict[str, str] = {}
 
     @property

@@ -1,0 +1,48 @@
+"""The small TOML file that describes a task."""
+
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from askfirst.errors import InputError
+from askfirst.tasks.benchmarks import benchmark_named
+from askfirst.tasks.files.opening import DataFile
+from askfirst.tasks.files.text import TextFile
+from askfirst.tasks.source import ReadOptions
+
+_PATHS = ("source", "dev", "test", "data_dir")
+_KEYS = ("train", *_PATHS, "name", "metric", "hold_out", *ReadOptions.model_fields)
+_MAX_CHARACTERS = 100_000
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    """The arguments of `load_task` that the file gives, with `train` as `source` and paths made absolute."""
+    content = TextFile(DataFile(path), None).read(_MAX_CHARACTERS + 1)
+    if len(content) > _MAX_CHARACTERS:
+        raise InputError(f"{path} is too long to describe a task. Keep the examples in a data file and name it here.")
+    try:
+        written = tomllib.loads(content)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML ({error}). Correct it.") from error
+    settings: dict[str, Any] = {}
+    for key, value in written.items():
+        name = key.replace("-", "_")
+        if name not in _KEYS:
+            nearest = get_close_matches(name.lower(), _KEYS, n=1)
+            remedy = f"Did you mean {nearest[0]!r}?" if nearest else f"Use {', '.join(_KEYS)}."
+            raise InputError(f"{path} has an unknown key, {key!r}. {remedy}")
+        if not isinstance(value, bool if name == "hold_out" else str):
+            raise InputError(f"In {path}, {key} must be {'true or false' if name == 'hold_out' else 'text in quotes'}.")
+        name = "source" if name == "train" else name
+        if name in settings:
+            raise InputError(f"{path} gives {key!r} twice, under two names. Keep one.")
+        settings[name] = value
+    if "source" not in settings:
+        raise InputError(f'{path} names no data. Add a line such as train = "tickets.csv".')
+    if not benchmark_named(settings["source"]):
+        settings.setdefault("name", path.stem)
+    for name in _PATHS:
+        if name in settings and not (name == "source" and benchmark_named(settings[name])):
+            settings[name] = path.parent / Path(settings[name].replace("\\", "/")).expanduser()
+    return settings

@@ -1,0 +1,82 @@
+"""Finding the table in a grid of cells, under any title rows. Shared by CSV and workbooks."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from askfirst.errors import InputError
+from askfirst.tasks.files.columns import roles_named
+from askfirst.tasks.files.table import Record, Table, Tally, no_rows
+from askfirst.tasks.source import ReadOptions
+
+Row = tuple[int, list[str]]
+SAMPLE_ROWS = 200
+_MAX_TITLE_ROWS = 30
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def header_index(rows: Sequence[Sequence[str]], options: ReadOptions) -> int:
+    """The first row that names two roles, or else the first that is as full as most rows."""
+    top = [(index, cells) for index, cells in enumerate(rows) if filled(cells)][: _MAX_TITLE_ROWS + 1]
+    usual = Counter(filled(cells) for cells in rows if filled(cells)).most_common(1)[0][0]
+    named = [(index, roles_named(cells, options)) for index, cells in top]
+    candidates = chain(
+        (index for index, roles in named if roles >= 2),
+        (index for index, roles in named if roles and usual == 1),
+        (index for index, cells in top if filled(cells) >= usual),
+    )
+    return next(candidates, top[0][0])
+
+
+def table_of_grid(name: str, rows: Iterator[Row], options: ReadOptions, notes: list[str], *, streaming: bool) -> Table:
+    first = next((row for row in rows if filled(row[1])), None)
+    if first is None:
+        raise no_rows(name)
+    sample = [first, *islice(rows, SAMPLE_ROWS)]
+    start = header_index([cells for _, cells in sample], options)
+    number, header = sample[start]
+    if titles := sum(filled(cells) > 0 for _, cells in sample[:start]):
+        notes.append(f"{name}: the header is row {number}; skipped {titles} title row{'s' * (titles > 1)} above it.")
+    while not header[-1].strip():
+        header = header[:-1]
+    columns = _distinct_names(header)
+
+    def records() -> Iterator[tuple[int, Record]]:
+        tally, width, names = Tally(), len(columns), [cell.strip() for cell in header]
+        blank_from = None
+        for number, cells in chain(sample[start + 1 :], rows):
+            if not any(cells) or not "".join(cells).strip():
+                blank_from = blank_from or number
+                continue
+            # Blank rows at the end are not worth a word. In a single column of inputs, the others keep their place.
+            for blank in range(blank_from or number, number):
+                if streaming and width == 1:
+                    yield blank, {columns[0]: ""}
+                else:
+                    tally.add("skipped {rows} with nothing in any column", blank)
+            blank_from = None
+            if len(cells) > width and filled(cells[width:]):
+                raise InputError(
+                    f"{name}, row {number}, has more cells than the header's {width}. Give every column a name; in a "
+                    "text file, put quotation marks round text that holds the separator, or use --separator."
+                )
+            if width > 1 and cells[0].strip() == names[0] and [cell.strip() for cell in cells[:width]] == names:
+                tally.add("dropped {rows} repeating the header", number)
+                continue
+            yield number, dict(zip(columns, cells + [""] * (width - len(cells)), strict=False))
+        notes.extend(tally.notes(name, "row"))
+
+    return Table(name, columns, records(), notes)
+
+
+def _distinct_names(header: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = cell.strip() or f"column {position}"
+        while name in names:
+            name = f"{name} ({position})"
+        names[name] = None
+    return list(names)

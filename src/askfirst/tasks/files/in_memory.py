@@ -1,0 +1,51 @@
+"""Lists of dicts, DataFrames and Hugging Face datasets, recognised without importing their libraries."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from askfirst.errors import InputError
+from askfirst.tasks.files.table import Record, Table, table_of_records
+
+
+def table_of_object(name: str, data: Any) -> Table:
+    return table_of_records(name, enumerate(_records(name, data), 1), [])
+
+
+def _records(name: str, data: Any) -> Iterable[Any]:
+    if hasattr(data, "itertuples"):  # pandas
+        columns = [str(column) for column in data.columns]
+        if len(set(columns)) < len(columns):
+            raise InputError(f"{name} has two columns with the same name. Rename or drop one.")
+        return (dict(zip(columns, row, strict=True)) for row in data.itertuples(index=False, name=None))
+    if hasattr(data, "iter_rows"):  # Polars
+        return iter(data.iter_rows(named=True))
+    if isinstance(data, Mapping):
+        if any(hasattr(value, "features") for value in data.values()):
+            raise InputError(
+                f"{name} holds several splits. Pass one, as in load_task(data['train'], test=data['test'])."
+            )
+        return rows_of_columns(name, data)
+    if not isinstance(data, Iterable) or isinstance(data, bytes):
+        raise InputError(
+            f"A task cannot be read from {type(data).__name__}. "
+            "Give a benchmark's name, a path, a list of dicts, a DataFrame or a Hugging Face dataset."
+        )
+    features = getattr(data, "features", None) or {}
+    names = {column: feature.names for column, feature in features.items() if hasattr(feature, "names")}
+    return with_label_names(data, names)
+
+
+def rows_of_columns(name: str, columns: Mapping[str, Any]) -> Iterator[Record]:
+    lists = all(isinstance(values, list | tuple) for values in columns.values())
+    if not lists or len({len(values) for values in columns.values()}) > 1:
+        raise InputError(f"The columns of {name} are not lists of one length. Give a list of records instead.")
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def with_label_names(records: Iterable[Record], names: Mapping[str, Sequence[str]]) -> Iterator[Record]:
+    """Class numbers become their names; -1, which marks a row with no label, becomes a missing value."""
+    for record in records:
+        for column, labels in names.items():
+            if isinstance(number := record.get(column), int):
+                record[column] = labels[number] if 0 <= number < len(labels) else None
+        yield record

@@ -1,0 +1,70 @@
+"""Numbered records with named columns: what every format is read into."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from askfirst.errors import InputError
+
+Record = dict[str, Any]
+_SAMPLE_RECORDS = 1000
+
+
+@dataclass
+class Table:
+    """`rows` can be read once, and may add to `notes` as it goes. `unit` is what its numbers count."""
+
+    name: str
+    columns: list[str]
+    rows: Iterator[tuple[int, Record]]
+    notes: list[str]
+    unit: str = "row"
+
+    def place(self, number: int) -> str:
+        return f"{self.name}, {self.unit} {number}"
+
+
+def no_rows(name: str) -> InputError:
+    return InputError(f"{name} is empty: it has no rows of data. Give a file with one example in each row.")
+
+
+def table_of_records(name: str, numbered: Iterable[tuple[int, Any]], notes: list[str], unit: str = "row") -> Table:
+    """Records need not all have the same keys, so the columns are those of the first thousand."""
+
+    def checked() -> Iterator[tuple[int, Record]]:
+        for number, record in numbered:
+            if not isinstance(record, Mapping):
+                raise InputError(
+                    f'{name}, {unit} {number}, has no named fields. Write each as {{"text": ..., "label": ...}}.'
+                )
+            yield number, {str(key): value for key, value in record.items()}
+
+    rows = checked()
+    sample = list(islice(rows, _SAMPLE_RECORDS))
+    if not sample:
+        raise no_rows(name)
+    columns = list(dict.fromkeys(key for _, record in sample for key in record))
+    return Table(name, columns, chain(sample, rows), notes, unit)
+
+
+class Tally:
+    """Counts rows by what happened to them, remembering the first few of each kind."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+        self._first: dict[str, list[int]] = {}
+
+    def add(self, what: str, number: int) -> None:
+        self._counts[what] = self._counts.get(what, 0) + 1
+        if self._counts[what] <= 5:
+            self._first.setdefault(what, []).append(number)
+
+    def notes(self, name: str, unit: str) -> list[str]:
+        """One sentence for each kind. `{rows}` in its description becomes "1 row" or "7 rows"."""
+        notes = []
+        for what, count in self._counts.items():
+            plural = "s" * (count > 1)
+            numbers = ", ".join(map(str, self._first[what])) + ", ..." * (count > 5)
+            notes.append(f"{name}: {what.format(rows=f'{count:,} row{plural}')} ({unit}{plural} {numbers}).")
+        return notes

@@ -1,0 +1,144 @@
+"""A task from the user's own files or objects."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from askfirst.errors import InputError
+from askfirst.tasks.example import Example
+from askfirst.tasks.files.examples import read_examples
+from askfirst.tasks.files.formats import read_table
+from askfirst.tasks.files.in_memory import table_of_object
+from askfirst.tasks.files.opening import plain_name, sha256
+from askfirst.tasks.holdout import held_out_rows, input_key
+from askfirst.tasks.labels import closed_labels, copied_from_context
+from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
+from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
+from askfirst.tasks.task import Reading, Task
+from askfirst.tasks.words import words
+
+_SHORT_ANSWER_WORDS = 5
+
+
+def load_own_data(
+    data: Any, *, dev: Any, test: Any, name: str | None, metric: str | None, options: ReadOptions, hold_out: bool
+) -> Task:
+    """`data`, `dev` and `test` are each a Path or an object in memory."""
+    path = data if isinstance(data, Path) else None
+    if lamol := LamolFile.at(path):
+        name = name or lamol.task
+        dev = lamol.sibling("dev") if dev is None else dev
+        test = lamol.sibling("test") if test is None else test
+    name = name or (plain_name(path).stem if path else None)
+    if name is None:
+        raise InputError(
+            "Data in memory has no file to take a name from. Give one, as in load_task(rows, name='tickets')."
+        )
+    notes: list[str] = []
+    rows, columns = _read(data, name, options, notes)
+    held_out: tuple[int, ...] = ()
+    if test is not None:
+        train, test_rows = rows, _read(test, f"the test data of {name}", options, notes)[0]
+        if not lamol:
+            notes += _overlap_note(name, train, test_rows)
+    elif hold_out:
+        held_out = held_out_rows(rows, HOLD_OUT_SEED)
+        held = set(held_out)
+        train = tuple(example for row, example in enumerate(rows) if row not in held)
+        test_rows = tuple(rows[row] for row in held_out)
+        notes.append(
+            f"{name}: held out {len(held):,} of {len(rows):,} rows to score on. --test gives a file of your own."
+            if held
+            else f"{name} has too few different rows to hold any out, so it cannot be scored. Give a file with --test."
+        )
+    else:
+        train, test_rows = (), rows
+    dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes)[0]
+    metric, reason = _settle_metric(metric, lamol, train or rows, test_rows, notes)
+    source = _source(path, dev, test, options, hold_out)
+    if source and lamol and lamol.metric:
+        needs_dialogues = any(example.group for example in test_rows)
+        source = source.model_copy(update={"converted_benchmark": True, "needs_dialogues": needs_dialogues})
+    return Task(name, train, test_rows, dev_rows, metric, source, tuple(notes), Reading(columns, reason, held_out))
+
+
+def own_test(source: TaskSource) -> tuple[Example, ...] | None:
+    """The test split again, if the one file that it came from is unchanged."""
+    path = Path(source.test_path or source.path or "")
+    if not path.is_file() or sha256(path) != source.checksum_of(path):
+        return None
+    rows, _ = _read(path, path.name, source.options, [])
+    if source.needs_dialogues and not any(example.group for example in rows):
+        return None
+    if source.hold_out_seed is None:
+        return rows
+    return tuple(rows[row] for row in held_out_rows(rows, source.hold_out_seed)) or None
+
+
+def _read(data: Any, name: str, options: ReadOptions, notes: list[str]) -> tuple[tuple[Example, ...], dict[str, str]]:
+    table = read_table(data, options) if isinstance(data, Path) else table_of_object(name, data)
+    examples, columns = read_examples(table, options)
+    notes += table.notes
+    lamol = LamolFile.at(data) if isinstance(data, Path) else None
+    if lamol and (lamol.task, lamol.split) == ("woz", "test"):
+        examples = in_dialogues(data, examples) or examples
+    return examples, columns
+
+
+def _overlap_note(name: str, train: Sequence[Example], test: Sequence[Example]) -> list[str]:
+    trained = {input_key(example) for example in train}
+    shared = sum(input_key(example) in trained for example in test)
+    note = f"{name}: {shared:,} of {len(test):,} test inputs are also in the training data, which flatters the score."
+    return [note] if shared else []
+
+
+def _settle_metric(
+    given: str | None, lamol: LamolFile | None, train: Sequence[Example], test: Sequence[Example], notes: list[str]
+) -> tuple[str, str]:
+    has_dialogues = any(example.group for example in test)
+    if given:
+        if given == "dsem" and not has_dialogues:
+            notes.append("No dialogue_id column ties the turns together, so dsem scores each row as its own dialogue.")
+        return given, "you chose it"
+    if lamol and lamol.metric == "dsem":
+        if has_dialogues:
+            notes.append(f"{DIALOGUE_FILE} covers only the test file; dsem scores any dev turn as its own dialogue.")
+        else:
+            notes.append(
+                f"dsem needs to know each turn's dialogue, and no {DIALOGUE_FILE} that matches the test file lies beside "
+                "it. The score is exact match by turn, which is not comparable; the task `woz` gives the published one."
+            )
+            return "em", "the turns' dialogues are unknown"
+    if lamol and lamol.metric:
+        return lamol.metric, "the benchmark's own"
+    return ("dsem", "the answers are dialogue states") if has_dialogues else _metric_for_answers(train)
+
+
+def _metric_for_answers(examples: Sequence[Example]) -> tuple[str, str]:
+    if closed_labels(examples):
+        return "em", "the answers are a closed set of labels"
+    if copied_from_context(examples):
+        return "nf1", "the answers are passages of their contexts"
+    length = fmean(len(words(example.answer)) for example in examples[:: len(examples) // 1000 + 1])
+    if length == 1:
+        return "em", "the answers are single words"
+    if length <= _SHORT_ANSWER_WORDS:
+        return "nf1", "the answers are short free text"
+    return "rouge", "the answers are long free text"
+
+
+def _source(path: Path | None, dev: Any, test: Any, options: ReadOptions, hold_out: bool) -> TaskSource | None:
+    if path is None or not (test is None or isinstance(test, Path)):
+        return None
+    files = [file.absolute() for file in (path, dev, test) if isinstance(file, Path)]
+    checksums: dict[str, str] = {}
+    for file in dict.fromkeys(files):
+        checksums[str(file) if file.name in checksums else file.name] = sha256(file)
+    return TaskSource(
+        path=str(path.absolute()),
+        test_path=None if test is None else str(test.absolute()),
+        options=options,
+        hold_out_seed=HOLD_OUT_SEED if hold_out and test is None else None,
+        checksums=checksums,
+    )
