@@ -1,12 +1,13 @@
 """What is learned: examples, tasks, their files and their metrics. Nothing here imports torch."""
 
 from askfirst.tasks.benchmarks import BENCHMARKS
+from askfirst.tasks.check import TaskCheck, check_task
 from askfirst.tasks.confusion import LabelReport, label_report
 from askfirst.tasks.copies import CopyIndex
 from askfirst.tasks.demo import demo_tasks
 from askfirst.tasks.example import Example, digest
 from askfirst.tasks.files.columns import MissingQuestionError
-from askfirst.tasks.inputs import spreadsheet_safe, stream_inputs
+from askfirst.tasks.inputs import read_predictions, spreadsheet_safe, stream_inputs
 from askfirst.tasks.labels import near_duplicate_labels
 from askfirst.tasks.load import load_task, reload_test
 from askfirst.tasks.metrics import METRICS, register_metric, score
@@ -21,12 +22,15 @@ __all__ = [
     "LabelReport",
     "MissingQuestionError",
     "Task",
+    "TaskCheck",
     "TaskSource",
+    "check_task",
     "demo_tasks",
     "digest",
     "label_report",
     "load_task",
     "near_duplicate_labels",
+    "read_predictions",
     "register_metric",
     "reload_test",
     "score",

@@ -16,6 +16,12 @@ def input_key(example: Example) -> str:
     return f"{' '.join(words(example.question))}\n{' '.join(words(example.context))}"
 
 
+def shared_inputs(train: Sequence[Example], test: Sequence[Example]) -> int:
+    """How many test examples have an input that is also trained on."""
+    tested = Counter(map(input_key, test))
+    return sum(tested.pop(input_key(example), 0) for example in train)
+
+
 def held_out_rows(examples: Sequence[Example], seed: int) -> tuple[int, ...]:
     """A tenth of each label's rows. Rows that share an input stay together, and every label stays in training."""
     closed = bool(closed_labels(examples))

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher
+from itertools import combinations, takewhile
 
 from askfirst.tasks.dialogue import state_change
 from askfirst.tasks.example import Example
@@ -64,6 +64,12 @@ def near_duplicate_labels(new: Iterable[str], old: Iterable[str]) -> list[tuple[
     return pairs
 
 
+def near_duplicates_within(labels: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs among one set of labels that differ only in those ways."""
+    stems = {label: _stem(label) for label in labels}
+    return [(first, second) for first, second in combinations(stems, 2) if _alike(stems[first], stems[second])]
+
+
 def _stem(label: str) -> str:
     return "".join(_singular(word) for word in re.split(r"[\s_\-/]+|\.$", fold(label))) or label
 
@@ -80,7 +86,11 @@ def _alike(first: str, second: str) -> bool:
     # Short labels and numbered ones ("tier 1", "tier 2") differ by one character on purpose.
     if min(len(first), len(second)) < 5 or abs(len(first) - len(second)) > 1:
         return False
-    if re.findall(r"\d+", first) != re.findall(r"\d+", second):
-        return False
-    matched = sum(block.size for block in SequenceMatcher(None, first, second).get_matching_blocks())
-    return matched >= max(len(first), len(second)) - 1
+    return _one_slip_apart(first, second) and re.findall(r"\d+", first) == re.findall(r"\d+", second)
+
+
+def _one_slip_apart(first: str, second: str) -> bool:
+    """One character added, left out or changed, or two neighbours swapped."""
+    same = sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
+    a, b = first[same:], second[same:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or a[1::-1] + a[2:] == b

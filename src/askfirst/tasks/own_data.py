@@ -11,7 +11,7 @@ from askfirst.tasks.files.examples import read_examples
 from askfirst.tasks.files.formats import read_table
 from askfirst.tasks.files.in_memory import table_of_object
 from askfirst.tasks.files.opening import plain_name, sha256
-from askfirst.tasks.holdout import held_out_rows, input_key
+from askfirst.tasks.holdout import held_out_rows, shared_inputs
 from askfirst.tasks.labels import closed_labels, copied_from_context
 from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
 from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
@@ -87,8 +87,7 @@ def _read(data: Any, name: str, options: ReadOptions, notes: list[str]) -> tuple
 
 
 def _overlap_note(name: str, train: Sequence[Example], test: Sequence[Example]) -> list[str]:
-    trained = {input_key(example) for example in train}
-    shared = sum(input_key(example) in trained for example in test)
+    shared = shared_inputs(train, test)
     note = f"{name}: {shared:,} of {len(test):,} test inputs are also in the training data, which flatters the score."
     return [note] if shared else []
 
@@ -106,8 +105,8 @@ def _settle_metric(
             notes.append(f"{DIALOGUE_FILE} covers only the test file; dsem scores any dev turn as its own dialogue.")
         else:
             notes.append(
-                f"dsem needs to know each turn's dialogue, and no {DIALOGUE_FILE} that matches the test file lies beside "
-                "it. The score is exact match by turn, which is not comparable; the task `woz` gives the published one."
+                f"dsem needs each turn's dialogue, and no {DIALOGUE_FILE} that matches the test file lies beside it. "
+                "The score is exact match by turn, which is not comparable; the task `woz` gives the published one."
             )
             return "em", "the turns' dialogues are unknown"
     if lamol and lamol.metric:

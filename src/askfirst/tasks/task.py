@@ -116,4 +116,5 @@ def _sample_groups(examples: tuple[Example, ...], limit: int | None, seed: int) 
     for rows in shuffled:
         if len(chosen) + len(rows) <= limit:
             chosen += rows
-    return tuple(examples[row] for row in sorted(chosen or min(shuffled, key=len)))
+    shortest = min(shuffled, key=len)
+    return tuple(examples[row] for row in sorted(chosen or shortest))

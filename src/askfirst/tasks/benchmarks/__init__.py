@@ -20,7 +20,8 @@ def benchmark_named(name: str) -> str | None:
 def load_benchmark(name: str, data_dir: str | Path | None) -> Task:
     benchmark, folder = CATALOG[name], data_folder(data_dir)
     splits: dict[str, tuple[Example, ...]] = {"train": (), "dev": (), "test": ()}
-    notes, checksums = list(benchmark.notes), {}
+    notes = list(benchmark.notes)
+    checksums: dict[str, str] = {}
     for split_name, split in benchmark.splits.items():
         try:
             splits[split_name] = split.read(folder)

@@ -7,7 +7,7 @@ from typing import Any
 from askfirst.errors import InputError
 from askfirst.tasks.dialogue import state_change
 from askfirst.tasks.example import Example
-from askfirst.tasks.files.cells import CellError, cell_answers, cell_text
+from askfirst.tasks.files.cells import UNANSWERABLE, CellError, cell_answers, cell_text
 from askfirst.tasks.files.columns import choose_columns, key
 from askfirst.tasks.files.shapes import chat_parts
 from askfirst.tasks.files.table import Record, Table, Tally, no_rows
@@ -76,6 +76,8 @@ def read_examples(table: Table, options: ReadOptions) -> tuple[tuple[Example, ..
             tally.add("dropped {rows} with no question", number)
         else:
             examples.append(example)
+            if example.answers == (UNANSWERABLE,):
+                tally.add(f"kept {{rows}} whose answer is not in the context, to teach {UNANSWERABLE!r}", number)
             if not example.context:
                 without_context.append(number)
     # A question can stand alone, unless it is the one that every row asks.
@@ -90,9 +92,8 @@ def read_examples(table: Table, options: ReadOptions) -> tuple[tuple[Example, ..
         raise no_rows(table.name)
     table.notes.extend(dropped)
     if any(example.group for example in examples) and not any(state_change(example.answer) for example in examples):
-        examples = [
-            replace(example, group=None) for example in examples
-        ]  # only dialogue states depend on earlier turns
+        # Only dialogue states depend on earlier turns.
+        examples = [replace(example, group=None) for example in examples]
     return tuple(examples), reader.description
 
 

@@ -18,7 +18,7 @@ def _records(name: str, data: Any) -> Iterable[Any]:
             raise InputError(f"{name} has two columns with the same name. Rename or drop one.")
         return (dict(zip(columns, row, strict=True)) for row in data.itertuples(index=False, name=None))
     if hasattr(data, "iter_rows"):  # Polars
-        return iter(data.iter_rows(named=True))
+        return (row for row in data.iter_rows(named=True))
     if isinstance(data, Mapping):
         if any(hasattr(value, "features") for value in data.values()):
             raise InputError(

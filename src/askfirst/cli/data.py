@@ -1,0 +1,184 @@
+"""The commands that need no model: `inspect` and `score`."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+from typer import Argument, Option
+
+from askfirst import tasks
+from askfirst.cli import options
+from askfirst.errors import InputError
+
+TaskArgument = Annotated[
+    str, Argument(metavar="TASK", help="A benchmark's name, a data file, or a TOML file.", show_default=False)
+]
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_SHOWN_EXAMPLES = 3
+_SHOWN_LABELS = 30
+
+
+def inspect(
+    task: TaskArgument,
+    split: Annotated[str | None, Option(help="The examples to show: train (the default), dev, test or all.")] = None,
+    name: options.Name = None,
+    question: options.Question = None,
+    test: options.Test = None,
+    metric: options.Metric = None,
+    question_column: options.QuestionColumn = None,
+    context_column: options.ContextColumn = None,
+    answer_column: options.AnswerColumn = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    data_dir: options.DataDir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show how a task is read, and check it before training. Loads no model."""
+    loaded = tasks.load_task(
+        task,
+        name=name,
+        question=question,
+        test=test,
+        metric=metric,
+        question_column=question_column,
+        context_column=context_column,
+        answer_column=answer_column,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        data_dir=data_dir,
+    )
+    examples = loaded.split(split or ("train" if loaded.train or as_json else "test"))
+    _print_notes(loaded)
+    if not as_json:
+        _show_check(loaded, examples)
+        return
+    for example in examples:
+        print(json.dumps({"question": example.question, "context": example.context, "answers": example.answers}))
+
+
+def score(
+    task: TaskArgument,
+    predictions: Annotated[
+        Path, Argument(metavar="PREDICTIONS", help="One answer a line, in the examples' order.", show_default=False)
+    ],
+    metric: options.Metric = None,
+    split: Annotated[str, Option(help="The split of a benchmark that was answered.")] = "test",
+    question: options.Question = None,
+    question_column: options.QuestionColumn = None,
+    context_column: options.ContextColumn = None,
+    answer_column: options.AnswerColumn = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    data_dir: options.DataDir = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score anyone's answers against a benchmark's test split or a whole file. Loads no model."""
+    answers = tasks.read_predictions(predictions)
+    load = partial(
+        tasks.load_task,
+        task,
+        metric=metric,
+        question_column=question_column,
+        context_column=context_column,
+        answer_column=answer_column,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        data_dir=data_dir,
+        hold_out=False,
+    )
+    try:
+        loaded = load(question=question)
+    except tasks.MissingQuestionError:
+        loaded = load(question="?")  # no metric reads the question
+    examples = loaded.split(split)
+    _print_notes(loaded)
+    if len(answers) < len(examples) or any(answers[len(examples) :]):
+        raise InputError(
+            f"{predictions} has {len(answers):,} answers, but {loaded.name} has {len(examples):,} examples. "
+            "Give one answer a line in the examples' order, with an empty line where there is none."
+        )
+    result = tasks.score(loaded.metric, answers[: len(examples)], examples, benchmark=loaded.is_benchmark)
+    print(json.dumps({"metric": loaded.metric, "score": result}) if as_json else f"{loaded.metric} {result:.2f}")
+
+
+def _visible(text: str) -> str:
+    """Control characters spelled out, so that users' text cannot move the cursor or reorder a line."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _clip(text: str, width: int = 200) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def _print_notes(task: tasks.Task) -> None:
+    for note in task.notes:
+        print(_visible(note), file=sys.stderr)
+
+
+def _table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> Table:
+    table = Table(*(Column(name, overflow="fold") for name in columns), box=None, show_header=any(columns))
+    for row in rows:
+        table.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else _visible(str(cell))) for cell in row))
+    return table
+
+
+def _show_check(task: tasks.Task, examples: Sequence[tasks.Example]) -> None:
+    check = tasks.check_task(task)
+    lengths = [(part, size.shortest, size.median, size.longest) for part, size in check.lengths.items()]
+    samples = [map(_clip, (e.question, e.context, " | ".join(e.answers))) for e in examples[:_SHOWN_EXAMPLES]]
+    sections = [
+        _table(("", ""), _summary(task, check)),
+        _table(("Label", "Train", "Share", "Test"), _label_rows(check)),
+        _table(("Words in the", "Fewest", "Median", "Most"), lengths),
+        _table(("Check", "Found"), _findings(check)),
+        _table(("Question", "Context", "Answers"), samples),
+    ]
+    console = Console(highlight=False)
+    for section in sections:
+        if section.row_count:
+            console.print(section, "")
+
+
+def _summary(task: tasks.Task, check: tasks.TaskCheck) -> Iterator[tuple[str, str]]:
+    yield "Task", task.name
+    yield "Examples", ", ".join(f"{count:,} {split}" for split, count in check.counts.items() if count)
+    if columns := task.reading.columns:
+        yield "Columns", "; ".join(f"{role}: {columns.get(role, 'none')}" for role in check.lengths)
+    if task.train:
+        yield "Question", _clip(task.question or "each example has its own")
+    yield "Metric", f"{task.metric} ({task.reading.metric_reason})"
+
+
+def _label_rows(check: tasks.TaskCheck) -> Iterator[tuple[object, ...]]:
+    for label, (train, test) in list(check.labels.items())[:_SHOWN_LABELS]:
+        yield label, train, f"{train / check.counts['train']:.1%}", test
+    if len(check.labels) > _SHOWN_LABELS:
+        yield (f"and {len(check.labels) - _SHOWN_LABELS} more",)
+
+
+def _findings(check: tasks.TaskCheck) -> Iterator[tuple[str, object]]:
+    yield "Duplicate rows", check.duplicates
+    yield "Inputs with conflicting answers", len(check.conflicts)
+    for conflict in check.conflicts[:_SHOWN_EXAMPLES]:
+        example = conflict.example
+        yield "", f"{_clip(example.context or example.question, 60)} -> {_clip(' | '.join(conflict.answers), 80)}"
+    yield "Overlap: test inputs also in train", check.overlap
+    for finding, labels in (
+        ("Labels with very few rows", check.rare_labels),
+        ("Test labels never trained on", check.untrained_labels),
+        ("Labels that look alike", [" / ".join(pair) for pair in check.similar_labels]),
+    ):
+        if labels:
+            yield finding, _clip(", ".join(labels))
