@@ -1,0 +1,94 @@
+"""Attention over a packed row, plugged into Transformers' attention interface.
+
+Every other layer treats tokens one by one, so it runs on the prefix tree's nodes as they are. Attention alone needs
+whole sequences: it gathers them into short padded blocks, so its cost follows each sequence's length, not the row's.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AttentionInterface
+
+from askfirst.engine.packing import Packed, pad, upload
+
+NAME = "askfirst"
+_SHORTEST_IN_BLOCK = 0.65
+
+
+@dataclass(frozen=True)
+class Options:
+    dropout: float
+    scale: float | None
+    window: int | None
+    cap: float | None
+
+
+class Plan(Protocol):
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
+        """Each tensor, and the result, is (tokens, heads, head size)."""
+
+
+class TreePlan:
+    """Each node attends to itself and its ancestors."""
+
+    def __init__(self, packed: Packed, device: torch.device) -> None:
+        blocks: list[list[list[int]]] = []
+        for path in sorted(packed.paths, key=len, reverse=True):
+            if not blocks or len(path) < _SHORTEST_IN_BLOCK * len(blocks[-1][0]):
+                blocks.append([])
+            blocks[-1].append(path)
+        nodes = [node for block in blocks for path in pad(block) for node in path]
+        # A node's first slot is never padding, and a shared node has the same output in every sequence.
+        first_slot = {node: slot for slot, node in reversed(list(enumerate(nodes)))}
+        self._shapes = [(len(block), len(block[0])) for block in blocks]
+        self._nodes = upload(nodes, device)
+        self._slots = upload([first_slot[node] for node in range(len(packed.tokens))], device)
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
+        sizes = [rows * length for rows, length in self._shapes]
+        gathered = [tensor.index_select(0, self._nodes).split(sizes) for tensor in (query, key, value)]
+        outputs = []
+        for shape, *block in zip(self._shapes, *gathered, strict=True):
+            queries, keys, values = (tensor.unflatten(0, shape).transpose(1, 2) for tensor in block)
+            visible = None
+            if options.cap is not None or (options.window is not None and shape[1] > options.window):
+                visible = visible_keys(torch.arange(shape[1], device=query.device), shape[1], options.window)
+            outputs.append(attention(queries, keys, values, visible, options).transpose(1, 2).flatten(0, 1))
+        return torch.cat(outputs).index_select(0, self._slots)
+
+
+def visible_keys(positions: Tensor, length: int, window: int | None) -> Tensor:
+    distance = positions[:, None] - torch.arange(length, device=positions.device)
+    return (distance >= 0) & (distance < (window or length))
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, options: Options) -> Tensor:
+    """Attention on (rows, heads, length, head size); causal when `visible` is None."""
+    groups = query.shape[1] // key.shape[1]
+    if options.cap is None or visible is None:
+        return functional.scaled_dot_product_attention(
+            query, key, value, visible, options.dropout, visible is None, scale=options.scale, enable_gqa=groups > 1
+        )
+    scores = query @ key.repeat_interleave(groups, 1).mT * (options.scale or query.shape[-1] ** -0.5)
+    scores = (torch.tanh(scores / options.cap) * options.cap).masked_fill(~visible, -torch.inf)
+    shares = functional.dropout(scores.softmax(-1, dtype=torch.float32).to(value.dtype), options.dropout)
+    return shares @ value.repeat_interleave(groups, 1)
+
+
+def _follow_plan(
+    layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, *, askfirst_plan: Plan, **kwargs: Any
+) -> tuple[Tensor, None]:
+    if mask is not None or any(kwargs.get(name) is not None for name in ("s_aux", "position_bias", "head_mask")):
+        raise NotImplementedError("its attention has terms that packing does not carry")
+    options = Options(
+        kwargs.get("dropout", 0.0), kwargs.get("scaling"), kwargs.get("sliding_window"), kwargs.get("softcap")
+    )
+    # Rotary embeddings leave queries and keys in fp32 under autocast.
+    query, key, value = (tensor[0].transpose(0, 1).to(value.dtype) for tensor in (query, key, value))
+    return askfirst_plan.attend(layer, query, key, value, options)[None], None
+
+
+AttentionInterface.register(NAME, _follow_plan)

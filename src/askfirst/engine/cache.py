@@ -1,0 +1,70 @@
+"""The keys and values of a batch that is being decoded. Rows have their own lengths and leave when they finish."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from askfirst.engine.attention import Options, TreePlan, attention, visible_keys
+from askfirst.engine.packing import Packed, pad, upload
+
+_GROWTH = 16
+
+
+class PromptPlan(TreePlan):
+    """Reads the prompts, and keeps each layer's keys and values, one for each node of the tree."""
+
+    def __init__(self, packed: Packed, device: torch.device) -> None:
+        super().__init__(packed, device)
+        self.paths = upload(pad(packed.paths), device)
+        self.seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
+        self.seen[layer] = (key.contiguous(), value.contiguous())
+        return super().attend(layer, query, key, value, options)
+
+
+class Cache:
+    """The plan for one new token a row. `positions` holds each row's length so far."""
+
+    def __init__(self, rows: int, longest: int, device: torch.device) -> None:
+        self.positions = torch.zeros(rows, dtype=torch.long, device=device)
+        self._longest = longest
+        self._room = longest + _GROWTH
+        self._layers: dict[nn.Module, list[Tensor]] = {}
+
+    def fill(self, rows: Tensor, lengths: Tensor, prompts: PromptPlan) -> None:
+        self.positions[rows] = lengths
+        for layer, seen in prompts.seen.items():
+            if layer not in self._layers:
+                self._layers[layer] = [t.new_zeros(len(self.positions), self._room, *t.shape[1:]) for t in seen]
+            for stored, nodes in zip(self._layers[layer], seen, strict=True):
+                stored[rows, : prompts.paths.shape[1]] = nodes[prompts.paths]
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
+        rows, length = torch.arange(len(query), device=query.device), self._longest + 1
+        keys, values = (stored[: len(query), :length] for stored in self._layers[layer])
+        keys[rows, self.positions] = key
+        values[rows, self.positions] = value
+        visible = visible_keys(self.positions, length, options.window)[:, None, None]
+        return attention(query[:, :, None], keys.transpose(1, 2), values.transpose(1, 2), visible, options)[:, :, 0]
+
+    def advance(self) -> None:
+        self.positions += 1
+        self._longest += 1
+        if self._longest == self._room:
+            self._room += _GROWTH
+            for pair in self._layers.values():
+                pair[:] = [functional.pad(t[: len(self.positions)], (0, 0, 0, 0, 0, _GROWTH)) for t in pair]
+
+    def keep(self, rows: list[int]) -> list[int]:
+        """Keep only `rows`, and return their new order: the last ones move into the gaps, and the rest stay put."""
+        kept, late = set(rows), [row for row in rows if row >= len(rows)]
+        order = [row if row in kept else late.pop() for row in range(len(rows))]
+        if moves := [(gap, row) for gap, row in enumerate(order) if gap != row]:
+            gaps, sources = upload(moves, self.positions.device).T
+            for pair in self._layers.values():
+                for stored in pair:
+                    stored.index_copy_(0, gaps, stored.index_select(0, sources))
+        self.positions = self.positions[upload(order, self.positions.device)]
+        self._longest = int(self.positions.max())
+        return order

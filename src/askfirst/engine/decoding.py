@@ -1,0 +1,181 @@
+"""Batched, cached decoding: greedy for answers, top-k for samples."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy
+import torch
+from torch import Tensor
+
+from askfirst.engine.backbone import Backbone
+from askfirst.engine.cache import Cache, PromptPlan
+from askfirst.engine.head import Head
+from askfirst.engine.packing import Tokens, pack, pad, upload, within_budget
+
+_MOST_ROWS = 512
+_CACHE_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A sample's randomness comes from its own `seed`, whatever batch or process it falls in."""
+
+    tokens: Tokens
+    most_new_tokens: int
+    seed: int = 0
+
+
+@dataclass
+class Continuation:
+    """`tokens` leaves out the end token; `log_probability` counts it."""
+
+    tokens: list[int] = field(default_factory=list)
+    ended: bool = False
+    log_probability: float = 0.0
+
+
+def decode(
+    backbone: Backbone,
+    prompts: Sequence[Prompt],
+    end: int,
+    *,
+    top_k: int = 1,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Continuation]:
+    def work(share: Sequence[Prompt]) -> list[Continuation]:
+        rows = [_Row(prompt, end, backbone.max_length) for prompt in share]
+        head, done = backbone.head() if backbone.packs else None, 0
+
+        def tick(finished: int) -> None:
+            progress(done + finished, len(rows))
+
+        for batch in _batches(backbone, [row for row in rows if not row.finished]):
+            if head:
+                _decode_packed(backbone, head, batch, top_k, tick)
+            else:
+                _decode_plainly(backbone, batch, top_k)
+            done += len(batch)
+            tick(0)
+        return [row.result for row in rows]
+
+    with _inferring(backbone):
+        return backbone.team.divide(work, prompts)
+
+
+def log_probabilities(backbone: Backbone, prompt: Tokens, endings: Sequence[Tokens]) -> list[float]:
+    """The log-probability of each ending after `prompt`, which a packed model reads once."""
+    inputs, totals = [(prompt + ending)[:-1] for ending in endings], [0.0] * len(endings)
+    with _inferring(backbone):
+        head = backbone.head() if backbone.packs else None
+        for group in within_budget(inputs, backbone.token_budget, padded=head is None):
+            rows = [inputs[index] for index in group]
+            if head:
+                packed = pack(rows)
+                paths = [path[len(prompt) - 1 :] for path in packed.paths]
+                place = {node: at for at, node in enumerate(dict.fromkeys(node for path in paths for node in path))}
+                with backbone.reading(packed, list(place)) as hidden:
+                    logits = head.logits(hidden)
+                shares = logits.log_softmax(-1)
+                each = (shares[[place[node] for node in path]] for path in paths)
+            else:
+                each = (row[len(prompt) - 1 :].log_softmax(-1) for row in backbone.padded_logits(pad(rows)))
+            for index, row in zip(group, each, strict=True):
+                totals[index] = float(row[range(len(endings[index])), endings[index]].sum())
+    return totals
+
+
+@contextmanager
+def _inferring(backbone: Backbone) -> Iterator[None]:
+    training = backbone.model.training
+    backbone.model.eval()
+    try:
+        # One outer autocast block casts each weight once, not once for every token.
+        with torch.no_grad(), backbone.hardware.autocast():
+            yield
+    finally:
+        backbone.model.train(training)
+
+
+class _Row:
+    def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
+        self.prompt, self.end, self.result = prompt.tokens, end, Continuation()
+        self.room = min(prompt.most_new_tokens, max_length - len(prompt.tokens))
+        self.random = numpy.random.default_rng(prompt.seed)
+
+    @property
+    def finished(self) -> bool:
+        return self.result.ended or len(self.result.tokens) >= self.room
+
+    def add(self, token: int, log_probability: float) -> None:
+        self.result.log_probability += log_probability
+        if token == self.end:
+            self.result.ended = True
+        else:
+            self.result.tokens.append(token)
+
+
+def _batches(backbone: Backbone, rows: list[_Row]) -> Iterator[list[_Row]]:
+    """Rows of like length, as many as the cache has room for. Without packing, rows of one length."""
+    rows = sorted(rows, key=lambda row: len(row.prompt))
+    for _, alike in groupby(rows, key=lambda row: 0 if backbone.packs else len(row.prompt)):
+        batch: list[_Row] = []
+        for row in alike:
+            size = (len(batch) + 1) * (len(row.prompt) + row.room) * backbone.cache_bytes_per_token
+            if batch and (size > _CACHE_BYTES or len(batch) == (_MOST_ROWS if backbone.packs else 32)):
+                yield batch
+                batch = []
+            batch.append(row)
+        yield batch
+
+
+def _choose(logits: Tensor, rows: list[_Row], top_k: int) -> Tensor:
+    """Give each unfinished row its next token."""
+    best, tokens = logits.topk(min(top_k, logits.shape[1]))
+    if top_k > 1:
+        draws = upload([[row.random.random()] for row in rows], logits.device, torch.float32)
+        place = (best.softmax(-1).cumsum(-1)[:, :-1] < draws).sum(-1, keepdim=True)
+        tokens = tokens.gather(1, place)
+    chances = logits.log_softmax(-1).gather(1, tokens)
+    for row, token, chance in zip(rows, tokens[:, 0].tolist(), chances[:, 0].tolist(), strict=True):
+        if not row.finished:
+            row.add(token, chance)
+    return tokens
+
+
+def _decode_packed(backbone: Backbone, head: Head, rows: list[_Row], top_k: int, tick: Callable[[int], None]) -> None:
+    device, total, prompts = backbone.device, len(rows), [row.prompt for row in rows]
+    cache = Cache(total, max(map(len, prompts)), device)
+    for group in within_budget(prompts, backbone.token_budget):
+        packed = pack([prompts[index] for index in group])
+        plan, ends = PromptPlan(packed, device), list(dict.fromkeys(path[-1] for path in packed.paths))
+        with backbone.reading(packed, ends, plan) as hidden:
+            logits = head.logits(hidden)[[ends.index(path[-1]) for path in packed.paths]]
+        _choose(logits, [rows[index] for index in group], top_k)
+        cache.fill(upload(group, device), upload([len(path) for path in packed.paths], device), plan)
+    while going := [index for index, row in enumerate(rows) if not row.finished]:
+        if len(going) < len(rows):
+            rows = [rows[index] for index in cache.keep(going)]
+        tick(total - len(rows))
+        hidden = backbone.run(upload([row.result.tokens[-1] for row in rows], device), cache.positions, cache)
+        cache.advance()
+        _choose(head.logits(hidden), rows, top_k)
+
+
+def _decode_plainly(backbone: Backbone, rows: list[_Row], top_k: int) -> None:
+    """Let the model keep its own kind of cache in `generate`, and make it follow our choice of tokens."""
+
+    def follow(so_far: Tensor, logits: Tensor) -> Tensor:
+        return torch.full_like(logits, -torch.inf).scatter_(1, _choose(logits.float(), rows, top_k), 0)
+
+    prompts = upload([row.prompt for row in rows], backbone.device)
+    backbone.model.generate(
+        prompts,
+        attention_mask=torch.ones_like(prompts),
+        logits_processor=[follow],
+        do_sample=False,
+        max_new_tokens=max(row.room for row in rows),
+        eos_token_id=rows[0].end,
+        pad_token_id=rows[0].end,
+    )

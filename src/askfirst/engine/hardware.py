@@ -1,0 +1,82 @@
+"""The device and precision, chosen from what the machine can do."""
+
+import ctypes
+import os
+import platform
+from dataclasses import dataclass
+
+import torch
+
+from askfirst.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
+
+    @property
+    def token_budget(self) -> int:
+        """The tokens in one pass through the model, unless the user says otherwise."""
+        return 8192 if self.device.type == "cuda" else 1024
+
+    def autocast(self) -> torch.autocast:
+        if self.precision == "fp32":
+            return torch.autocast(self.device.type, enabled=False)
+        return torch.autocast(self.device.type, self.dtype)
+
+    def __str__(self) -> str:
+        if self.device.type == "cuda":
+            return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
+        if self.device.type == "mps":
+            return f"Apple GPU, {self.precision}"
+        name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        return f"{name} CPU, {torch.get_num_threads()} threads, {self.precision}"
+
+
+def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    chosen = _device(device)
+    if precision == "auto":
+        precision = _fastest_precision(chosen)
+    if precision not in DTYPES:
+        raise InputError(f"Unknown precision {precision!r}. Use auto, fp32, bf16 or fp16.")
+    return Hardware(chosen, precision)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name == "cpu" or (name == "mps" and torch.backends.mps.is_available()):
+        return torch.device(name)
+    if kind == "cuda":
+        index = index or os.environ.get("LOCAL_RANK", "0")
+        if index.isdecimal() and int(index) < torch.cuda.device_count():
+            return torch.device("cuda", int(index))
+    raise InputError(f"This machine has no device {name!r}. Use auto, cpu, or a cuda or mps device that it has.")
+
+
+def _fastest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
+    if device.type == "cpu":
+        # Without native instructions bf16 is emulated, ten to a hundred times slower than fp32.
+        capabilities = torch.cpu.get_capabilities()
+        if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
+            return "bf16"
+    return "fp32"
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default it unmaps them, and each step faults them in again page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(m_mmap_max, 0)
+        libc.mallopt(m_trim_threshold, 2**31 - 1)

@@ -1,0 +1,91 @@
+"""The output layer, applied by hand so that it runs only where there is a target and a few rows at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# On x86 CPUs oneDNN multiplies a few rows by a wide matrix up to three times as fast as the default BLAS.
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`functional.linear`, without gradients."""
+    if _HAS_ONEDNN and rows.device.type == "cpu" and rows.dtype == weight.dtype == torch.float32:
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+        return result
+    return functional.linear(rows, weight, bias)
+
+
+class Head:
+    """The output layer as its weights are now, cast once to the working precision."""
+
+    def __init__(self, model: Any, dtype: torch.dtype) -> None:
+        layer, config = model.get_output_embeddings(), model.config.get_text_config()
+        self._weight, self._bias = layer.weight, getattr(layer, "bias", None)
+        self._working_weight = self._weight.detach().to(dtype)
+        self._working_bias = None if self._bias is None else self._bias.detach().to(dtype)
+        self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+        self._cap = getattr(config, "final_logit_softcapping", None)
+        self._derived_gradient: Tensor | None = None
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits = linear(
+            hidden.detach().to(self._working_weight.dtype), self._working_weight, self._working_bias
+        ).float()
+        if self._scale != 1:
+            logits.mul_(self._scale)
+        return logits if self._cap is None else logits.div_(self._cap).tanh_().mul_(self._cap)
+
+    def backward(self, hidden: Tensor, logits: Tensor, gradient: Tensor, sample: int = 0) -> Tensor:
+        """Add to the layer's gradients, and return that of `hidden`. `gradient`, of the logits, is overwritten.
+
+        With `sample`, only about so many of the vocabulary's rows take part, which leaves the gradient unbiased.
+        """
+        if self._cap is not None:
+            gradient.mul_(1 - (logits / self._cap).square_())
+        if self._scale != 1:
+            gradient.mul_(self._scale)
+        if self._bias is not None and self._bias.requires_grad:
+            self._bias.backward(gradient.sum(0).to(self._bias.dtype))
+        weight, rows = self._working_weight, None
+        if 0 < sample < len(weight) // 2:
+            rows, chances = _sample_columns(gradient, sample)
+            gradient, weight = gradient.index_select(1, rows).div_(chances), weight.index_select(0, rows)
+        gradient, inputs = gradient.to(weight.dtype), hidden.detach().to(weight.dtype)
+        if self._weight.requires_grad:
+            total = self._weight_gradient()
+            if rows is not None:
+                total.index_add_(0, rows, (gradient.T @ inputs).to(total.dtype))
+            elif total.dtype == gradient.dtype:
+                total.addmm_(gradient.T, inputs)
+            else:
+                total.add_(gradient.T @ inputs)
+        return (gradient @ weight).to(hidden.dtype)
+
+    def finish(self) -> None:
+        """Under LoRA the weight is computed from the trainable token rows: pass its gradient on to them."""
+        if self._derived_gradient is not None:
+            self._weight.backward(self._derived_gradient)
+
+    def _weight_gradient(self) -> Tensor:
+        if not self._weight.is_leaf:
+            if self._derived_gradient is None:
+                self._derived_gradient = torch.zeros_like(self._weight)
+            return self._derived_gradient
+        if self._weight.grad is None:
+            self._weight.grad = torch.zeros_like(self._weight)
+        gradient: Tensor = self._weight.grad
+        return gradient
+
+
+def _sample_columns(gradient: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Priority sampling (Duffield, Lund and Thorup 2007): `count` columns, and the chance that each was taken.
+
+    A column with a large gradient, such as a target's, is taken for certain.
+    """
+    size = gradient.abs().sum(0)
+    priorities, columns = (size / (1 - torch.rand_like(size))).topk(count + 1)
+    columns = columns[:-1].sort().values
+    return columns, (size[columns] / priorities[-1]).nan_to_num_(nan=1).clamp_(max=1)

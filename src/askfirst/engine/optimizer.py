@@ -1,0 +1,79 @@
+"""AdamW as one kernel, with clipping and fp16 loss scaling folded in and no waiting for the device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from askfirst.engine.hardware import Hardware
+
+_SCALE_GROWTH = 2 ** (1 / 500)
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    lr: float
+    epsilon: float
+    weight_decay: float
+    warmup: float
+    clip: float
+    dropout: float | None = 0.0
+    vocabulary_sample: int = 0
+    gradient_checkpointing: bool = False
+
+    def rate(self, step: int, steps: int) -> float:
+        """Linear warm-up, then linear decay. No step is wasted at a rate of zero."""
+        warm = max(1, round(self.warmup * steps))
+        return self.lr * min((step + 1) / warm, (steps - step) / (steps - warm + 1))
+
+
+class Optimizer:
+    def __init__(self, parameters: dict[str, nn.Parameter], settings: Optimisation, hardware: Hardware) -> None:
+        self._parameters, self._clip = parameters, settings.clip
+        groups = [
+            {"params": [p for p in parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._adam: Any = torch.optim.AdamW(groups, lr=settings.lr, eps=settings.epsilon, fused=True)
+        self.scale = torch.full((), 2.0**12, device=hardware.device) if hardware.precision == "fp16" else None
+
+    def step(self, rate: float) -> Tensor:
+        """Update the weights unless a gradient is not finite, and return the gradient's norm."""
+        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
+        norm = _norm(gradients)
+        scale = 1.0 if self.scale is None else self.scale
+        # The fused kernel divides each gradient by `grad_scale`, and does nothing if `found_inf` is set.
+        self._adam.grad_scale = (norm / scale / self._clip).clamp(min=1) * scale
+        self._adam.found_inf = (~norm.isfinite()).float()
+        for group in self._adam.param_groups:
+            group["lr"] = rate
+        self._adam.step()
+        self._adam.zero_grad()
+        if self.scale is not None:
+            self.scale = torch.where(norm.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)
+        return norm
+
+    def state(self) -> dict[str, Tensor]:
+        """The weights and all else that the next step depends on."""
+        state = {} if self.scale is None else {"scale": self.scale}
+        for name, parameter in self._parameters.items():
+            state[f"weight/{name}"] = parameter.detach()
+            state |= {f"{kind}/{name}": value for kind, value in self._adam.state[parameter].items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        if self.scale is not None and "scale" in state:
+            self.scale.copy_(state["scale"])
+        for name, parameter in self._parameters.items():
+            parameter.data.copy_(state[f"weight/{name}"])
+            if f"step/{name}" in state:
+                kinds = ("step", "exp_avg", "exp_avg_sq")
+                self._adam.state[parameter] = {k: state[f"{k}/{name}"].to(parameter.device, copy=True) for k in kinds}
+
+
+def _norm(gradients: list[Tensor]) -> Tensor:
+    if gradients[0].device.type != "cpu":
+        return torch.nn.utils.get_total_norm(gradients)
+    # On a CPU `norm` runs on one thread, and `dot` on all.
+    return torch.stack([torch.dot(flat, flat) for flat in (g.reshape(-1) for g in gradients)]).sum().sqrt()

@@ -1,0 +1,128 @@
+"""The training loop."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from askfirst.engine.backbone import Backbone
+from askfirst.engine.loss import Teacher, Weighted, backpropagate
+from askfirst.engine.optimizer import Optimisation, Optimizer
+from askfirst.errors import InputError
+from askfirst.seeds import derive
+
+CHECKPOINT_SECONDS = 180.0
+_STEPS_BETWEEN_CHECKS_ON_A_GPU = 25
+
+
+class Batches(Protocol):
+    """Each step's batch, for all processes together, as a function of the step alone."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, step: int) -> Sequence[Weighted]: ...
+
+
+class Checkpoint(Protocol):
+    def load(self) -> dict[str, Tensor] | None: ...
+    def save(self, tensors: dict[str, Tensor]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Trained:
+    losses: list[float]
+    seconds: float
+
+
+def train(
+    backbone: Backbone,
+    batches: Batches,
+    settings: Optimisation,
+    seed: int,
+    *,
+    teacher: Teacher | None = None,
+    penalty: Callable[[], Tensor | None] | None = None,
+    checkpoint: Checkpoint | None = None,
+    after_step: Callable[[int, float | None], None] = lambda done, loss: None,
+) -> Trained:
+    """Train, going on from `checkpoint` if it holds anything.
+
+    `after_step` gets the steps done and, whenever it is read back from the device, the loss.
+    """
+    team, parameters, steps = backbone.team, backbone.trainable(), len(batches)
+    optimizer = Optimizer(parameters, settings, backbone.hardware)
+    losses, first, earlier = torch.zeros(steps, device=backbone.device), 0, 0.0
+    if checkpoint and (saved := checkpoint.load()):
+        optimizer.restore(saved)
+        first, earlier = len(saved["losses"]), float(saved["seconds"])
+        losses[:first] = saved["losses"]
+        del saved
+    started = saved_at = time.monotonic()
+    with _training(backbone, settings) as sparse_tables:
+        for step in range(first, steps):
+            torch.manual_seed(derive(seed, step, team.rank))
+            for table in sparse_tables:
+                table.grad = torch.zeros_like(table)
+            batch, sample = team.share(batches[step]), settings.vocabulary_sample
+            loss = backpropagate(backbone, batch, teacher=teacher, scale=optimizer.scale, vocabulary_sample=sample)
+            if penalty and team.leads and (extra := penalty()) is not None:
+                (extra if optimizer.scale is None else extra * optimizer.scale).backward()
+                loss += extra.detach()
+            if team.size > 1:
+                team.add_up([loss, *map(_gradient, parameters.values())])
+            norm = optimizer.step(settings.rate(step, steps))
+            # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
+            losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
+
+            done, now = step + 1, time.monotonic()
+            check = backbone.device.type == "cpu" or done % _STEPS_BETWEEN_CHECKS_ON_A_GPU == 0 or done == steps
+            if check and not losses[:done].isfinite().all():
+                raise InputError(
+                    f"The loss stopped being a number by step {done} of {steps}, so this stage was abandoned. "
+                    f"Try a lower --lr than {settings.lr:g}, or --precision fp32."
+                )
+            after_step(done, float(loss) if check else None)
+            # Scoring follows the last step, so the time since the last checkpoint counts for more there.
+            if checkpoint and check and now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
+                seconds = torch.tensor(earlier + now - started)
+                checkpoint.save(optimizer.state() | {"losses": losses[:done].clone(), "seconds": seconds})
+                saved_at = time.monotonic()
+    return Trained(losses.tolist(), earlier + time.monotonic() - started)
+
+
+def _gradient(parameter: nn.Parameter) -> Tensor:
+    """A process whose share of a batch is empty still takes part in the sum."""
+    if parameter.grad is None:
+        parameter.grad = torch.zeros_like(parameter)
+    return parameter.grad
+
+
+@contextmanager
+def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tensor]]:
+    """Put the model in training mode. Yields the embedding tables whose gradient is added row by row."""
+    model, embedding = backbone.model, backbone.model.get_input_embeddings()
+    # A dense gradient of the table would be made, zeroed and added for every micro-batch.
+    sparse = backbone.packs and backbone.device.type == "cpu" and isinstance(embedding, nn.Embedding)
+    sparse = sparse and embedding.weight.requires_grad
+    backbone.set_dropout(settings.dropout)
+    if settings.gradient_checkpointing:
+        if not model.supports_gradient_checkpointing:
+            raise InputError("This base model has no gradient checkpointing. Use a lower --token-budget instead.")
+        model.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+    if sparse:
+        embedding.sparse = True
+    model.train()
+    try:
+        with torch.random.fork_rng(devices=[backbone.device] if backbone.device.type == "cuda" else []):
+            yield [embedding.weight] if sparse else []
+    finally:
+        model.eval()
+        model.zero_grad()
+        backbone.set_dropout(None)
+        if sparse:
+            embedding.sparse = False
+        if settings.gradient_checkpointing:
+            model.gradient_checkpointing_disable()

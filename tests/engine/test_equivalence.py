@@ -1,0 +1,138 @@
+"""Every fast path against the plain way, on each architecture."""
+
+import copy
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from askfirst.engine import loss as loss_module
+from askfirst.engine.backbone import Backbone
+from askfirst.engine.decoding import Prompt, decode, log_probabilities
+from askfirst.engine.loss import Weighted, backpropagate
+from tests import tiny
+
+VOCABULARY = 24
+every_architecture = pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
+# Few distinct tokens make shared prefixes, whole and partial, common.
+tokens = st.lists(st.integers(1, 3), min_size=2, max_size=14).map(tuple)
+
+
+@st.composite
+def weighted(draw):
+    sequence = draw(tokens)
+    weights = draw(st.lists(st.sampled_from([0, 0, 0.02, 0.1]), min_size=len(sequence) - 2, max_size=len(sequence) - 2))
+    return Weighted(sequence, (*weights, 0.05))
+
+
+@cache
+def pair(architecture):
+    plain = tiny.model(architecture, VOCABULARY, spread=0.3)
+    return plain, Backbone(copy.deepcopy(plain), tiny.runtime().hardware)
+
+
+def one_at_a_time(model, batch):
+    model.zero_grad()
+    total = 0
+    for sequence in batch:
+        logits = model(torch.tensor([sequence.tokens[:-1]]), use_cache=False).logits[0]
+        losses = functional.cross_entropy(logits, torch.tensor(sequence.tokens[1:]), reduction="none")
+        total = total + (losses * torch.tensor(sequence.weights)).sum()
+    total.backward()
+    return total.detach()
+
+
+@every_architecture
+def test_packs_exactly_the_models_that_it_can(architecture):
+    assert pair(architecture)[1].packs == (architecture not in tiny.PADDED)
+
+
+@every_architecture
+@settings(max_examples=12)
+@given(batch=st.lists(weighted(), min_size=1, max_size=6), budget=st.sampled_from([1, 20, 1000]))
+def test_loss_and_gradients_match_one_example_at_a_time(architecture, batch, budget):
+    plain, fast = pair(architecture)
+    fast.model.zero_grad()
+    fast.token_budget = budget
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(loss_module._LOGITS_IN_CHUNK, "cpu", 5 * VOCABULARY)
+        found = backpropagate(fast, batch)
+    torch.testing.assert_close(found, one_at_a_time(plain, batch), atol=1e-5, rtol=1e-5)
+    for ours, theirs in zip(fast.model.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-5, rtol=1e-4)
+
+
+@every_architecture
+@settings(max_examples=6)
+@given(
+    prompts=st.lists(st.tuples(tokens, st.integers(1, 22)), min_size=1, max_size=6),
+    budget=st.sampled_from([1, 20, 1000]),
+    end=st.integers(0, VOCABULARY - 1),
+)
+def test_greedy_decoding_matches_generate(architecture, prompts, budget, end):
+    plain, fast = pair(architecture)
+    fast.token_budget = budget
+    for (prompt, most), found in zip(prompts, decode(fast, [Prompt(*p) for p in prompts], end), strict=True):
+        inputs = torch.tensor([prompt])
+        options = {"max_new_tokens": most, "do_sample": False, "eos_token_id": end, "pad_token_id": end}
+        expected = plain.generate(inputs, attention_mask=torch.ones_like(inputs), **options)[0, len(prompt) :].tolist()
+        assert found.tokens + [end] * found.ended == expected
+        weights = (0.0,) * (len(prompt) - 1) + (1.0,) * len(expected)
+        chance = -float(one_at_a_time(plain, [Weighted((*prompt, *expected), weights)]))
+        assert found.log_probability == pytest.approx(chance, abs=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "mistral", "mamba"])
+@settings(max_examples=8)
+@given(prompt=tokens, endings=st.lists(tokens, min_size=1, max_size=4))
+def test_ranking_endings_matches_scoring_each(architecture, prompt, endings):
+    plain, fast = pair(architecture)
+    each = [Weighted(prompt + ending, (0.0,) * (len(prompt) - 1) + (1.0,) * len(ending)) for ending in endings]
+    expected = [-float(one_at_a_time(plain, [sequence])) for sequence in each]
+    assert log_probabilities(fast, prompt, endings) == pytest.approx(expected, abs=1e-3)
+
+
+def test_samples_follow_the_top_k_distribution():
+    plain, fast = pair("gpt2")
+    fast.token_budget = 1000
+    best, allowed = plain(torch.tensor([[1, 2]])).logits[0, -1].detach().topk(3)
+    drawn = decode(fast, [Prompt((1, 2), 1, seed) for seed in range(3000)], end=-1, top_k=3)
+    shares = torch.bincount(torch.tensor([sample.tokens[0] for sample in drawn]), minlength=VOCABULARY) / 3000
+    assert float(shares[allowed].sum()) == pytest.approx(1)
+    torch.testing.assert_close(shares[allowed], best.softmax(0), atol=0.03, rtol=0)
+
+
+def test_a_sample_does_not_depend_on_its_batch():
+    fast, prompts = pair("gpt2")[1], [Prompt((1, 2), 20, seed) for seed in range(8)]
+    together = [sample.tokens for sample in decode(fast, prompts, end=5, top_k=20)]
+    assert together == [decode(fast, [prompt], end=5, top_k=20)[0].tokens for prompt in prompts]
+    assert len(set(map(tuple, together))) > 4
+
+
+def test_decoding_stops_at_the_models_last_position():
+    results = decode(pair("gpt2")[1], [Prompt((1,) * 125, 50), Prompt((1,) * 128, 50)], end=-1)
+    assert [len(result.tokens) for result in results] == [3, 0]
+
+
+def test_logits_changed_in_a_way_we_do_not_know_mean_padding():
+    model = tiny.model("llama", VOCABULARY, spread=0.3)
+    model.lm_head.register_forward_hook(lambda module, inputs, output: output * 2)
+    backbone = Backbone(model, tiny.runtime().hardware)
+    assert "differ" in backbone.why_padded
+    assert model.config._attn_implementation == "eager"
+
+
+def test_sampling_the_vocabulary_leaves_the_loss_exact_and_the_gradient_unbiased():
+    plain, fast = pair("gpt2")
+    batch, draws = [Weighted((1, 2, 3, 2), (0.3, 0.3, 0.4))], 400
+    expected = one_at_a_time(plain, batch)
+    errors = []
+    fast.model.zero_grad()
+    torch.manual_seed(0)
+    for draw in range(1, draws + 1):
+        torch.testing.assert_close(backpropagate(fast, batch, vocabulary_sample=6), expected)
+        errors.append((fast.model.lm_head.weight.grad / draw - plain.lm_head.weight.grad).norm())
+    assert errors[-1] < sum(errors[:3]) / 3 / 5

@@ -1,0 +1,107 @@
+"""Tiny models and tasks, made on the spot."""
+
+import random
+from functools import cache
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from askfirst.engine.hardware import choose_hardware
+from askfirst.engine.team import Team
+from askfirst.method.student import Runtime
+from askfirst.tasks import Example, Task
+
+ATTENTION = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+GROUPED = ATTENTION | {"num_key_value_heads": 2}
+ARCHITECTURES = {
+    "gpt2": {"n_embd": 48, "n_layer": 2, "n_head": 4, "n_positions": 128},
+    "llama": GROUPED,
+    "qwen2": GROUPED | {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1},
+    "qwen3": GROUPED | {"head_dim": 8},
+    "gemma2": GROUPED
+    | {"head_dim": 8, "sliding_window": 5, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 2.0},
+    "gpt_neox": ATTENTION,
+    "mistral": GROUPED | {"sliding_window": 4},
+    "granite": GROUPED | {"logits_scaling": 3.0},
+    "phi": ATTENTION,
+    "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
+    "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
+}
+PADDED = {"mamba", "bloom"}
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|stop|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+
+COLOURS = ["red", "green", "blue"]
+ANIMALS = ["cat", "dog", "hen", "fox"]
+FILLER = ["one", "big", "old", "wet", "new", "shy", "fat", "odd", "sad", "hot", "far", "low"]
+
+
+def _task(name, question, answers, size, seed):
+    chance, contexts = random.Random(f"{name}{seed}"), {}
+    while len(contexts) < size + 20:
+        answer = answers[len(contexts) % len(answers)]
+        contexts[" ".join([*chance.choices(FILLER, k=4), answer])] = answer
+    examples = tuple(Example(question, context, (answer,)) for context, answer in contexts.items())
+    return Task(name, examples[:size], examples[size : size + 12], examples[size + 12 :])
+
+
+def colours(size=48, seed=0):
+    return _task("colours", "Which colour?", COLOURS, size, seed)
+
+
+def animals(size=48, seed=0):
+    return _task("animals", "Which animal?", ANIMALS, size, seed)
+
+
+@cache
+def _vocabulary():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    words = " ".join(["", *COLOURS, *ANIMALS, *FILLER, "Which colour? Which animal? system user assistant"])
+    trainer = trainers.BpeTrainer(
+        special_tokens=["<|endoftext|>", "<|start|>", "<|stop|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([words], trainer)
+    return tokenizer.to_str()
+
+
+def tokenizer():
+    return PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(_vocabulary()), eos_token="<|endoftext|>", chat_template=CHAT_TEMPLATE
+    )
+
+
+def model(architecture="gpt2", vocab_size=None, spread=0.02, seed=0):
+    """A larger `spread` makes attention and the choice of tokens far from uniform."""
+    torch.manual_seed(seed)
+    special = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
+    config = AutoConfig.for_model(
+        architecture,
+        vocab_size=vocab_size or len(tokenizer()),
+        initializer_range=spread,
+        **special,
+        **ARCHITECTURES[architecture],
+    )
+    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def save_base(path, architecture="gpt2", **options):
+    model(architecture, **options).save_pretrained(path)
+    tokenizer().save_pretrained(path)
+    return str(path)
+
+
+def runtime(precision="fp32", device="cpu"):
+    return Runtime(choose_hardware(device, precision), Team())
+
+
+def write_csv(path, examples):
+    rows = [f"{example.question},{example.context},{example.answer}" for example in examples]
+    path.write_text("\n".join(["question,context,answer", *rows, ""]))
+    return str(path)
