@@ -1,0 +1,65 @@
+"""What is noted about a task before it is learned, and what the user should know about it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from askfirst.method.layout import Encoded
+from askfirst.method.relabel import current_label
+from askfirst.method.student import Student
+from askfirst.records import TaskRecord, TestData
+from askfirst.tasks import Task, near_duplicate_labels
+
+
+def describe(student: Student, task: Task, encoded: Sequence[Encoded], generative: bool) -> TaskRecord:
+    """The task's record, merged with the one it has if this is more data for a known task."""
+    settings, known = student.settings, student.history.tasks
+    longest = max(len(e.question) + len(e.context) + len(e.answer) for e in encoded) + student.layout.overhead
+    new = TaskRecord(
+        name=task.name,
+        slot=len(known),
+        question=task.question,
+        labels=task.labels,
+        metric=task.metric,
+        benchmark=task.is_benchmark,
+        examples=len(task.train),
+        generative=generative,
+        longest_example=longest,
+        longest_answer=max(len(example.answer) for example in encoded),
+        tests=[TestData(source=task.source, limit=settings.test_limit, seed=settings.seed)] if task.source else [],
+    )
+    old = next((record for record in known if record.name == task.name), None)
+    if old is None:
+        return new
+    return old.model_copy(
+        update={
+            "question": old.question if all(example.question == old.question for example in task.train) else None,
+            "labels": dict(Counter(old.labels) + _labels_added(old, task)),
+            "examples": old.examples + new.examples,
+            "generative": generative,
+            "longest_example": max(old.longest_example, new.longest_example),
+            "longest_answer": max(old.longest_answer, new.longest_answer),
+            "tests": [*(test for test in old.tests if test.source != task.source), *new.tests],
+        }
+    )
+
+
+def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
+    for old in known:
+        if old.name == task.name and old.labels:
+            if new := [label for label in _labels_added(old, task) if label not in old.labels]:
+                yield f"{task.name} has new labels: {', '.join(new)}."
+            for label, near in near_duplicate_labels(new, list(old.labels)):
+                yield f"{label!r} looks like the old label {near!r}. If they are one, use --rename '{near}={label}'."
+        elif old.name != task.name and task.question is not None and old.question == task.question:
+            yield (
+                f"{task.name} asks the same question as {old.name}, so the model must tell them apart by their texts "
+                f"alone and may answer one with the other's labels. If they are one task, use --name {old.name}; "
+                "if not, give this one its own --question."
+            )
+
+
+def _labels_added(old: TaskRecord, task: Task) -> Counter[str]:
+    """A month's rows may be too few to look like a closed set, but a task that had labels keeps having them."""
+    if not old.labels:
+        return Counter()
+    return Counter(label for example in task.train if (label := current_label(example.answer, old)) is not None)

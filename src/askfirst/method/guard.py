@@ -1,0 +1,148 @@
+"""The forgetting guard: inputs that the model made up, and the answers that it once gave to them."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from askfirst.engine.packing import Tokens
+from askfirst.engine.training import train
+from askfirst.events import Listener, Progress, ignore, ticker
+from askfirst.method.objective import Item, Lesson, Objective
+from askfirst.method.relabel import current_label, relabel_all
+from askfirst.method.stage import optimisation
+from askfirst.method.student import Student
+from askfirst.records import Probe, Retention, TaskRecord
+from askfirst.seeds import derive
+from askfirst.tasks import CopyIndex, Example, Task, score
+
+_SAMPLES = 96
+_PROBES_FOR_A_LABEL = 4
+_FEWEST_TO_JUDGE = 2
+_ROUNDS = 3
+_CUE_TOKENS = 2
+_WRITER_EXAMPLES = 320
+
+
+@dataclass(frozen=True)
+class Watch:
+    """`copied` is the percentage of freely written samples that repeat a training input; None if none was well formed."""
+
+    probes: list[Probe]
+    copied: float | None
+
+
+def make_probes(student: Student, task: Task, listener: Listener = ignore) -> Watch:
+    """Call this right after `task` was learned, while its data is at hand. The weights end as they began."""
+    record, index = student.task(task.name), CopyIndex(task.train)
+    seed = derive(student.settings.seed, "probes", task.name, record.examples)
+    progress = ticker(listener, f"writing probes of {task.name}")
+    probes: dict[tuple[str, str], Probe] = {}
+    cues: list[Example | None] = [None] * max(_SAMPLES, 2 * _PROBES_FOR_A_LABEL * len(record.labels))
+    copied = None
+    with _writer(student, task, seed, listener) as as_learned:
+        for attempt in range(_ROUNDS):
+            seeds = [derive(seed, attempt, number) for number in range(len(cues))]
+            written = student.write(task.name, seeds, starts=_starts(student, record, cues), progress=progress)
+            formed = [example for example in written if example and _asks(record, example, student.history.tasks)]
+            fresh = [example for example in formed if not index.copies(example)]
+            if attempt == 0 and formed:
+                copied = 100 * (1 - len(fresh) / len(formed))
+            with as_learned():
+                answers = student.answer(fresh)
+            for found in answers:
+                if found.answer and (not record.labels or found.answer in record.labels):
+                    probe = Probe(question=found.question, context=found.context, answer=found.answer)
+                    probes[found.question, found.context] = probe
+            if not (cues := _next_cues(task, record, list(probes.values()), derive(seed, attempt))):
+                break
+    return Watch(list(probes.values()), copied)
+
+
+def unwatched_labels(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
+    covered = Counter(current_label(probe.answer, task) for probe in probes)
+    return [label for label in task.labels if covered[label] < _FEWEST_TO_JUDGE]
+
+
+def estimate_retention(
+    student: Student, probes: Mapping[str, Sequence[Probe]], listener: Listener = ignore
+) -> dict[str, Retention]:
+    """How far the model still gives its recorded answers, by each task's own measure of agreement."""
+    found = {}
+    for name, recorded in probes.items():
+        task = student.task(name)
+        examples = relabel_all([Example(p.question, p.context, (p.answer,)) for p in recorded], task)
+        if not examples:
+            continue
+        answers = [a.answer for a in student.answer(examples, progress=ticker(listener, f"probing {name}"))]
+        asked = Counter(example.answer for example in examples)
+        alive = {answer for answer, example in zip(answers, examples, strict=True) if answer == example.answer}
+        # Probes are single turns, which the dialogue metric cannot judge.
+        metric = task.metric if task.metric in {"nf1", "rouge"} else "em"
+        found[name] = Retention(
+            estimate=score(metric, answers, examples),
+            probes=len(examples),
+            dead_labels=[label for label in task.labels if asked[label] >= _FEWEST_TO_JUDGE and label not in alive],
+        )
+    return found
+
+
+def _asks(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:
+    if task.question is not None:
+        return example.question == task.question.strip() and bool(example.context)
+    return all(example.question != other.question for other in tasks)
+
+
+def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -> list[Example | None]:
+    """Free sampling seldom finds a rare label, so further samples open as real examples of that label do."""
+    chance, have, cues = random.Random(seed), Counter(p.answer for p in probes), list[Example | None]()
+    for label in record.labels:
+        if have[label] < _PROBES_FOR_A_LABEL and (examples := [e for e in task.train if e.answer == label]):
+            cues += chance.choices(examples, k=3 * _PROBES_FOR_A_LABEL)
+    return cues + [None] * (_SAMPLES if len(probes) < _SAMPLES // 3 else 0)
+
+
+def _starts(student: Student, task: TaskRecord, cues: Sequence[Example | None]) -> list[Tokens]:
+    layout, begin = student.layout, student.begin(task.name)
+    if task.question is None and layout.question_first:
+        return [layout.start(begin)] * len(cues)
+    encoded = student.encode([Example(task.question or "", cue.context if cue else "", ("",)) for cue in cues])
+    return [layout.up_to_context(begin, example) + example.context[:_CUE_TOKENS] for example in encoded]
+
+
+@contextmanager
+def _writer(student: Student, task: Task, seed: int, listener: Listener) -> Iterator["_Swap"]:
+    """A model that was taught only to answer cannot write, so it is briefly taught to, and then put back."""
+    swap = _Swap(student, copy=not student.task(task.name).generative)
+    if swap.other:
+        begin = student.begin(task.name)
+        examples = random.Random(seed).sample(task.train, min(len(task.train), _WRITER_EXAMPLES))
+        items = [Item(example, begin) for example in student.encode(examples)]
+        writing = Objective(student.layout, fused=True, asking=begin, lm_weight=1.0)
+        lesson = Lesson(items, writing, 8, min(4, _WRITER_EXAMPLES // len(items)), seed)
+
+        def report(done: int, loss: float | None) -> None:
+            listener(Progress(f"preparing probes of {task.name}", done, len(lesson)))
+
+        train(student.backbone, lesson, replace(optimisation(student.settings), lr=3e-4), seed, after_step=report)
+    yield swap
+    swap.exchange()
+
+
+class _Swap:
+    """A second set of weights. Calling it gives a block in which the model has those."""
+
+    def __init__(self, student: Student, copy: bool) -> None:
+        self._weights = student.backbone.trainable()
+        self.other = {name: weight.detach().clone() for name, weight in self._weights.items()} if copy else {}
+
+    def exchange(self) -> None:
+        for name, other in self.other.items():
+            self._weights[name].data, self.other[name] = other, self._weights[name].data
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        self.exchange()
+        yield
+        self.exchange()

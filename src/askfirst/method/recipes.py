@@ -1,0 +1,87 @@
+"""A method is a recipe: a value that names a layout, loss weights, a source of replay and, perhaps, a teacher."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from askfirst.errors import InputError
+from askfirst.method.ewc import OnlineEWC
+from askfirst.settings import Settings, suggest
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from askfirst.method.replay import Replay, Sample
+
+    Tensors = dict[str, Tensor]
+
+
+class Loss(Protocol):
+    """A term added to every step's loss."""
+
+    def value(self, parameters: Tensors, kept: Tensors) -> Tensor | None:
+        """`kept` is what `keep` returned after the stage before; it is empty in the first."""
+
+    def keep(self, parameters: Tensors, kept: Tensors, gradients: Iterator[Tensors]) -> Tensors:
+        """Called when a stage has been trained. `gradients` yields one example's QA gradient at a time."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`keeps_data` stores the real examples for `replay`; `joint` learns all the tasks in one stage."""
+
+    name: str
+    format: Literal["bqca", "bcqa", "chat"] = "bqca"
+    lm_weight: float = 0.0
+    rq_weight: float = 0.0
+    replay: Callable[[Replay], list[Sample]] | None = None
+    loss: Loss | None = None
+    teacher_temperature: float | None = None
+    keeps_data: bool = False
+    joint: bool = False
+
+
+def generated(replay: Replay) -> list[Sample]:
+    return [sample for task, count in replay.quotas.items() for sample in replay.generate(task, count)]
+
+
+def real(replay: Replay) -> list[Sample]:
+    return [sample for task, count in replay.quotas.items() for sample in replay.draw_real(task, count)]
+
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe("aqf-rq", "bqca", lm_weight=0.25, rq_weight=0.2, replay=generated),
+        Recipe("lamol", "bcqa", lm_weight=0.25, replay=generated),
+        Recipe("lamol-real", "bcqa", lm_weight=0.25, replay=real, keeps_data=True),
+        Recipe("l2kd", "bcqa", lm_weight=0.25, replay=generated, teacher_temperature=2.0),
+        Recipe("finetune", "bcqa"),
+        Recipe("multitask", "bcqa", joint=True),
+        Recipe("ewc", "bcqa", loss=OnlineEWC()),
+    )
+}
+_BUILT_IN = frozenset(RECIPES)
+
+
+def register_recipe(recipe: Recipe) -> None:
+    """Make `recipe.name` a method."""
+    if recipe.name in _BUILT_IN:
+        raise InputError(f"{recipe.name} is a built-in method. Give your recipe another name.")
+    RECIPES[recipe.name] = recipe
+
+
+def recipe_for(settings: Settings) -> Recipe:
+    """The named recipe, with whatever the settings override."""
+    if settings.method not in RECIPES:
+        raise InputError(f"There is no method {settings.method!r}. {suggest(settings.method, RECIPES)}")
+    overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
+    recipe = replace(RECIPES[settings.method], **overrides)
+    if recipe.rq_weight and recipe.format == "bcqa":
+        raise InputError(
+            "Replaying questions needs the question first, but the format is bcqa. "
+            "Use --method lamol or --rq-weight 0, or a new model with --format bqca."
+        )
+    return recipe

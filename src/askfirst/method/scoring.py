@@ -1,0 +1,63 @@
+"""Scores, always from unconstrained decoding without the task's name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from askfirst.events import Listener, ticker
+from askfirst.method.student import Student, Ticker
+from askfirst.method.workspace import Workspace, in_pieces
+from askfirst.records import mean_score
+from askfirst.tasks import Example, LabelReport, Task, digest, label_report, score
+
+
+@dataclass(frozen=True)
+class Exam:
+    """No examples means that the task's test data is gone."""
+
+    name: str
+    examples: Sequence[Example]
+    metric: str
+    benchmark: bool
+    has_labels: bool
+
+    @classmethod
+    def of(cls, task: Task, split: str = "test") -> "Exam":
+        examples = task.test if split == "test" else task.split(split)
+        return cls(task.name, examples, task.metric, task.is_benchmark, bool(task.labels))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: dict[str, float | None] = field(default_factory=dict)
+    label_reports: dict[str, LabelReport] = field(default_factory=dict)
+    predictions: dict[str, list[str]] = field(default_factory=dict, repr=False)
+
+    @property
+    def mean(self) -> float | None:
+        return mean_score(self.scores)
+
+
+def evaluate(
+    student: Student, exams: Sequence[Exam], listener: Listener, workspace: Workspace | None = None, when: str = "end"
+) -> Evaluation:
+    result = Evaluation(dict.fromkeys(exam.name for exam in exams))
+    for exam in exams:
+        if exam.examples:
+            answers = result.predictions[exam.name] = _predict(student, exam, listener, workspace or Workspace(), when)
+            result.scores[exam.name] = score(exam.metric, answers, exam.examples, benchmark=exam.benchmark)
+            if exam.has_labels:
+                result.label_reports[exam.name] = label_report(answers, exam.examples)
+    return result
+
+
+def _predict(student: Student, exam: Exam, listener: Listener, workspace: Workspace, when: str) -> list[str]:
+    room = None
+    if all(task.name != exam.name for task in student.history.tasks):
+        # Nothing is known of this task's answers, so allow for the longest that is wanted.
+        room = max(len(example.answer) for example in student.encode(exam.examples)) + 8
+
+    def work(part: Sequence[Example], progress: Ticker) -> list[str]:
+        return [answer.answer for answer in student.answer(part, room=room, progress=progress)]
+
+    progress = ticker(listener, f"scoring {exam.name}")
+    return in_pieces(workspace, f"answers {when} {digest(exam.examples)}", exam.examples, work, progress)

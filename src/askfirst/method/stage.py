@@ -1,0 +1,206 @@
+"""One stage of the lifelong loop: replay, mix, train, score."""
+
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
+from importlib.metadata import version
+from statistics import fmean
+
+from torch import Tensor
+
+from askfirst.engine.loss import Teacher, backpropagate
+from askfirst.engine.optimizer import Optimisation
+from askfirst.engine.training import train
+from askfirst.events import Listener, Note, Progress, ignore
+from askfirst.method.enrolment import describe
+from askfirst.method.objective import Item, Lesson, Objective
+from askfirst.method.recipes import Recipe, recipe_for
+from askfirst.method.replay import Replay, Sample
+from askfirst.method.scoring import Evaluation, Exam, evaluate
+from askfirst.method.student import Student
+from askfirst.method.workspace import Workspace
+from askfirst.records import History, ReplayCount, StageRecord
+from askfirst.seeds import derive
+from askfirst.settings import Settings
+from askfirst.tasks import Example, Task
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`tasks` is one task, or all of them for a joint recipe. `real` is the old data of a recipe that keeps it."""
+
+    tasks: Sequence[Task]
+    exams: Sequence[Exam]
+    real: Mapping[str, Sequence[Example]] = field(default_factory=dict)
+    score_each_epoch: bool = False
+
+    @property
+    def name(self) -> str:
+        return "+".join(task.name for task in self.tasks)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`epochs` holds an evaluation after each epoch if the stage asked for that, the last being `evaluation`."""
+
+    record: StageRecord
+    evaluation: Evaluation
+    epochs: list[Evaluation]
+    samples: list[Sample]
+
+
+def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: Listener = ignore) -> Outcome:
+    """Teach `student` in place, under its settings. The caller adds the record to its history."""
+    started, settings, recipe = time.monotonic(), student.settings, recipe_for(student.settings)
+    seed = derive(settings.seed, len(student.history.stages), stage.name)
+    encoded = {task.name: student.encode(task.train) for task in stage.tasks}
+    if truncated := sum(example.truncated for examples in encoded.values() for example in examples):
+        listener(
+            Note(f"{truncated} examples are over {student.layout.max_length} tokens and lose part of their context.")
+        )
+
+    samples, counts = _replay(student, stage, recipe, seed, workspace, listener)
+
+    for task in stage.tasks:
+        student.record(describe(student, task, encoded[task.name], generative=recipe.lm_weight > 0))
+    new = [Item(example, student.begin(name)) for name, examples in encoded.items() for example in examples]
+    replayed = zip(samples, student.layout.encode([sample.example for sample in samples]), strict=True)
+    old = [Item(example, student.begin(sample.task), replayed=True) for sample, example in replayed if example]
+    lesson = _lesson(student, recipe, new + old, seed)
+
+    teacher, teacher_seconds = _teacher(student, stage, recipe, new, seed, workspace, listener)
+
+    def score_epoch(epoch: int) -> Evaluation:
+        return evaluate(student, stage.exams, listener, workspace, f"epoch {epoch}")
+
+    epochs: dict[int, Evaluation] = {}
+
+    def after_step(done: int, loss: float | None) -> None:
+        listener(Progress(f"learning {stage.name}", done, len(lesson), loss))
+        if stage.score_each_epoch and done % lesson.steps_in_epoch == 0:
+            epochs[done // lesson.steps_in_epoch] = score_epoch(done // lesson.steps_in_epoch)
+
+    penalty = partial(recipe.loss.value, dict(student.backbone.trainable()), student.kept) if recipe.loss else None
+    before_training = time.monotonic() - started
+    trained = train(
+        student.backbone,
+        lesson,
+        optimisation(settings),
+        seed,
+        teacher=teacher,
+        penalty=penalty,
+        checkpoint=workspace.checkpoint("student"),
+        after_step=after_step,
+    )
+    trained_at = time.monotonic()
+    if recipe.loss:
+        student.kept = recipe.loss.keep(
+            dict(student.backbone.trainable()), student.kept, _gradients(student, new, seed)
+        )
+
+    # Epochs that an earlier attempt scored come back from the workspace.
+    scored = range(1 if stage.score_each_epoch else lesson.epochs, lesson.epochs + 1)
+    evaluations = [epochs.get(epoch) or score_epoch(epoch) for epoch in scored]
+    each_epoch = evaluations if stage.score_each_epoch else []
+    record = StageRecord(
+        task=stage.name,
+        tasks=list(encoded),
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        checksums={name: sha for task in stage.tasks if task.source for name, sha in task.source.checksums.items()},
+        settings=settings,
+        hardware=str(student.runtime.hardware),
+        versions={package: version(package) for package in ("askfirst", "torch", "transformers")},
+        examples=len(new),
+        truncated=truncated,
+        epochs=lesson.epochs,
+        passes=lesson.epochs * len(lesson.items),
+        loss=fmean(trained.losses[-lesson.steps_in_epoch :]),
+        seconds=before_training + trained.seconds + time.monotonic() - trained_at,
+        training_seconds=teacher_seconds + trained.seconds,
+        replay=counts,
+        scores=evaluations[-1].scores,
+        epoch_scores=[evaluation.scores for evaluation in each_epoch],
+        label_reports=evaluations[-1].label_reports,
+    )
+    return Outcome(record, evaluations[-1], each_epoch, samples)
+
+
+def optimisation(settings: Settings) -> Optimisation:
+    return Optimisation(
+        lr=settings.lr,
+        epsilon=settings.adam_epsilon,
+        weight_decay=settings.weight_decay,
+        warmup=settings.warmup,
+        clip=settings.clip,
+        dropout=None if settings.dropout == "base" else settings.dropout,
+        vocabulary_sample=settings.vocabulary_sample,
+        gradient_checkpointing=settings.gradient_checkpointing,
+    )
+
+
+def objective(student: Student, recipe: Recipe) -> Objective:
+    return Objective(
+        student.layout,
+        fused=student.settings.objective == "fused",
+        asking=student.asking,
+        lm_weight=recipe.lm_weight,
+        rq_weight=recipe.rq_weight,
+        marker_weight=student.settings.marker_weight,
+        taught=recipe.teacher_temperature is not None,
+    )
+
+
+def _lesson(student: Student, recipe: Recipe, items: list[Item], seed: int) -> Lesson:
+    settings, size = student.settings, len(items)
+    return Lesson(items, objective(student, recipe), settings.batch_size_for(size), settings.epochs_for(size), seed)
+
+
+def _replay(
+    student: Student, stage: Stage, recipe: Recipe, seed: int, workspace: Workspace, listener: Listener
+) -> tuple[list[Sample], dict[str, ReplayCount]]:
+    known = student.history.tasks
+    if not known or recipe.replay is None:
+        return [], {}
+    total = student.settings.replay_for(sum(len(t.train) for t in stage.tasks), max(task.examples for task in known))
+    replay = Replay(student, total, seed, stage.real, workspace, listener)
+    samples = recipe.replay(replay)
+    counts = replay.counts(samples)
+    for task in known:
+        if student.settings.begin == "task" and counts[task.name].kept < counts[task.name].asked / 2:
+            cause = "" if task.generative else " It was learned by a method that does not teach the model to write it."
+            kept = f"{counts[task.name].kept} of {counts[task.name].asked}"
+            listener(Note(f"Only {kept} samples of {task.name} could be replayed, so it may be forgotten.{cause}"))
+    return samples, counts
+
+
+def _teacher(
+    student: Student, stage: Stage, recipe: Recipe, new: list[Item], seed: int, workspace: Workspace, listener: Listener
+) -> tuple[Teacher | None, float]:
+    """The base model trained on the new task alone, with the student's vocabulary; and the seconds that took."""
+    if recipe.teacher_temperature is None:
+        return None, 0.0
+    teacher = Student.from_base(History(settings=student.settings), student.runtime)
+    for task in student.history.tasks:
+        teacher.record(task)
+    lesson = _lesson(teacher, replace(recipe, teacher_temperature=None), new, derive(seed, "teacher"))
+    trained = train(
+        teacher.backbone,
+        lesson,
+        optimisation(student.settings),
+        derive(seed, "teacher"),
+        checkpoint=workspace.checkpoint("teacher"),
+        after_step=lambda done, loss: listener(Progress(f"teacher of {stage.name}", done, len(lesson), loss)),
+    )
+    return Teacher(teacher.backbone, recipe.teacher_temperature), trained.seconds
+
+
+def _gradients(student: Student, items: list[Item], seed: int) -> Iterator[dict[str, Tensor]]:
+    answering = Objective(student.layout, fused=False, asking=student.asking)
+    for item in random.Random(derive(seed, "gradients")).sample(items, len(items)):
+        backpropagate(student.backbone, answering.weigh([item]))
+        found = {name: p.grad for name, p in student.backbone.trainable().items() if p.grad is not None}
+        student.backbone.model.zero_grad()
+        yield found

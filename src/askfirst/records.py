@@ -1,0 +1,107 @@
+"""What is written down about a model. These classes define its JSON files, so none holds an example's text."""
+
+from collections.abc import Mapping
+from statistics import fmean
+
+from pydantic import BaseModel, ConfigDict
+
+from askfirst.settings import Settings
+from askfirst.tasks import LabelReport, TaskSource
+
+ANY_TASK = "[GEN]"
+"""Stands for the task of a sample that began with the common token and that its question does not place."""
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class TestData(_Record):
+    """Where to find a task's test examples again."""
+
+    source: TaskSource
+    limit: int | None
+    seed: int
+
+
+class TaskRecord(_Record):
+    """`generative` is whether the model was taught to write such examples; the lengths are in tokens."""
+
+    name: str
+    slot: int
+    question: str | None
+    labels: dict[str, int]
+    renamed: dict[str, str] = {}
+    retired: list[str] = []
+    metric: str
+    benchmark: bool
+    examples: int
+    generative: bool
+    longest_example: int
+    longest_answer: int
+    tests: list[TestData] = []
+
+
+class ReplayCount(_Record):
+    """`first_round` samples were well formed before any top-up, and `corresponding` of them fit their begin token."""
+
+    asked: int = 0
+    generated: int = 0
+    kept: int = 0
+    first_round: int = 0
+    corresponding: int | None = None
+
+
+class Retention(_Record):
+    """Agreement, from 0 to 100, with the answers that the model gave to its probes when it had just learned them."""
+
+    estimate: float
+    probes: int
+    dead_labels: list[str] = []
+
+
+class StageRecord(_Record):
+    """`digests` identifies each task's training data; `request` is (the `learn` call, this stage's place, of how many)."""
+
+    task: str
+    tasks: list[str]
+    date: str
+    checksums: dict[str, str]
+    digests: list[str] = []
+    request: tuple[str, int, int] | None = None
+    settings: Settings
+    hardware: str
+    versions: dict[str, str]
+    examples: int
+    truncated: int
+    epochs: int
+    passes: int
+    loss: float
+    seconds: float
+    training_seconds: float
+    replay: dict[str, ReplayCount]
+    scores: dict[str, float | None]
+    epoch_scores: list[dict[str, float | None]] = []
+    label_reports: dict[str, LabelReport] = {}
+    watched: dict[str, tuple[float, float]] = {}
+    retention: dict[str, Retention] = {}
+    copied: dict[str, float] = {}
+
+
+class History(_Record):
+    settings: Settings
+    tasks: list[TaskRecord] = []
+    stages: list[StageRecord] = []
+
+
+class Probe(_Record):
+    """An input that the model made up, and its answer to it. Kept apart from all other records."""
+
+    question: str
+    context: str
+    answer: str
+
+
+def mean_score(scores: Mapping[str, float | None]) -> float | None:
+    known = [score for score in scores.values() if score is not None]
+    return fmean(known) if known else None

@@ -1,0 +1,108 @@
+"""Every setting of a stage, checked before any work starts."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from askfirst.errors import InputError
+
+FIXED = ("base", "revision", "format", "begin", "objective", "lora")
+"""What cannot change once a model has learned something."""
+
+DEFAULT_GAMMA = 0.2
+_LARGEST_SIZE_OWED_REPLAY = 2500
+
+
+class Settings(BaseModel):
+    """None means "as the method says" for `format` and the loss weights, and "from the data" for the others."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    base: str = Field("openai-community/gpt2", min_length=1)
+    revision: str | None = None
+    format: Literal["bqca", "bcqa", "chat"] | None = None
+    begin: Literal["task", "gen"] = "task"
+    objective: Literal["fused", "paper"] = "fused"
+    lora: int = Field(0, ge=0)
+
+    method: str = "aqf-rq"
+    gamma: float | None = Field(None, ge=0, le=1)
+    lm_weight: float | None = Field(None, ge=0)
+    rq_weight: float | None = Field(None, ge=0)
+    marker_weight: float = Field(1.0, gt=0)
+    top_k: int = Field(20, ge=1)
+    top_up_rounds: int = Field(4, ge=0)
+
+    epochs: int | None = Field(None, ge=1)
+    batch_size: int | Literal["paper"] = 16
+    lr: float = Field(2e-4, gt=0)
+    adam_epsilon: float = Field(1e-4, gt=0)
+    weight_decay: float = Field(0.01, ge=0)
+    warmup: float = Field(0.05, ge=0, le=1)
+    clip: float = Field(1.0, gt=0)
+    dropout: float | Literal["base"] = 0.0
+    vocabulary_sample: int = Field(0, ge=0)
+    max_length: int = Field(1024, ge=16)
+    seed: int = 0
+    limit: int | None = Field(None, ge=1)
+    test_limit: int | None = Field(None, ge=1)
+
+    token_budget: int | None = Field(None, ge=1)
+    gradient_checkpointing: bool = False
+    probes: bool = True
+    min_retention: float | None = Field(None, ge=0, le=100)
+    keep_versions: int = Field(3, ge=1)
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """A checked copy. Anything wrong is an InputError that names the setting."""
+        try:
+            new = self.model_validate({**self.model_dump(), **changes})
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+        if isinstance(new.batch_size, int) and new.batch_size < 1:
+            raise InputError(f"batch_size is {new.batch_size}. Give a number of at least 1.")
+        if isinstance(new.dropout, float) and not 0 <= new.dropout < 1:
+            raise InputError(f"dropout is {new.dropout}. Give a rate from 0 to below 1, or 'base'.")
+        return new
+
+    def epochs_for(self, examples: int) -> int:
+        """Few examples need many passes: 13 for 100, 4 for 1,000, 1 from 7,500."""
+        return self.epochs or min(20, max(1, round(130 / math.sqrt(examples))))
+
+    def batch_size_for(self, examples: int) -> int:
+        return max(examples // 1500, 4) if self.batch_size == "paper" else self.batch_size
+
+    def replay_for(self, new: int, largest_old: int) -> int:
+        """γ times the new task's size. Unless γ was given, a small task is counted as large as an old one."""
+        if self.gamma is not None:
+            return math.ceil(round(self.gamma * new, 6))
+        return math.ceil(round(DEFAULT_GAMMA * max(new, min(largest_old, _LARGEST_SIZE_OWED_REPLAY)), 6))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Correct it and try again.") from None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The remedy for an unknown name."""
+    known = list(known)
+    near = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {near[0]!r}?" if near else f"Use one of: {', '.join(known)}."
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    name = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        return f"There is no setting {name!r}. {suggest(name, Settings.model_fields)}"
+    return f"{name} cannot be {problem['input']!r}. {problem['msg'].replace('Input', 'It', 1)}."
