@@ -1,0 +1,262 @@
+"""The Python interface to a model folder."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from askfirst.engine.hardware import choose_hardware, keep_freed_memory
+from askfirst.engine.loading import load_config
+from askfirst.engine.team import Team
+from askfirst.errors import InputError
+from askfirst.events import Listener, Note, ignore
+from askfirst.lifelong import Lifelong
+from askfirst.method.relabel import current_label, relabel_all
+from askfirst.method.replay import Replay, Sample
+from askfirst.method.scoring import Evaluation, Exam, evaluate
+from askfirst.method.student import Answer, Runtime, Student
+from askfirst.planning import plan, settle
+from askfirst.records import History, StageRecord, TaskRecord, mean_score
+from askfirst.settings import Settings
+from askfirst.store.exams import Exams
+from askfirst.store.export import check_destination, export
+from askfirst.store.folder import ModelFolder
+from askfirst.store.weights import load_weights
+from askfirst.tasks import Example, Task, load_task
+
+_ASKED_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Learned:
+    """`scores` are the latest on every task so far; `stages` are the ones that this call added."""
+
+    scores: dict[str, float | None]
+    stages: list[StageRecord]
+
+    @property
+    def mean(self) -> float | None:
+        return mean_score(self.scores)
+
+
+class Learner:
+    """A model that learns task after task. Make one with `create` or `open`."""
+
+    def __init__(self, folder: ModelFolder, runtime: Runtime, listener: Listener, data_dir: Path | None) -> None:
+        self._folder, self._runtime, self._exams = folder, runtime, Exams(data_dir)
+        self._listener = listener if runtime.team.leads else ignore
+        self._loaded: tuple[str | None, Student] | None = None
+
+    @classmethod
+    def create(
+        cls,
+        path: str | PathLike[str],
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        trust_remote_code: bool = False,
+        data_dir: str | PathLike[str] | None = None,
+        listener: Listener = ignore,
+        **settings: Any,
+    ) -> Self:
+        """Start a model in a new or empty folder. `settings` are the fields of `Settings`."""
+        chosen = settle(History(settings=Settings()), settings)
+        runtime = _runtime(device, precision, trust_remote_code)
+        runtime.team.lead(lambda: ModelFolder.check_vacant(Path(path)))
+        chosen = _pin_revision(chosen, runtime)
+        folder = runtime.team.lead(lambda: ModelFolder.create(Path(path), chosen))
+        return cls(folder, runtime, listener, Path(data_dir) if data_dir else None)
+
+    @classmethod
+    def open(
+        cls,
+        path: str | PathLike[str],
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        trust_remote_code: bool = False,
+        data_dir: str | PathLike[str] | None = None,
+        listener: Listener = ignore,
+    ) -> Self:
+        """Open a model. Its weights are read when they are first needed."""
+        runtime = _runtime(device, precision, trust_remote_code)
+        return cls(ModelFolder(Path(path)), runtime, listener, Path(data_dir) if data_dir else None)
+
+    @property
+    def history(self) -> History:
+        """The settings, tasks and stages of the newest version."""
+        return self._folder.read(self._folder.history)
+
+    def learn(
+        self,
+        *tasks: Task | str | PathLike[str],
+        again: bool = False,
+        rename: Mapping[str, str] | None = None,
+        retire: Collection[str] = (),
+        watch: Sequence[Task | str] = (),
+        **settings: Any,
+    ) -> Learned:
+        """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
+        loaded, retire = [self._task(task) for task in tasks], [retire] if isinstance(retire, str) else retire
+        with self._locked():
+            history = self._folder.history()
+            chosen = settle(history, settings)
+            if not history.stages:
+                chosen = _pin_revision(chosen, self._runtime)
+            if not (steps := plan(history, chosen, loaded, again, self._listener)):
+                return Learned(history.stages[-1].scores, [])
+            watched = [self._task(task, hold_out=False).subset(None, chosen.test_limit, chosen.seed) for task in watch]
+            keep_freed_memory()
+            student = self._student() if history.stages else self._announce(self._fresh(chosen))
+            # The weights change in place, so they are trusted again only once they are saved.
+            self._loaded = None
+            student.configure(chosen)
+            exams = [Exam.of(task) for task in watched]
+            loop = Lifelong(self._folder, student, self._exams, self._listener, exams, rename or {}, retire)
+            stages = loop.learn(steps)
+            self._loaded = (self._folder.version, student)
+        return Learned(stages[-1].scores, stages)
+
+    def ask(self, context: str, *, question: str | None = None, task: str | None = None) -> str:
+        """The answer to `question`, or to `task`'s own. A task with a closed set of labels answers with one."""
+        return next(self.ask_many([context], question=question, task=task)).answer
+
+    def ask_many(
+        self, inputs: Iterable[str | tuple[str, str]], *, question: str | None = None, task: str | None = None
+    ) -> Iterator[Answer]:
+        """Answers with their confidence, lazily and in batches. An input is a context or (question, context)."""
+        student = self._student()
+        record = student.task(task) if task is not None else None
+        question = question or (record.question if record else None)
+        remaining = iter([inputs] if isinstance(inputs, str) else inputs)
+        while batch := list(islice(remaining, _ASKED_AT_ONCE)):
+            pairs = [(question, one) if isinstance(one, str) else one for one in batch]
+            if not all(asked and asked.strip() for asked, _ in pairs):
+                raise InputError(_no_question(student.history.tasks, task))
+            examples = [Example(str(asked), context, ("",)) for asked, context in pairs]
+            if cut := student.count_cut(examples):
+                self._listener(Note(f"{cut} of the texts were too long, and the model read only their beginning."))
+            for example, answer in zip(examples, student.answer(examples), strict=True):
+                yield _as_label(student, example, answer, record) if record and record.labels else answer
+
+    def evaluate(
+        self, *tasks: Task | str | PathLike[str], split: str = "test", test_limit: int | None = None
+    ) -> Evaluation:
+        """Score tasks, files or learned tasks by name; with none given, every task learned."""
+        if split not in {"dev", "test"}:
+            raise InputError(f"Cannot score the split {split!r}. Use dev or test.")
+        history = self.history
+        known = {task.name: task for task in history.tasks}
+        exams: dict[str, Exam] = {}
+        for given in tasks or known:
+            record = known.get(given) if isinstance(given, str) else None
+            if record and split == "test" and not (tasks and record.benchmark):
+                exam = self._exams.of(record)
+                examples = Task("", (), tuple(exam.examples)).subset(None, test_limit, history.settings.seed).test
+                exam = replace(exam, examples=examples)
+            else:
+                task = self._task(given, hold_out=False).subset(None, test_limit, history.settings.seed)
+                exam = _exam(task, split, history.tasks)
+            if exams.setdefault(exam.name, exam) is not exam:
+                raise InputError(f"Two of the tasks are called {exam.name!r}. Score them one at a time.")
+        return evaluate(self._student(), list(exams.values()), self._listener)
+
+    def replay(self, count: int = 10, *, task: str | None = None, seed: int = 0) -> list[Sample]:
+        """Up to `count` samples of what the model remembers, of one task or shared among all."""
+        student = self._student()
+        if not student.history.tasks:
+            raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
+        replay = Replay(student, count, seed, listener=self._listener)
+        quotas = replay.quotas if task is None else {student.task(task).name: count * self._dilution(student)}
+        samples = [sample for name, quota in quotas.items() for sample in replay.generate(name, quota)]
+        return [sample for sample in samples if task in {None, sample.task}][:count]
+
+    def undo(self) -> None:
+        """Go back to the version before the last stage."""
+        with self._locked():
+            self._runtime.team.lead(self._folder.undo)
+        self._exams.forget()
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
+        check_destination(Path(path))
+        if not self.history.stages:
+            raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
+        student = self._student()
+        self._runtime.team.lead(lambda: export(student, Path(path)))
+
+    @staticmethod
+    def _dilution(student: Student) -> int:
+        """The common begin token gives samples of every task, so more are needed to find those of one."""
+        return len(student.history.tasks) if student.settings.begin == "gen" else 1
+
+    def _task(self, task: Task | str | PathLike[str], hold_out: bool = True) -> Task:
+        if isinstance(task, Task):
+            return task
+        return load_task(task, data_dir=self._exams.data_dir, hold_out=hold_out)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with ExitStack() as lock:
+            self._runtime.team.lead(lambda: lock.enter_context(self._folder.locked()))
+            self._folder.refresh()
+            yield
+
+    def _student(self) -> Student:
+        def load() -> Student:
+            folder = self._folder
+            if self._loaded is None or self._loaded[0] != folder.version:
+                self._loaded, history = None, folder.history()
+                if folder.version is None:
+                    student = self._fresh(history.settings)
+                else:
+                    student = load_weights(folder.weights(), history, self._runtime)
+                self._loaded = (folder.version, self._announce(student))
+            return self._loaded[1]
+
+        return self._folder.read(load)
+
+    def _fresh(self, settings: Settings) -> Student:
+        return Student.from_base(History(settings=settings), self._runtime)
+
+    def _announce(self, student: Student) -> Student:
+        processes = f", {self._runtime.team.size} processes" if self._runtime.team.size > 1 else ""
+        self._listener(Note(f"Running on {self._runtime.hardware}{processes}."))
+        if reason := student.backbone.why_padded:
+            self._listener(Note(f"This base runs in padded batches, which is slower: {reason}."))
+        return student
+
+
+def _runtime(device: str, precision: str, trust_remote_code: bool) -> Runtime:
+    hardware = choose_hardware(device, precision)
+    return Runtime(hardware, Team.join(hardware.device), trust_remote_code)
+
+
+def _pin_revision(settings: Settings, runtime: Runtime) -> Settings:
+    """Check the base, and name its exact revision, so that a later change on the hub cannot reach this model."""
+    config = load_config(settings.base, settings.revision, runtime.trust_remote_code)
+    return settings.updated({"revision": getattr(config, "_commit_hash", None) or settings.revision})
+
+
+def _exam(task: Task, split: str, known: Sequence[TaskRecord]) -> Exam:
+    """A file of a learned task, known by its name or its question, is read with that task's labels."""
+    examples = task.split(split)
+    same = [r for r in known if r.name == task.name] or [r for r in known if r.question == examples[0].question]
+    if len(same) != 1:
+        return Exam.of(task, split)
+    return replace(Exam.of(task, split), examples=relabel_all(examples, same[0]), has_labels=bool(same[0].labels))
+
+
+def _as_label(student: Student, asked: Example, answer: Answer, task: TaskRecord) -> Answer:
+    label = current_label(answer.answer, task)
+    return replace(answer, answer=label) if label and label in task.labels else student.choose(asked, list(task.labels))
+
+
+def _no_question(tasks: Sequence[TaskRecord], task: str | None) -> str:
+    if task is not None:
+        return f"{task} has no question of its own. Give one with --question."
+    fixed = ", ".join(record.name for record in tasks if record.question)
+    return "There is no question to answer. Give --question" + (f", or --task with one of: {fixed}." if fixed else ".")

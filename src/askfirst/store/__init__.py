@@ -1,0 +1,1 @@
+"""The model folder: versions, unfinished work, locking and export."""

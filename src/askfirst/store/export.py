@@ -1,0 +1,98 @@
+"""A plain Transformers folder, which needs no askfirst to run."""
+
+import copy
+import json
+from pathlib import Path
+
+from transformers import GenerationConfig
+
+from askfirst.errors import InputError
+from askfirst.method.layout import ANS, SEP
+from askfirst.method.student import Student
+from askfirst.store.files import replacing
+from askfirst.store.weights import share_like_folder
+
+_TEMPLATE = """\
+{%- if messages | length < 2 or messages[0].role != 'system' or messages[1].role != 'user' -%}
+{{ raise_exception('Give the question as the system message, and the text to read as the user message.') }}
+{%- endif -%}
+{%- set question = ' ' ~ messages[0].content | trim -%}
+{%- set context = (messages | selectattr('role', 'eq', 'user') | list)[-1].content | trim -%}
+{%- set context = ' ' ~ context if context else '' -%}
+{{- PROMPT -}}
+{%- if messages[-1].role == 'assistant' -%}{{ ' ' ~ messages[-1].content | trim ~ eos_token }}{%- endif -%}"""
+
+_CARD = """\
+---
+library_name: transformers
+pipeline_tag: text-generation
+tags: [askfirst, continual-learning]
+---
+
+# A model taught with askfirst
+
+It began as the base model below and learned these tasks in turn. The scores, from 0 to 100, are those after its
+last stage; null means that the test data was no longer at hand.
+
+```json
+{facts}
+```
+
+## Use
+
+Give the question as the system message and the text as the user's, and decode greedily.
+
+```python
+from transformers import pipeline
+
+ask = pipeline("text-generation", "path/to/this/folder")
+messages = [{{"role": "system", "content": question}}, {{"role": "user", "content": text}}]
+answer = ask(messages)[0]["generated_text"][-1]["content"].strip()
+```
+
+## Limits
+
+- Question, text and answer together must fit in {length} tokens.
+- Answers are not held to a task's labels, and the base's own skills were not rehearsed.
+- Text that spells a special token, such as `[ANS]`, is read as that token. Remove such text before you send it.
+- The model can recite parts of its training data. The base model's licence still applies.
+"""
+
+
+def check_destination(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} already exists. Export to a new or empty folder.")
+
+
+def export(student: Student, path: Path) -> None:
+    check_destination(path)
+    model = copy.deepcopy(student.adapters).merge_and_unload() if student.adapters else student.backbone.model
+    tokenizer, end = copy.deepcopy(student.tokenizer), student.layout.end
+    if student.settings.format != "chat":
+        tokenizer.chat_template = _chat_template(student)
+    decoding = GenerationConfig(do_sample=False, max_new_tokens=student.answer_room, eos_token_id=end, pad_token_id=end)
+    with replacing(path.absolute()) as partial:
+        model.save_pretrained(partial)
+        tokenizer.save_pretrained(partial)
+        decoding.save_pretrained(partial)
+        (partial / "README.md").write_text(_card(student), encoding="utf-8")
+        share_like_folder(partial)
+
+
+def _chat_template(student: Student) -> str:
+    start = "".join(student.tokenizer.convert_ids_to_tokens(list(student.layout.start(student.asking))))
+    first, second = ("question", "context") if student.layout.question_first else ("context", "question")
+    return _TEMPLATE.replace("PROMPT", f"{start!r} ~ {first} ~ {SEP!r} ~ {second} ~ {ANS!r}")
+
+
+def _card(student: Student) -> str:
+    """Users' text goes in as JSON strings inside a code block, where no line of it can be read as Markdown."""
+    settings, scores = student.settings, student.history.stages[-1].scores
+    tasks = [
+        task.model_dump(include={"name", "question", "metric"})
+        | {"labels": list(task.labels), "score": None if (score := scores.get(task.name)) is None else round(score, 1)}
+        for task in student.history.tasks
+    ]
+    base = Path(settings.base).name if Path(settings.base).is_absolute() else settings.base
+    facts = json.dumps({"base": base, "method": settings.method, "tasks": tasks}, indent=2, ensure_ascii=False)
+    return _CARD.format(facts=facts, length=student.layout.max_length)

@@ -1,0 +1,246 @@
+"""The model folder. `askfirst.json` names its versions, and replacing that one file is what changes the model."""
+
+import json
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Self, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, TypeAdapter
+
+from askfirst.errors import InputError
+from askfirst.records import History, Probe
+from askfirst.settings import Settings
+from askfirst.store.files import PARTIAL, checksum, remove, replacing, write_text, writing_to
+from askfirst.tasks import Example
+
+FORMAT_VERSION = 1
+MANIFEST = "askfirst.json"
+_LOCK = ".askfirst.lock"
+
+Probes = dict[str, list[Probe]]
+RealData = dict[str, tuple[Example, ...]]
+Value = TypeVar("Value")
+_PlainName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+
+
+class Version(BaseModel):
+    name: _PlainName
+    checksums: dict[_PlainName, str]
+
+
+class _Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    created_with: Settings
+    versions: list[Version] = []
+
+
+class ModelFolder:
+    """A view of the folder as it was at the last `refresh`. Every change belongs inside `locked`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.refresh()
+
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        return (path / MANIFEST).is_file()
+
+    @staticmethod
+    def check_vacant(path: Path) -> None:
+        if ModelFolder.is_at(path):
+            raise InputError(f"{path} already holds a model. Open it, or choose another folder.")
+        leftovers = {_LOCK, MANIFEST + PARTIAL}
+        if path.exists() and (not path.is_dir() or any(entry.name not in leftovers for entry in path.iterdir())):
+            raise InputError(f"{path} exists and is not an askfirst model. Choose a new or empty folder.")
+
+    @classmethod
+    def create(cls, path: Path, settings: Settings) -> Self:
+        cls.check_vacant(path)
+        with writing_to(path):
+            path.mkdir(parents=True, exist_ok=True)
+        with _lock(path):
+            cls.check_vacant(path)
+            write_text(path / MANIFEST, _Manifest(created_with=settings).model_dump_json(indent=1))
+        return cls(path)
+
+    def refresh(self) -> None:
+        if not self.is_at(self.path):
+            state = "is not an askfirst model" if self.path.exists() else "does not exist"
+            raise InputError(f"{self.path} {state}. Check the path, or make a model there with `askfirst learn`.")
+        with self._reading(MANIFEST):
+            content = json.loads((self.path / MANIFEST).read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.path} was written by a newer askfirst (format {content['format_version']}; "
+                    f"this one reads {FORMAT_VERSION}). Upgrade askfirst."
+                )
+            self._manifest = _Manifest.model_validate(content)
+
+    @property
+    def versions(self) -> list[Version]:
+        return self._manifest.versions
+
+    @property
+    def version(self) -> str | None:
+        """None until the model has learned something."""
+        return self.versions[-1].name if self.versions else None
+
+    @property
+    def unfinished(self) -> Path:
+        return self.path / "unfinished"
+
+    @property
+    def unfinished_text(self) -> Path:
+        return self.path / "generated" / "unfinished"
+
+    def read(self, load: Callable[[], Value]) -> Value:
+        """`load()` on the newest version. If a writer prunes that meanwhile, on the one that replaced it."""
+        self.refresh()
+        while True:
+            version = self.version
+            try:
+                return load()
+            except (InputError, OSError):
+                self.refresh()
+                if self.version == version:
+                    raise
+
+    def history(self) -> History:
+        if self.version is None:
+            return History(settings=self._manifest.created_with)
+        with self._reading("history.json"):
+            return History.model_validate_json(self._checked("history.json").read_bytes())
+
+    def weights(self) -> Path:
+        """The current version's folder, once every file in it is known to be whole."""
+        for name in self.versions[-1].checksums:
+            self._checked(name)
+        return self.path / "versions" / self.versions[-1].name
+
+    def probes(self) -> Probes:
+        """Empty if there are none: the user is free to delete generated text."""
+        path = self._probes_file(self.version)
+        with self._reading(str(path.relative_to(self.path))):
+            return TypeAdapter(Probes).validate_json(path.read_bytes()) if path.exists() else {}
+
+    def real_data(self) -> RealData:
+        if self.version is None or "examples.json" not in self.versions[-1].checksums:
+            return {}
+        return TypeAdapter(RealData).validate_json(self._checked("examples.json").read_bytes())
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with _lock(self.path):
+            self.refresh()
+            self._sweep()
+            yield
+
+    def commit(self, history: History, save_weights: Callable[[Path], None], probes: Probes, real: RealData) -> None:
+        # Undoing a stage frees its number, and a reader must never take the new version for the old.
+        name = f"{len(history.stages):04}-{secrets.token_hex(4)}"
+        try:
+            with replacing(self.path / "versions" / name) as partial:
+                partial.mkdir()
+                save_weights(partial)
+                (partial / "history.json").write_text(history.model_dump_json(indent=1), encoding="utf-8")
+                if real:
+                    (partial / "examples.json").write_bytes(TypeAdapter(RealData).dump_json(real))
+                checksums = {file.name: checksum(file) for file in sorted(partial.iterdir()) if file.is_file()}
+            if probes:
+                write_text(self._probes_file(name), TypeAdapter(Probes).dump_json(probes, indent=1).decode())
+            versions = [*self.versions, Version(name=name, checksums=checksums)]
+            self._set_versions(versions[-history.settings.keep_versions :])
+        finally:
+            self.refresh()
+            self._sweep()
+        self.drop_unfinished()
+        if not history.settings.probes:
+            remove(self.path / "generated")
+
+    def undo(self) -> None:
+        if self.version is None:
+            raise InputError(f"{self.path} has learned nothing, so there is no stage to undo.")
+        if len(self.versions) == 1 and not self.version.startswith("0001-"):
+            raise InputError(
+                f"The version before this one was pruned, so {self.path} cannot go back. "
+                "Learn with a higher --keep-versions to keep more in future."
+            )
+        if len(self.versions) > 1:
+            for name in self.versions[-2].checksums:
+                self._checked(name, self.versions[-2])
+        self._set_versions(self.versions[:-1])
+        self.drop_unfinished()
+        self._sweep()
+
+    def drop_unfinished(self) -> None:
+        remove(self.unfinished_text)
+        remove(self.unfinished)
+
+    def discard_if_empty(self, *, keep_folder: bool) -> None:
+        """Take back `create`, unless something has been learned or could be resumed."""
+        with self.locked():
+            if self.versions or any(self.unfinished.glob("*.safetensors")):
+                return
+            for name in ("generated", "unfinished", "versions", MANIFEST):
+                remove(self.path / name)
+        remove(self.path / _LOCK)
+        if not keep_folder and not any(self.path.iterdir()):
+            self.path.rmdir()
+
+    def _set_versions(self, versions: list[Version]) -> None:
+        manifest = self._manifest.model_copy(update={"versions": versions})
+        write_text(self.path / MANIFEST, manifest.model_dump_json(indent=1))
+        self._manifest = manifest
+
+    def _sweep(self) -> None:
+        """Remove the versions that the manifest does not name: pruned, undone or never finished."""
+        names = [version.name for version in self.versions]
+        wanted = {*names, *(self._probes_file(name).name for name in names)}
+        for path in [*self.path.glob("versions/[0-9][0-9][0-9][0-9]*-*"), *self.path.glob("generated/probes-*")]:
+            if path.name not in wanted:
+                remove(path)
+
+    def _probes_file(self, version: str | None) -> Path:
+        return self.path / "generated" / f"probes-{version}.json"
+
+    def _checked(self, name: str, version: Version | None = None) -> Path:
+        version = version or self.versions[-1]
+        relative = f"versions/{version.name}/{name}"
+        with self._reading(relative):
+            if checksum(self.path / relative) != version.checksums[name]:
+                raise ValueError
+        return self.path / relative
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except PermissionError:
+            raise InputError(f"You may not read {self.path / name}. Check its permissions.") from None
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            state = "is missing" if isinstance(error, FileNotFoundError) else "is not as it was written"
+            undo = ", or go back a stage with `askfirst undo`" if name.startswith(f"versions/{self._current()}") else ""
+            raise InputError(f"{self.path} is damaged: {name} {state}. Restore it from a backup{undo}.") from error
+
+    def _current(self) -> str | None:
+        return self.version if hasattr(self, "_manifest") else None
+
+
+@contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    """The system frees this lock when its process dies, however it dies."""
+    lock = FileLock(path / _LOCK, blocking=False, thread_local=False)
+    try:
+        with writing_to(path):
+            try:
+                lock.acquire()
+            except Timeout:
+                raise InputError(f"Another process is changing {path}. Wait for it to finish.") from None
+        yield
+    finally:
+        lock.release()
