@@ -10,6 +10,8 @@ from askfirst.tasks.words import words
 
 _NEARLY = 0.8
 _RECITED_WORDS = 12
+# Only a tiny vocabulary leaves more rows than this to compare in full; those sharing the most words go first.
+_MAX_COMPARED = 200
 
 
 class CopyIndex:
@@ -55,7 +57,7 @@ class CopyIndex:
             shared[np.asarray(self._rows(word), dtype=np.int64)] += count
         candidates = np.flatnonzero(shared >= _NEARLY * np.maximum(np.asarray(self._lengths), len(query)) - 1e-9)
         matcher = SequenceMatcher(None, b=query, autojunk=False)
-        for row in candidates[np.argsort(-shared[candidates], kind="stable")]:
+        for row in candidates[np.argsort(-shared[candidates], kind="stable")[:_MAX_COMPARED]]:
             other = self._inputs[row].split()
             matcher.set_seq1(other)
             matched = sum(block.size for block in matcher.get_matching_blocks())

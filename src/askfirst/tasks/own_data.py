@@ -12,7 +12,7 @@ from askfirst.tasks.files.formats import read_table
 from askfirst.tasks.files.in_memory import table_of_object
 from askfirst.tasks.files.opening import plain_name, sha256
 from askfirst.tasks.holdout import held_out_rows, shared_inputs
-from askfirst.tasks.labels import closed_labels, copied_from_context
+from askfirst.tasks.labels import closed_labels, copied_from_context, near_duplicates_within
 from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
 from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
 from askfirst.tasks.task import Reading, Task
@@ -55,7 +55,11 @@ def load_own_data(
     else:
         train, test_rows = (), rows
     dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes)[0]
-    metric, reason = _settle_metric(metric, lamol, train or rows, test_rows, notes)
+    labels = closed_labels(train or rows)
+    if alike := near_duplicates_within(labels):
+        pairs = "; ".join(f"{first!r} and {second!r}" for first, second in alike[:5]) + "; ..." * (len(alike) > 5)
+        notes.append(f"{name}: these labels look alike, but stay apart unless you spell them one way: {pairs}.")
+    metric, reason = _settle_metric(metric, lamol, test_rows, notes) or _metric_for_answers(train or rows, labels)
     source = _source(path, dev, test, options, hold_out)
     if source and lamol and lamol.metric:
         needs_dialogues = any(example.group for example in test_rows)
@@ -93,8 +97,9 @@ def _overlap_note(name: str, train: Sequence[Example], test: Sequence[Example]) 
 
 
 def _settle_metric(
-    given: str | None, lamol: LamolFile | None, train: Sequence[Example], test: Sequence[Example], notes: list[str]
-) -> tuple[str, str]:
+    given: str | None, lamol: LamolFile | None, test: Sequence[Example], notes: list[str]
+) -> tuple[str, str] | None:
+    """The metric and the reason for it, where the user, a benchmark or a dialogue column decides."""
     has_dialogues = any(example.group for example in test)
     if given:
         if given == "dsem" and not has_dialogues:
@@ -111,11 +116,11 @@ def _settle_metric(
             return "em", "the turns' dialogues are unknown"
     if lamol and lamol.metric:
         return lamol.metric, "the benchmark's own"
-    return ("dsem", "the answers are dialogue states") if has_dialogues else _metric_for_answers(train)
+    return ("dsem", "the answers are dialogue states") if has_dialogues else None
 
 
-def _metric_for_answers(examples: Sequence[Example]) -> tuple[str, str]:
-    if closed_labels(examples):
+def _metric_for_answers(examples: Sequence[Example], labels: dict[str, int]) -> tuple[str, str]:
+    if labels:
         return "em", "the answers are a closed set of labels"
     if copied_from_context(examples):
         return "nf1", "the answers are passages of their contexts"

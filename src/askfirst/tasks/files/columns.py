@@ -15,7 +15,7 @@ _NAMES = {
     "context": (
         "context",
         "text sentence input passage paragraph document content body message utterance review comment tweet query",
-        "description article ticket email",
+        "description article",
     ),
     "answer": (
         "answer answers",

@@ -98,4 +98,4 @@ def read_examples(table: Table, options: ReadOptions) -> tuple[tuple[Example, ..
 
 
 def _one_question(examples: list[Example]) -> bool:
-    return len({example.question for example in examples}) == 1 and any(example.context for example in examples)
+    return len(examples) > 1 and len({example.question for example in examples}) == 1

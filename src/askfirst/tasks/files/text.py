@@ -19,8 +19,13 @@ _MARKS = {
 }
 # What Windows saves in each part of the world. Rarer encodings would only add false matches.
 _LEGACY = [*(f"cp{page}" for page in range(1250, 1258)), "cp874", "cp932", "cp949", "cp950", "gb18030"]
-# Signs that other text is being read as Western European: a run of accents, or a symbol or capital inside a word.
-_NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[a-z][À-ÖØ-ÞŠŒŽŸ]|[A-Za-z][¡-¬¯-³µ¶¸-¿ˆ˜‡†‰ƒ‚„‹›]+[a-z]|[¤¦¨¬¯¸ˆ˜ƒ]")
+_LATIN = ("cp1250", "cp1252", "cp1254", "cp1257")
+# Signs that other text is being read as Western European.
+_NOT_WESTERN = re.compile(
+    r"[À-ÿ]{4}"  # another alphabet
+    r"|[a-z][À-ÖØ-ÞŠŒŽŸ]|[A-Za-z][¡-¬¯-³µ¶¸-¿‡†‰‚„‹›]+[a-z]|[¤¦¨¬¯¸ˆ˜ƒ]"  # a capital or a symbol where a letter belongs
+    r"|[ðýþÐÝÞšž]|ì[a-z]|õ(?!e)"  # where Turkish, Czech, Baltic and Hungarian letters land
+)
 
 
 class TextFile:
@@ -112,15 +117,15 @@ def _decoded(data: bytes, encoding: str) -> str | None:
 
 
 def _likeliest(sample: bytes) -> str | None:
+    """The detector cannot tell the Latin code pages apart, so of those only Western, the commonest, is ever guessed."""
+    western = _decoded(sample, "cp1252")
+    if western is not None and not _NOT_WESTERN.search(western):
+        return "cp1252"
+
     from charset_normalizer import from_bytes
 
     matches = from_bytes(sample, cp_isolation=_LEGACY, preemptive_behaviour=False)
-    best, western = matches.best(), _decoded(sample, "cp1252")
-    # On a few accents the detector cannot tell the Latin code pages apart, and Western is by far the commonest.
-    if western is not None and not _NOT_WESTERN.search(western):
-        coherence = next((match.coherence for match in matches if str(match) == western), None)
-        return "cp1252" if best is None or coherence is None or best.coherence < coherence + 0.1 else None
-    if best is None or str(best) == western or best.chaos > 0.1:
+    best = matches.best()
+    if best is None or best.encoding in _LATIN or best.chaos > 0.1 or best.coherence < 0.3:
         return None
-    rivals = [match for match in matches if match.chaos <= best.chaos and match.coherence >= best.coherence]
-    return best.encoding if len(rivals) == 1 else None
+    return best.encoding if sum(match.chaos < best.chaos + 0.05 for match in matches) == 1 else None
