@@ -36,14 +36,15 @@ CHAT_TEMPLATE = (
 
 COLOURS = ["red", "green", "blue"]
 ANIMALS = ["cat", "dog", "hen", "fox"]
+SIGNALS = {"red": "stop", "green": "go", "blue": "wait"}
 FILLER = ["one", "big", "old", "wet", "new", "shy", "fat", "odd", "sad", "hot", "far", "low"]
 
 
-def _task(name, question, answers, size, seed):
+def _task(name, question, answers, size, seed, labels=None):
     chance, contexts = random.Random(f"{name}{seed}"), {}
     while len(contexts) < size + 20:
         answer = answers[len(contexts) % len(answers)]
-        contexts[" ".join([*chance.choices(FILLER, k=4), answer])] = answer
+        contexts[" ".join([*chance.choices(FILLER, k=4), answer])] = labels[answer] if labels else answer
     examples = tuple(Example(question, context, (answer,)) for context, answer in contexts.items())
     return Task(name, examples[:size], examples[size : size + 12], examples[size + 12 :])
 
@@ -56,12 +57,19 @@ def animals(size=48, seed=0):
     return _task("animals", "Which animal?", ANIMALS, size, seed)
 
 
+def signals(size=48, seed=0, labels=SIGNALS):
+    """A task with a closed set of labels; the two above only copy a word."""
+    return _task("signals", "Which signal?", list(labels), size, seed, labels)
+
+
 @cache
 def _vocabulary():
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    words = " ".join(["", *COLOURS, *ANIMALS, *FILLER, "Which colour? Which animal? system user assistant"])
+    words = " ".join(
+        ["", *COLOURS, *ANIMALS, *FILLER, "Which colour? Which animal? signal stop go wait system user assistant"]
+    )
     trainer = trainers.BpeTrainer(
         special_tokens=["<|endoftext|>", "<|start|>", "<|stop|>"],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),

@@ -109,6 +109,7 @@ class Learner:
             if not (steps := plan(history, chosen, loaded, again, self._listener)):
                 return Learned(history.stages[-1].scores, [])
             watched = [self._task(task, hold_out=False).subset(None, chosen.test_limit, chosen.seed) for task in watch]
+            self._listener(Note(f"Running on {self._runtime}."))
             keep_freed_memory()
             student = self._student() if history.stages else self._announce(self._fresh(chosen))
             # The weights change in place, so they are trusted again only once they are saved.
@@ -130,13 +131,10 @@ class Learner:
         """Answers with their confidence, lazily and in batches. An input is a context or (question, context)."""
         student = self._student()
         record = student.task(task) if task is not None else None
-        question = question or (record.question if record else None)
         remaining = iter([inputs] if isinstance(inputs, str) else inputs)
         while batch := list(islice(remaining, _ASKED_AT_ONCE)):
             pairs = [(question, one) if isinstance(one, str) else one for one in batch]
-            if not all(asked and asked.strip() for asked, _ in pairs):
-                raise InputError(_no_question(student.history.tasks, task))
-            examples = [Example(str(asked), context, ("",)) for asked, context in pairs]
+            examples = [Example(student.history.question(asked, task), context, ("",)) for asked, context in pairs]
             if cut := student.count_cut(examples):
                 self._listener(Note(f"{cut} of the texts were too long, and the model read only their beginning."))
             for example, answer in zip(examples, student.answer(examples), strict=True):
@@ -162,6 +160,7 @@ class Learner:
                 exam = _exam(task, split, history.tasks)
             if exams.setdefault(exam.name, exam) is not exam:
                 raise InputError(f"Two of the tasks are called {exam.name!r}. Score them one at a time.")
+        self._listener(Note(f"Running on {self._runtime}."))
         return evaluate(self._student(), list(exams.values()), self._listener)
 
     def replay(self, count: int = 10, *, task: str | None = None, seed: int = 0) -> list[Sample]:
@@ -220,11 +219,10 @@ class Learner:
         return self._folder.read(load)
 
     def _fresh(self, settings: Settings) -> Student:
+        self._listener(Note(f"Loading {settings.base}."))
         return Student.from_base(History(settings=settings), self._runtime)
 
     def _announce(self, student: Student) -> Student:
-        processes = f", {self._runtime.team.size} processes" if self._runtime.team.size > 1 else ""
-        self._listener(Note(f"Running on {self._runtime.hardware}{processes}."))
         if reason := student.backbone.why_padded:
             self._listener(Note(f"This base runs in padded batches, which is slower: {reason}."))
         return student
@@ -247,16 +245,9 @@ def _exam(task: Task, split: str, known: Sequence[TaskRecord]) -> Exam:
     same = [r for r in known if r.name == task.name] or [r for r in known if r.question == examples[0].question]
     if len(same) != 1:
         return Exam.of(task, split)
-    return replace(Exam.of(task, split), examples=relabel_all(examples, same[0]), has_labels=bool(same[0].labels))
+    return replace(Exam.of(task, split), examples=relabel_all(examples, same[0]), labels=list(same[0].labels))
 
 
 def _as_label(student: Student, asked: Example, answer: Answer, task: TaskRecord) -> Answer:
     label = current_label(answer.answer, task)
     return replace(answer, answer=label) if label and label in task.labels else student.choose(asked, list(task.labels))
-
-
-def _no_question(tasks: Sequence[TaskRecord], task: str | None) -> str:
-    if task is not None:
-        return f"{task} has no question of its own. Give one with --question."
-    fixed = ", ".join(record.name for record in tasks if record.question)
-    return "There is no question to answer. Give --question" + (f", or --task with one of: {fixed}." if fixed else ".")

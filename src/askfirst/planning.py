@@ -14,6 +14,7 @@ from askfirst.records import History
 from askfirst.settings import FIXED, Settings
 from askfirst.tasks import METRICS, Task, digest
 
+_LORA_RANK = 16
 _NOT_NUMERICAL = {"token_budget", "gradient_checkpointing", "probes", "min_retention", "keep_versions"}
 
 
@@ -34,6 +35,8 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
         changes["base"] = str(base.resolve()) if base.is_dir() else str(changes["base"])
         if changes["base"] != old.base:
             changes.setdefault("revision", None)
+    if changes.get("lora") is True:
+        changes["lora"] = old.lora or _LORA_RANK
     if changes.get("method", old.method) != old.method:
         changes = {"lm_weight": None, "rq_weight": None} | changes
     new = old.updated(changes)

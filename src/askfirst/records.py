@@ -5,7 +5,8 @@ from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
 
-from askfirst.settings import Settings
+from askfirst.errors import InputError
+from askfirst.settings import Settings, suggest
 from askfirst.tasks import LabelReport, TaskSource
 
 ANY_TASK = "[GEN]"
@@ -92,6 +93,25 @@ class History(_Record):
     settings: Settings
     tasks: list[TaskRecord] = []
     stages: list[StageRecord] = []
+
+    def task(self, name: str) -> TaskRecord:
+        known = {task.name: task for task in self.tasks}
+        if name not in known:
+            remedy = suggest(name, known) if known else "Run `askfirst learn` first."
+            raise InputError(f"This model has not learned a task called {name!r}. {remedy}")
+        return known[name]
+
+    def question(self, given: str | None, task: str | None) -> str:
+        """The question given, or else the task's own."""
+        own = None if task is None else self.task(task).question
+        if question := (given or "").strip() or own:
+            return question
+        if task is not None:
+            raise InputError(f"{task} has no question of its own. Give one with --question.")
+        fixed = ", ".join(record.name for record in self.tasks if record.question)
+        raise InputError(
+            "There is no question. Give --question" + (f", or --task with one of: {fixed}." if fixed else ".")
+        )
 
 
 class Probe(_Record):

@@ -1,1 +1,54 @@
-"""The command line."""
+"""The command line: argument parsing and terminal output. Nothing is imported here that needs torch."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from askfirst.cli import asking, data, demo, learning, models, options, research
+from askfirst.cli.display import say
+from askfirst.errors import InputError, RetentionError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    data.inspect,
+    learning.learn,
+    asking.ask,
+    asking.evaluate,
+    data.score,
+    asking.replay,
+    models.info,
+    models.undo,
+    models.export,
+    research.experiment,
+    research.report,
+):
+    app.command("eval" if command is asking.evaluate else command.__name__)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"askfirst {version('askfirst')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _askfirst(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Teach one language model task after task without keeping the old tasks' data."""
+
+
+def main() -> None:
+    """Exits with 0 on success, 2 for bad input, 3 when the forgetting guard refuses and 130 on an interrupt."""
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app(prog_name="askfirst")
+    except (InputError, RetentionError) as error:
+        if options.is_first_process():
+            say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 3)

@@ -1,27 +1,22 @@
 """The commands that need no model: `inspect` and `score`."""
 
 import json
-import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 from typer import Argument, Option
 
 from askfirst import tasks
 from askfirst.cli import options
+from askfirst.cli.display import out, say, table
 from askfirst.errors import InputError
 
 TaskArgument = Annotated[
     str, Argument(metavar="TASK", help="A benchmark's name, a data file, or a TOML file.", show_default=False)
 ]
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _SHOWN_EXAMPLES = 3
 _SHOWN_LABELS = 30
 
@@ -113,25 +108,13 @@ def score(
     print(json.dumps({"metric": loaded.metric, "score": result}) if as_json else f"{loaded.metric} {result:.2f}")
 
 
-def _visible(text: str) -> str:
-    """Control characters spelled out, so that users' text cannot move the cursor or reorder a line."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def _clip(text: str, width: int = 200) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
 def _print_notes(task: tasks.Task) -> None:
     for note in task.notes:
-        print(_visible(note), file=sys.stderr)
-
-
-def _table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> Table:
-    table = Table(*(Column(name, overflow="fold") for name in columns), box=None, show_header=any(columns))
-    for row in rows:
-        table.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else _visible(str(cell))) for cell in row))
-    return table
+        say(note)
 
 
 def _show_check(task: tasks.Task, examples: Sequence[tasks.Example]) -> None:
@@ -139,16 +122,15 @@ def _show_check(task: tasks.Task, examples: Sequence[tasks.Example]) -> None:
     lengths = [(part, size.shortest, size.median, size.longest) for part, size in check.lengths.items()]
     samples = [map(_clip, (e.question, e.context, " | ".join(e.answers))) for e in examples[:_SHOWN_EXAMPLES]]
     sections = [
-        _table(("", ""), _summary(task, check)),
-        _table(("Label", "Train", "Share", "Test"), _label_rows(check)),
-        _table(("Words in the", "Fewest", "Median", "Most"), lengths),
-        _table(("Check", "Found"), _findings(check)),
-        _table(("Question", "Context", "Answers"), samples),
+        table(("", ""), _summary(task, check)),
+        table(("Label", "Train", "Share", "Test"), _label_rows(check)),
+        table(("Words in the", "Fewest", "Median", "Most"), lengths),
+        table(("Check", "Found"), _findings(check)),
+        table(("Question", "Context", "Answers"), samples),
     ]
-    console = Console(highlight=False)
     for section in sections:
         if section.row_count:
-            console.print(section, "")
+            out.print(section, "")
 
 
 def _summary(task: tasks.Task, check: tasks.TaskCheck) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -31,3 +32,14 @@ Separator = Annotated[str | None, Option(help="The character between columns.", 
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_HARDWARE)]
 Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.", rich_help_panel=_HARDWARE)]
+TrustRemoteCode = Annotated[
+    bool, Option("--trust-remote-code", help="Let the base model run code of its own.", rich_help_panel=_HARDWARE)
+]
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", help="A Python file of yours that defines methods or metrics. Repeatable.")
+]
+
+
+def is_first_process() -> bool:
+    """Under torchrun every process runs the command, and one speaks."""
+    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ

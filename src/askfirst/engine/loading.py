@@ -1,5 +1,7 @@
 """Models and tokenizers from a hub or a folder: safetensors only, and no remote code unless asked for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ from huggingface_hub.errors import GatedRepoError, HFValidationError, Repository
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
+from transformers.utils import logging
 
 from askfirst.errors import InputError
 
@@ -40,10 +43,17 @@ def load_pretrained(
     # Transformers' fused attention cannot cap scores.
     capped = {"attn_implementation": "eager"} if getattr(config, "attn_logit_softcapping", None) else {}
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, **where)
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, use_safetensors=True, **capped, **where)
+        with quietly():
+            tokenizer = AutoTokenizer.from_pretrained(name, **where)
+            model, loaded = AutoModelForCausalLM.from_pretrained(
+                name, dtype=dtype, use_safetensors=True, output_loading_info=True, **capped, **where
+            )
     except _LOAD_ERRORS as error:
         raise _cannot_load(name, error) from error
+    if missing := sorted(loaded["missing_keys"]):
+        raise InputError(
+            f"{name} lacks weights that a language model needs, such as {missing[0]}. Choose another base."
+        )
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(f"{name} has no tokenizer. Save one beside the model with tokenizer.save_pretrained().")
     # Weights may be views of the memory-mapped file, which a later version can replace or prune.
@@ -52,6 +62,16 @@ def load_pretrained(
     # A base's own sampling defaults, such as a repetition penalty, must not act on our decoding.
     model.generation_config = GenerationConfig()
     return model, tokenizer
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without Transformers' bars for reading and writing weights. The hub's download bars are not affected."""
+    earlier = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(earlier)
 
 
 def _cannot_load(name: str, error: Exception) -> InputError:

@@ -18,12 +18,12 @@ class Exam:
     examples: Sequence[Example]
     metric: str
     benchmark: bool
-    has_labels: bool
+    labels: Sequence[str] = ()
 
     @classmethod
     def of(cls, task: Task, split: str = "test") -> "Exam":
         examples = task.test if split == "test" else task.split(split)
-        return cls(task.name, examples, task.metric, task.is_benchmark, bool(task.labels))
+        return cls(task.name, examples, task.metric, task.is_benchmark, list(task.labels))
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ def evaluate(
         if exam.examples:
             answers = result.predictions[exam.name] = _predict(student, exam, listener, workspace or Workspace(), when)
             result.scores[exam.name] = score(exam.metric, answers, exam.examples, benchmark=exam.benchmark)
-            if exam.has_labels:
-                result.label_reports[exam.name] = label_report(answers, exam.examples)
+            if exam.labels:
+                result.label_reports[exam.name] = label_report(answers, exam.examples, exam.labels)
     return result
 
 

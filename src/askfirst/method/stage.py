@@ -111,7 +111,7 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         checksums={name: sha for task in stage.tasks if task.source for name, sha in task.source.checksums.items()},
         settings=settings,
-        hardware=str(student.runtime.hardware),
+        hardware=str(student.runtime),
         versions={package: version(package) for package in ("askfirst", "torch", "transformers")},
         examples=len(new),
         truncated=truncated,

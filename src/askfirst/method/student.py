@@ -21,7 +21,7 @@ from askfirst.method.layout import GEN, Encoded, Layout, reserved_tokens, task_t
 from askfirst.method.recipes import recipe_for
 from askfirst.records import ANY_TASK, History, TaskRecord
 from askfirst.seeds import derive
-from askfirst.settings import Settings, suggest
+from askfirst.settings import Settings
 from askfirst.tasks import Example, Task
 
 Ticker = Callable[[int, int], None]
@@ -49,6 +49,9 @@ class Runtime:
     hardware: Hardware
     team: Team
     trust_remote_code: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.hardware}, {self.team.size} processes" if self.team.size > 1 else str(self.hardware)
 
 
 class Student:
@@ -80,11 +83,7 @@ class Student:
         self.backbone.token_budget = settings.token_budget or self.runtime.hardware.token_budget
 
     def task(self, name: str) -> TaskRecord:
-        known = {task.name: task for task in self.history.tasks}
-        if name not in known:
-            remedy = suggest(name, known) if known else "Run `askfirst learn` first."
-            raise InputError(f"This model has not learned a task called {name!r}. {remedy}")
-        return known[name]
+        return self.history.task(name)
 
     def record(self, task: TaskRecord) -> None:
         """Add or update what is known of a task. A new one gets its token, starting from its name."""

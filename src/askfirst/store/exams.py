@@ -27,7 +27,7 @@ class Exams:
         parts = [self._reload(test) for test in record.tests if not more or test.source != more.source]
         parts += [self._in_memory.get(record.name, ()), more.test if more else ()]
         examples = relabel_all([example for part in dict.fromkeys(parts) for example in part], record)
-        return Exam(record.name, examples, record.metric, record.benchmark, bool(record.labels))
+        return Exam(record.name, examples, record.metric, record.benchmark, list(record.labels))
 
     def learned(self, tasks: Sequence[Task]) -> None:
         for task in tasks:

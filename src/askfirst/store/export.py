@@ -6,6 +6,7 @@ from pathlib import Path
 
 from transformers import GenerationConfig
 
+from askfirst.engine.loading import quietly
 from askfirst.errors import InputError
 from askfirst.method.layout import ANS, SEP
 from askfirst.method.student import Student
@@ -71,7 +72,7 @@ def export(student: Student, path: Path) -> None:
     if student.settings.format != "chat":
         tokenizer.chat_template = _chat_template(student)
     decoding = GenerationConfig(do_sample=False, max_new_tokens=student.answer_room, eos_token_id=end, pad_token_id=end)
-    with replacing(path.absolute()) as partial:
+    with replacing(path.absolute()) as partial, quietly():
         model.save_pretrained(partial)
         tokenizer.save_pretrained(partial)
         decoding.save_pretrained(partial)

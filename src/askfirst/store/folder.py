@@ -41,7 +41,7 @@ class ModelFolder:
     """A view of the folder as it was at the last `refresh`. Every change belongs inside `locked`."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._manifest = path, _Manifest(created_with=Settings())
         self.refresh()
 
     @staticmethod
@@ -111,7 +111,7 @@ class ModelFolder:
     def history(self) -> History:
         if self.version is None:
             return History(settings=self._manifest.created_with)
-        with self._reading("history.json"):
+        with self._reading(f"versions/{self.version}/history.json"):
             return History.model_validate_json(self._checked("history.json").read_bytes())
 
     def weights(self) -> Path:
@@ -119,6 +119,12 @@ class ModelFolder:
         for name in self.versions[-1].checksums:
             self._checked(name)
         return self.path / "versions" / self.versions[-1].name
+
+    def check_present(self) -> None:
+        """A quick look, which reads no weights."""
+        for name in self.versions[-1].checksums if self.versions else ():
+            with self._reading(f"versions/{self.version}/{name}"):
+                (self.path / "versions" / str(self.version) / name).stat()
 
     def probes(self) -> Probes:
         """Empty if there are none: the user is free to delete generated text."""
@@ -179,10 +185,10 @@ class ModelFolder:
         remove(self.unfinished_text)
         remove(self.unfinished)
 
-    def discard_if_empty(self, *, keep_folder: bool) -> None:
-        """Take back `create`, unless something has been learned or could be resumed."""
+    def discard_if_empty(self, *, keep_folder: bool, keep_work: bool) -> None:
+        """Take back `create`, unless something has been learned or, with `keep_work`, could be resumed."""
         with self.locked():
-            if self.versions or any(self.unfinished.glob("*.safetensors")):
+            if self.versions or (keep_work and any(self.unfinished.glob("*.safetensors"))):
                 return
             for name in ("generated", "unfinished", "versions", MANIFEST):
                 remove(self.path / name)
@@ -224,11 +230,8 @@ class ModelFolder:
             raise InputError(f"You may not read {self.path / name}. Check its permissions.") from None
         except (OSError, ValueError, KeyError, TypeError) as error:
             state = "is missing" if isinstance(error, FileNotFoundError) else "is not as it was written"
-            undo = ", or go back a stage with `askfirst undo`" if name.startswith(f"versions/{self._current()}") else ""
+            undo = ", or go back a stage with `askfirst undo`" if name.startswith(f"versions/{self.version}") else ""
             raise InputError(f"{self.path} is damaged: {name} {state}. Restore it from a backup{undo}.") from error
-
-    def _current(self) -> str | None:
-        return self.version if hasattr(self, "_manifest") else None
 
 
 @contextmanager

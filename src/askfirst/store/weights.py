@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from askfirst.engine import lora
-from askfirst.engine.loading import load_pretrained
+from askfirst.engine.loading import load_pretrained, quietly
 from askfirst.errors import InputError
 from askfirst.method.student import Runtime, Student
 from askfirst.records import History
@@ -20,7 +20,8 @@ def save_weights(student: Student, folder: Path) -> None:
     if student.settings.lora:
         save_tensors(lora.adapter_weights(model) | {_FINGERPRINT: _fingerprint(student)}, folder / _ADAPTERS)
     else:
-        model.save_pretrained(folder)
+        with quietly():
+            model.save_pretrained(folder)
         student.tokenizer.save_pretrained(folder, save_jinja_files=False)
     if student.kept:
         save_tensors(student.kept, folder / _KEPT)

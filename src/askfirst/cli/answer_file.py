@@ -1,0 +1,99 @@
+"""`ask --input`: rows in, the same rows out with an answer and a confidence."""
+
+import csv
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import tee
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from askfirst.errors import InputError
+from askfirst.events import Listener, Progress
+from askfirst.store.files import replacing
+from askfirst.tasks import spreadsheet_safe
+
+if TYPE_CHECKING:
+    from askfirst.method.student import Answer
+
+Row = tuple[dict[str, Any], str, str]
+
+
+@dataclass(frozen=True)
+class Shape:
+    columns: list[str]
+    rows: int
+
+
+def survey(rows: Iterable[Row], source: Path, output: Path | None) -> Shape:
+    """Read the file through once, so that a fault in its last row is found before the first is answered."""
+    if output and output.suffix.lower() not in {".csv", ".jsonl"}:
+        raise InputError(f"Cannot write answers as {output.name}. End the name in .csv or .jsonl.")
+    if output and (output.is_dir() or output.resolve() == source.resolve()):
+        raise InputError(f"{output} is a folder or the input itself. Give another --output.")
+    columns: dict[str, None] = {}
+    count = 0
+    for row, _, _ in rows:
+        columns |= dict.fromkeys(row)
+        count += 1
+    return Shape(list(columns), count)
+
+
+def answer_file(
+    rows: Iterable[Row],
+    shape: Shape,
+    answer_all: Callable[[Iterable[tuple[str, str]]], Iterator["Answer"]],
+    output: Path | None,
+    as_json: bool,
+    listener: Listener,
+) -> None:
+    as_json = output.suffix.lower() == ".jsonl" if output else as_json
+    names = _free_names(shape.columns)
+    kept, asked = tee(rows)
+    answers = answer_all((question, context) for _, question, context in asked)
+    with _opened(output, as_json) as file:
+        writer = csv.writer(file, lineterminator="\r\n" if output else "\n")
+        if not as_json:
+            writer.writerow(map(_cell, [*names.values(), "answer", "confidence"]))
+        for done, ((row, question, context), answer) in enumerate(zip(kept, answers, strict=True), 1):
+            ours = {"answer": answer.answer, "confidence": round(answer.confidence, 4)}
+            if as_json:
+                read = {"question": question, "context": context}
+                theirs = {f"input_{k}" if read.get(k, v) != v else names[k]: v for k, v in row.items()}
+                print(json.dumps(read | theirs | ours, default=str), file=file)
+            else:
+                writer.writerow(map(_cell, [*map(row.get, shape.columns), *ours.values()]))
+            if output or not sys.stdout.isatty():
+                listener(Progress("answering", done, shape.rows))
+
+
+def _free_names(columns: list[str]) -> dict[str, str]:
+    """The input's own `answer` and `confidence` columns are kept under other names."""
+    names, taken = {}, {"answer", "confidence"}
+    for column in columns:
+        name = column
+        while name.lower() in taken or (name != column and name in columns):
+            name = f"input_{name}"
+        names[column] = name
+    return names
+
+
+@contextmanager
+def _opened(output: Path | None, as_json: bool) -> Iterator[TextIO]:
+    if output is None:
+        yield sys.stdout
+        return
+    # Without a byte-order mark Excel does not read a CSV file as UTF-8.
+    with (
+        replacing(output) as partial,
+        partial.open("w", encoding="utf-8" if as_json else "utf-8-sig", newline="") as file,
+    ):
+        yield file
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, dict | list):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else spreadsheet_safe(str(value))

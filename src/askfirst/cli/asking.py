@@ -1,0 +1,152 @@
+"""The commands that use a model: `ask`, `eval` and `replay`."""
+
+from dataclasses import asdict
+from functools import partial
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Context, Option
+
+from askfirst.cli import options
+from askfirst.cli.answer_file import answer_file, survey
+from askfirst.cli.display import listening, out, print_json, say, table, visible
+from askfirst.cli.reading import read_tasks
+from askfirst.errors import InputError
+from askfirst.events import Listener
+from askfirst.plugins import load_plugin
+from askfirst.store.folder import ModelFolder
+from askfirst.tasks import LabelReport, stream_inputs
+
+if TYPE_CHECKING:
+    from askfirst.learner import Learner
+
+
+def ask(
+    context: Context,
+    model: options.Model,
+    text: Annotated[str | None, Argument(metavar="CONTEXT", help="The text to read.", show_default=False)] = None,
+    question: Annotated[str | None, Option(help="The question to answer.")] = None,
+    task: Annotated[str | None, Option(help="Ask this task's question, and keep to its labels if it has any.")] = None,
+    input: Annotated[Path | None, Option(help="Answer every row of this file.")] = None,
+    output: Annotated[Path | None, Option(help="Write a .csv or .jsonl file. Default: standard output.")] = None,
+    question_column: options.QuestionColumn = None,
+    context_column: options.ContextColumn = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    trust_remote_code: options.TrustRemoteCode = False,
+    as_json: options.Json = False,
+) -> None:
+    """Answer a question about a text, or about every row of a file."""
+    if (text is None) == (input is None):
+        raise InputError("Give either a CONTEXT to read or --input FILE.")
+    if output and input is None:
+        raise InputError("--output goes with --input. To save one answer, redirect standard output.")
+    folder = ModelFolder(model)
+    history = folder.read(folder.history)
+    with listening() as listener:
+        if input is None:
+            question = history.question(question, task)
+            answer = next(_open(context, listener).ask_many([str(text)], question=question, task=task))
+            print(dumps(asdict(answer)) if as_json else "\n".join(map(visible, answer.answer.split("\n"))))
+            if not as_json:
+                say(f"Confidence: {answer.confidence:.2f}")
+            return
+        own = history.task(task).question if task is not None else None
+        reading = {
+            key: context.params[key] for key in ("question_column", "context_column", "sheet", "encoding", "separator")
+        }
+        rows = partial(stream_inputs, input, question=question or (None if question_column else own), **reading)
+        shape = survey(rows(), input, output)
+        answer_all = partial(_open(context, listener).ask_many, task=task)
+        answer_file(rows(), shape, answer_all, output, as_json, listener)
+
+
+def evaluate(
+    context: Context,
+    model: options.Model,
+    tasks: Annotated[
+        list[str] | None, Argument(metavar="TASK...", help="Benchmarks, files or learned tasks. Default: all learned.")
+    ] = None,
+    split: Annotated[str, Option(help="dev or test.")] = "test",
+    test_limit: Annotated[int | None, Option(help="Score a seeded subset of this size.")] = None,
+    name: options.Name = None,
+    question: options.Question = None,
+    metric: options.Metric = None,
+    question_column: options.QuestionColumn = None,
+    context_column: options.ContextColumn = None,
+    answer_column: options.AnswerColumn = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    trust_remote_code: options.TrustRemoteCode = False,
+    data_dir: options.DataDir = None,
+    plugins: options.Plugins = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score the model. A file is scored whole; a learned task's name means its test examples."""
+    for plugin in plugins or ():
+        load_plugin(plugin)
+    folder = ModelFolder(model)
+    history = folder.read(folder.history)
+    own = {task.name for task in history.tasks if not task.benchmark and not Path(task.name).is_file()}
+    wanted = [
+        one if one in own else read_tasks([one], context.params, history, hold_out=False)[0] for one in tasks or ()
+    ]
+    with listening() as listener:
+        result = _open(context, listener).evaluate(*wanted, split=split, test_limit=test_limit)
+    if not options.is_first_process():
+        return
+    for gone in (task for task, score in result.scores.items() if score is None):
+        say(f"{gone} has no test data, or its file is gone or changed. Give a file to score it on.")
+    if as_json:
+        labels = {task: report.model_dump() for task, report in result.label_reports.items()}
+        print_json({"scores": result.scores, "mean": result.mean, "labels": labels})
+        return
+    out.print(table(["Task", "Score"], [*result.scores.items(), ("mean", result.mean)]))
+    for task, report in result.label_reports.items():
+        _show_labels(task, report)
+
+
+def replay(
+    context: Context,
+    model: options.Model,
+    count: Annotated[int, Option("-n", "--count", min=1, help="How many samples.")] = 10,
+    task: Annotated[str | None, Option(help="Only this task.")] = None,
+    seed: Annotated[int, Option(help="Another seed gives other samples.")] = 0,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    trust_remote_code: options.TrustRemoteCode = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show samples of what the model remembers."""
+    ModelFolder(model)
+    with listening() as listener:
+        samples = _open(context, listener).replay(count, task=task, seed=seed)
+    if len(samples) < count:
+        say(f"The model wrote only {len(samples)} well-formed samples of the {count} asked for.")
+    rows = [(s.task, s.example.question, s.example.context, s.example.answer) for s in samples]
+    if as_json:
+        for row in rows:
+            print_json(dict(zip(("task", "question", "context", "answer"), row, strict=True)))
+    elif rows:
+        out.print(table(["Task", "Question", "Context", "Answer"], rows))
+
+
+def _open(context: Context, listener: Listener) -> "Learner":
+    from askfirst.learner import Learner
+
+    given: dict[str, Any] = context.params
+    where = {key: given[key] for key in ("device", "precision", "trust_remote_code", "data_dir") if key in given}
+    return Learner.open(given["model"], listener=listener, **where)
+
+
+def _show_labels(task: str, report: LabelReport) -> None:
+    out.print("", table(["Label", "Recall"], report.recall.items(), f"{task}: macro-F1 {report.macro_f1:.1f}"))
+    if report.confusions:
+        out.print("", table(["True label", "Answered", "Times"], report.confusions[:5]))

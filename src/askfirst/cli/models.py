@@ -1,0 +1,79 @@
+"""The commands about a model folder: `info`, `undo` and `export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from askfirst.cli import options
+from askfirst.cli.display import duration, listening, out, print_json, say, score_matrix, table, visible
+from askfirst.store.folder import FORMAT_VERSION, ModelFolder
+
+_SHOWN_LABELS = 12
+
+
+def info(model: options.Model, as_json: options.Json = False) -> None:
+    """Show a model's settings, tasks and history."""
+    folder = ModelFolder(model)
+    history = folder.read(folder.history)
+    folder.read(folder.check_present)
+    settings = history.settings
+    if as_json:
+        content = history.model_dump(mode="json")
+        facts = {
+            "format_version": FORMAT_VERSION,
+            "base": settings.base,
+            "tasks": [task.name for task in history.tasks],
+        }
+        print_json(content | facts | {"task_details": content["tasks"], "versions": len(folder.versions)})
+        return
+    shown = settings.model_dump(include={"revision", "method", "format", "begin", "objective", "lora", "limit"})
+    out.print(visible(f"{settings.base}: " + ", ".join(f"{key} {value}" for key, value in shown.items() if value)))
+    out.print(f"Folder format {FORMAT_VERSION}; versions kept: {len(folder.versions)}")
+    if not history.stages:
+        out.print("It has learned nothing yet.")
+        return
+    tasks = [(t.name, t.examples, t.metric, t.question or "(varies)", _labels(list(t.labels))) for t in history.tasks]
+    out.print("", table(["Task", "Examples", "Metric", "Question", "Labels"], tasks))
+    stages = [
+        (
+            s.task,
+            s.date[:16].replace("T", " "),
+            duration(s.seconds),
+            ", ".join(f"{n} {c[:12]}" for n, c in s.checksums.items()),
+        )
+        for s in history.stages
+    ]
+    out.print("", table(["Stage", "Date (UTC)", "Took", "Files and SHA-256"], stages))
+    out.print("", score_matrix(history.stages))
+
+
+def undo(model: options.Model, as_json: options.Json = False) -> None:
+    """Go back one stage. The version that it made is deleted."""
+    folder = ModelFolder(model)
+    with folder.locked():
+        folder.undo()
+    say("Went back one stage.")
+    info(model, as_json)
+
+
+def export(
+    model: options.Model,
+    destination: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.", show_default=False)],
+    trust_remote_code: options.TrustRemoteCode = False,
+) -> None:
+    """Write a plain Transformers model with a chat template and a model card."""
+    ModelFolder(model)
+    from askfirst.learner import Learner
+
+    with listening() as listener:
+        learner = Learner.open(
+            model, device="cpu", precision="fp32", trust_remote_code=trust_remote_code, listener=listener
+        )
+        learner.export(destination)
+    say(f"Exported to {destination}.")
+
+
+def _labels(labels: list[str]) -> str:
+    more = len(labels) - _SHOWN_LABELS
+    return ", ".join(labels[:_SHOWN_LABELS]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,50 @@
+"""From TASK arguments and the options for data files to tasks."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from askfirst.cli.display import say
+from askfirst.cli.options import is_first_process
+from askfirst.errors import InputError
+from askfirst.records import History
+from askfirst.tasks import MissingQuestionError, Task, load_task
+
+FILE_OPTIONS = (
+    "name",
+    "question",
+    "test",
+    "metric",
+    "question_column",
+    "context_column",
+    "answer_column",
+    "sheet",
+    "encoding",
+    "separator",
+)
+
+
+def read_tasks(
+    names: Sequence[str], given: Mapping[str, Any], history: History, *, hold_out: bool = True
+) -> list[Task]:
+    """Where files and benchmarks are mixed, the options are for the files."""
+    reading = {option: given[option] for option in FILE_OPTIONS if given.get(option) is not None}
+    files = [name for name in names if Path(name).is_file()]
+    if len(files) > 1 and "test" in reading:
+        raise InputError("--test can serve only one file. Learn the files one by one, or describe each in a TOML file.")
+    tasks = []
+    for name in names:
+        own = reading if name in files or not files else {}
+        load = partial(load_task, name, data_dir=given.get("data_dir"), hold_out=hold_out, **own)
+        try:
+            tasks.append(load())
+        except MissingQuestionError:
+            # A file of a known task asks that task's question.
+            called = own.get("name") or Path(name).name.partition(".")[0]
+            if not (question := next((task.question for task in history.tasks if task.name == called), None)):
+                raise
+            tasks.append(load(question=question))
+        for note in tasks[-1].notes if is_first_process() else ():
+            say(note)
+    return tasks
