@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from askfirst.engine.hardware import choose_hardware, keep_freed_memory
-from askfirst.engine.loading import load_config
+from askfirst.engine.loading import exact_revision
 from askfirst.engine.team import Team
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
@@ -235,8 +235,7 @@ def _runtime(device: str, precision: str, trust_remote_code: bool) -> Runtime:
 
 def _pin_revision(settings: Settings, runtime: Runtime) -> Settings:
     """Check the base, and name its exact revision, so that a later change on the hub cannot reach this model."""
-    config = load_config(settings.base, settings.revision, runtime.trust_remote_code)
-    return settings.updated({"revision": getattr(config, "_commit_hash", None) or settings.revision})
+    return settings.updated({"revision": exact_revision(settings.base, settings.revision, runtime.trust_remote_code)})
 
 
 def _exam(task: Task, split: str, known: Sequence[TaskRecord]) -> Exam:

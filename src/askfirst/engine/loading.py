@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import logging
+from transformers.utils.hub import cached_file, extract_commit_hash
 
 from askfirst.errors import InputError
 
@@ -33,6 +34,14 @@ def load_config(name: str, revision: str | None = None, trust_remote_code: bool 
     else:
         return config
     raise InputError(f"{name} ({kind}) is {problem}. Choose a decoder-only --base, such as openai-community/gpt2.")
+
+
+def exact_revision(name: str, revision: str | None = None, trust_remote_code: bool = False) -> str | None:
+    """Check the base, and name the hub commit that `revision` stands for now. A folder has none."""
+    load_config(name, revision, trust_remote_code)
+    if Path(name).is_dir():
+        return revision
+    return extract_commit_hash(cached_file(name, "config.json", revision=revision), None) or revision
 
 
 def load_pretrained(
