@@ -8,16 +8,18 @@ from types import ModuleType
 
 from askfirst.errors import InputError
 
+_LOADED: dict[Path, str] = {}
+
 
 def load_plugin(path: Path) -> str:
-    """Run the file, unless this very source has run before, and return its SHA-256."""
+    """Run the file, unless it has not changed since it was last run, and return its SHA-256."""
     try:
         source = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the plug-in {path}: {error.strerror}. Check the path.") from None
     sha = hashlib.sha256(source).hexdigest()
     name = f"askfirst_plugin_{sha[:16]}"
-    if name not in sys.modules:
+    if _LOADED.get(path.resolve()) != sha:
         # Dataclasses look their module up by name while the file runs.
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
@@ -26,6 +28,7 @@ def load_plugin(path: Path) -> str:
         except (Exception, SystemExit) as error:
             del sys.modules[name]
             raise InputError(_explain(path, error)) from error
+        _LOADED[path.resolve()] = sha
     return sha
 
 

@@ -1,0 +1,129 @@
+"""The stage cache: a folder for each key, which any number of workers may share."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from askfirst.store.files import PARTIAL, remove, write_text, writing_to
+
+DEFAULT_GIGABYTES = 20.0
+_Content = TypeVar("_Content", bound=BaseModel)
+
+
+class BusyError(Exception):
+    """Another worker is using the entry."""
+
+
+class Entry:
+    """Small JSON files, which are written once and stay, and weights and checkpoints, which may be pruned."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.key = path, path.name
+        self.weights, self.unfinished = path / "weights", path / "unfinished"
+        self._lock = FileLock(path / "lock", blocking=False)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Needed to write, and to read weights. It never waits, and the system frees it if its process dies."""
+        with writing_to(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise BusyError from None
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    @property
+    def held(self) -> bool:
+        return self._lock.is_locked
+
+    def read(self, name: str, kind: type[_Content]) -> _Content | None:
+        """What is missing or damaged can be made again."""
+        try:
+            return kind.model_validate_json((self.path / f"{name}.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+
+    def write(self, name: str, content: BaseModel) -> None:
+        write_text(self.path / f"{name}.json", content.model_dump_json())
+
+    def touch(self) -> None:
+        with suppress(OSError):
+            os.utime(self.weights)
+
+    def builds_on(self, parent: "Entry") -> None:
+        """Keep `parent`'s weights for as long as this stage is unfinished, as resuming it starts from them."""
+        write_text(self.unfinished / "parent", parent.key)
+
+
+class StageCache:
+    def __init__(self, root: Path | None = None, gigabytes: float = DEFAULT_GIGABYTES) -> None:
+        self.path, self.limit = (root or _default_root()).expanduser() / "stages", gigabytes * 1e9
+        self._entries: dict[str, Entry] = {}
+
+    def __getitem__(self, key: str) -> Entry:
+        if key not in self._entries:
+            self._entries[key] = Entry(self.path / key)
+        return self._entries[key]
+
+    def prune(self) -> None:
+        """Delete weights and abandoned checkpoints, least recently used first, until the cache is within its limit."""
+        excess = _size(self.path) - self.limit
+        heavy = [
+            path for name in ("weights", f"weights{PARTIAL}", "unfinished") for path in self.path.glob(f"*/{name}")
+        ]
+        for path in sorted(heavy, key=_last_used):
+            if excess <= 0:
+                break
+            entry = self[path.parent.name]
+            if not entry.held and not (path == entry.weights and entry.key in self._built_on()):
+                with suppress(BusyError), entry.locked():
+                    excess -= _size(path)
+                    discard(path)
+
+    def _built_on(self) -> set[str]:
+        keys = set()
+        for marker in self.path.glob("*/unfinished/parent"):
+            with suppress(FileNotFoundError):
+                keys.add(marker.read_text())
+        return keys
+
+
+def discard(folder: Path) -> None:
+    """Renamed first, so that a kill cannot leave half of the weights looking like the whole."""
+    doomed = folder.with_name(f"weights{PARTIAL}")
+    if folder != doomed and folder.exists():
+        remove(doomed)
+        folder.rename(doomed)
+    remove(doomed)
+
+
+def _default_root() -> Path:
+    import pooch
+
+    return Path(os.environ.get("ASKFIRST_CACHE") or pooch.os_cache("askfirst"))
+
+
+def _size(folder: Path) -> int:
+    """Other workers add and delete files meanwhile."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).stat().st_size
+    return total
+
+
+def _last_used(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return 0.0

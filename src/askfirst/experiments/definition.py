@@ -1,0 +1,141 @@
+"""An experiment's TOML file, checked before anything trains."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from askfirst.errors import InputError
+from askfirst.plugins import load_plugin
+from askfirst.settings import Settings, read_toml, suggest
+
+BUNDLED = {path.stem: path for path in sorted(Path(__file__).with_name("bundled").glob("*.toml"))}
+
+_Order = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
+_Checked = TypeVar("_Checked", bound=BaseModel)
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+
+class TaskOptions(_Table):
+    """`source` is a benchmark, a data file or a task's TOML file. Without it, the task's name is its source."""
+
+    source: str | None = None
+    question: str | None = None
+    metric: str | None = None
+    limit: int | None = Field(None, ge=1)
+    test_limit: int | None = Field(None, ge=1)
+
+
+class _Orders(_Table):
+    orders: list[_Order] = []
+
+
+class _File(_Orders):
+    plugins: list[str] = []
+    guard: bool = False
+    score_each_epoch: bool = False
+    settings: dict[str, Any] = {}
+    tasks: dict[str, dict[str, Any]] = {}
+    runs: list[dict[str, Any]] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Block:
+    """One [[runs]] table, over [settings]. A setting given as a list takes each value in turn."""
+
+    place: str
+    settings: dict[str, Any]
+    orders: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`plugins` are the checksums of the plug-ins that were loaded for it."""
+
+    path: Path
+    blocks: list[Block]
+    tasks: dict[str, TaskOptions]
+    plugins: tuple[str, ...]
+    guard: bool
+    score_each_epoch: bool
+
+
+def find_experiment(name_or_file: str | Path) -> Path:
+    if str(name_or_file) in BUNDLED:
+        return BUNDLED[str(name_or_file)]
+    if not Path(name_or_file).is_file():
+        raise InputError(
+            f"{name_or_file} is neither a file nor a bundled experiment. {suggest(str(name_or_file), BUNDLED)}"
+        )
+    return Path(name_or_file)
+
+
+def read_experiment(name_or_file: str | Path, more_plugins: Sequence[Path] = ()) -> Experiment:
+    """Read a bundled experiment or a file, and run its plug-ins."""
+    path = find_experiment(name_or_file)
+    content = read_toml(path)
+    with located(str(path)):
+        file = _check(_File, content)
+        plugins = tuple(load_plugin(path.parent / plugin) for plugin in file.plugins)
+    plugins += tuple(map(load_plugin, more_plugins))
+    with located(f"{path}, [settings]"):
+        check_settings(file.settings)
+    blocks = []
+    for number, table in enumerate(file.runs, 1):
+        place = f"{path}, [[runs]] number {number}"
+        with located(place):
+            check_settings(table, besides="orders")
+            orders = _check(_Orders, {"orders": table.pop("orders", file.orders)}).orders
+            if not orders:
+                raise InputError('There are no tasks to learn. Add a line such as orders = [["sst", "srl"]].')
+        blocks.append(Block(place, file.settings | table, orders))
+    tasks, used = {}, dict.fromkeys(name for block in blocks for order in block.orders for name in order)
+    for name, table in file.tasks.items():
+        with located(f"{path}, [tasks.{name}]"):
+            if name not in used:
+                raise InputError(f"No order has a task called {name!r}. {suggest(name, used)}")
+            tasks[name] = _check(TaskOptions, table)
+    return Experiment(path, blocks, tasks, plugins, file.guard, file.score_each_epoch)
+
+
+def check_settings(table: dict[str, Any], besides: str | None = None) -> None:
+    known = [*Settings.model_fields, *filter(None, [besides])]
+    for name, values in table.items():
+        if name not in known:
+            raise InputError(f"There is no setting {name!r}. {suggest(name, known)}")
+        if values == []:
+            raise InputError(f"{name} is an empty list. Give it a value, or leave it out.")
+        if name != besides:
+            for value in values if isinstance(values, list) else [values]:
+                Settings().updated({name: value})
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from error
+
+
+def _check(model: type[_Checked], table: dict[str, Any]) -> _Checked:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and is the more useful thing to be told.
+        problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    key = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        moved = key in Settings.model_fields
+        remedy = "Put it under [settings] or [[runs]]." if moved else suggest(key, model.model_fields)
+        raise InputError(f"There is no key {key!r} here. {remedy}")
+    if key == "runs":
+        raise InputError('There is no table of runs. Add [[runs]], and under it a line such as method = "aqf-rq".')
+    example = ' Write it as orders = [["sst", "srl"], ["srl", "sst"]].' if key == "orders" else ""
+    raise InputError(f"{key} cannot hold {problem['input']!r}. {problem['msg'].replace('Input', 'It', 1)}.{example}")

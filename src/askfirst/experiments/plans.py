@@ -1,0 +1,100 @@
+"""Each run with its data read: the stages that it will go through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from askfirst.errors import InputError
+from askfirst.events import Listener, Note
+from askfirst.experiments.definition import Experiment, TaskOptions, located
+from askfirst.experiments.grid import Cell, TaskChoice
+from askfirst.experiments.variants import variant_of
+from askfirst.method.recipes import recipe_for
+from askfirst.settings import Settings
+from askfirst.tasks import Task, digest, load_task
+from askfirst.tasks.benchmarks import benchmark_named
+
+
+@dataclass(frozen=True)
+class Part:
+    """The subset of a task that is learned, with the digests of its two splits and of the whole training data."""
+
+    task: Task
+    train: str
+    test: str
+    whole: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """One stage. Its settings are the run's, with its task's own limits."""
+
+    parts: tuple[Part, ...]
+    settings: Settings
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [part.task for part in self.parts]
+
+    @property
+    def name(self) -> str:
+        return "+".join(task.name for task in self.tasks)
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[Step, ...]
+
+    @property
+    def settings(self) -> Settings:
+        return self.steps[-1].settings
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for step in self.steps for part in step.parts]
+
+    def __str__(self) -> str:
+        order, settings = " > ".join(step.name for step in self.steps), self.settings
+        return f"{variant_of(settings)} on {order} ({settings.objective}, seed {settings.seed})"
+
+
+def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | None, listener: Listener) -> list[Plan]:
+    """Read every task once, so that bad data is refused before the first stage."""
+
+    @cache
+    def whole(written: str, source: str, options: TaskOptions) -> tuple[Task, str]:
+        task = load_task(
+            source if benchmark_named(source) else experiment.path.parent / Path(source).expanduser(),
+            name=written if options.source else None,
+            question=options.question,
+            metric=options.metric,
+            data_dir=data_dir,
+        )
+        if not task.test:
+            raise InputError(f"{task.name} has no test examples to be scored on. Give it a test file, or more rows.")
+        train = task.split("train")
+        for note in task.notes:
+            listener(Note(note))
+        return task, digest(train)
+
+    @cache
+    def part(choice: TaskChoice, seed: int) -> Part:
+        task, everything = whole(choice.written, choice.source, choice.options)
+        subset = task.subset(choice.limit, choice.test_limit, seed)
+        return Part(subset, digest(subset.train), digest(subset.test), everything)
+
+    def step(settings: Settings, choices: Sequence[TaskChoice]) -> Step:
+        limits = {"limit": choices[0].limit, "test_limit": choices[0].test_limit}
+        return Step(tuple(part(choice, settings.seed) for choice in choices), settings.updated(limits))
+
+    plans = []
+    for cell in cells:
+        groups = [cell.tasks] if recipe_for(cell.settings).joint else [(choice,) for choice in cell.tasks]
+        with located(cell.place):
+            plan = Plan(tuple(step(cell.settings, group) for group in groups))
+            names = [part.task.name for part in plan.parts]
+            if len(set(names)) < len(names):
+                raise InputError(f"The order {', '.join(names)} has one task twice. Name each copy under [tasks].")
+        plans.append(plan)
+    return plans

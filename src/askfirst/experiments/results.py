@@ -1,0 +1,140 @@
+"""The files of a finished run: a small result, and beside it the predictions and a few samples to read."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import TypeVar
+
+from filelock import FileLock
+from pydantic import BaseModel, Field, ValidationError
+
+from askfirst.errors import InputError
+from askfirst.experiments.scales import BOOKKEEPING
+from askfirst.experiments.variants import variant_of
+from askfirst.records import StageRecord
+from askfirst.settings import Settings
+from askfirst.store.files import write_text, writing_to
+
+FORMAT_VERSION = 1
+Scores = dict[str, float | None]
+Answers = dict[str, list[str]]
+
+
+class _File(BaseModel):
+    format_version: int = FORMAT_VERSION
+
+
+_Content = TypeVar("_Content", bound=_File)
+
+
+class Run(_File):
+    """Holds no example, no generated text and no path, so it is fit to be published.
+
+    `rescored` has, for each further metric, the scores after each stage.
+    """
+
+    settings: Settings
+    order: list[str]
+    metrics: dict[str, str]
+    commits: list[str] = []
+    plugins: list[str] = []
+    untrained: Scores = {}
+    rescored: dict[str, list[Scores]] = {}
+    stages: list[StageRecord] = Field(min_length=1)
+
+    @property
+    def name(self) -> str:
+        return run_name([(stage.task, stage.settings) for stage in self.stages])
+
+
+class StageAnswers(BaseModel):
+    """Each task's answers, in the order of its test examples."""
+
+    final: Answers
+    epochs: list[Answers] = []
+
+
+class Predictions(_File):
+    """`tests` are the digests of the test examples that were answered."""
+
+    tests: dict[str, str]
+    untrained: Answers = {}
+    stages: list[StageAnswers]
+
+
+class Reading(BaseModel):
+    """A sample that the model wrote. `when` says at which point of the run."""
+
+    when: str
+    task: str
+    question: str
+    context: str
+    answer: str
+
+
+class Samples(_File):
+    samples: list[Reading] = []
+
+
+_SUFFIXES: dict[type[_File], str] = {Run: ".run.json", Predictions: ".predictions.json", Samples: ".samples.json"}
+
+
+def run_name(stages: Sequence[tuple[str, Settings]]) -> str:
+    """A file name that says what was run, and differs wherever the settings do."""
+    settings, ignored = stages[-1][1], {*BOOKKEEPING, "revision"}
+    content = json.dumps([(task, portable(own).model_dump(exclude=ignored)) for task, own in stages], sort_keys=True)
+    words = f"{variant_of(settings)._replace(other='')}_{' '.join(task for task, _ in stages)}".replace("γ=", "")
+    readable = re.sub(r"[^\w.]+", "-", words, flags=re.ASCII)[:100]
+    return f"{readable}_seed{settings.seed}_{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+
+
+def portable(settings: Settings) -> Settings:
+    base = PurePath(settings.base)
+    return settings.model_copy(update={"base": base.name}) if base.is_absolute() else settings
+
+
+def without_paths(stage: StageRecord) -> StageRecord:
+    """A file is listed under its whole path only where two share a name."""
+    checksums: dict[str, str] = {}
+    for file, sha in stage.checksums.items():
+        name = PurePath(file).name
+        checksums[f"{name} ({len(checksums) + 1})" if name in checksums else name] = sha
+    return stage.model_copy(update={"settings": portable(stage.settings), "checksums": checksums, "request": None})
+
+
+def save(folder: Path, name: str, *contents: _File) -> None:
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        # Workers that share a grid all write every run.
+        with FileLock(folder / ".askfirst.lock"):
+            for content in contents:
+                text = content.model_dump_json(indent=None if isinstance(content, Predictions) else 1)
+                write_text(folder / f"{name}{_SUFFIXES[type(content)]}", text + "\n")
+
+
+def load(folder: Path, name: str, kind: type[_Content]) -> _Content | None:
+    """None if there is no such file."""
+    path = folder / f"{name}{_SUFFIXES[kind]}"
+    try:
+        content = json.loads(path.read_bytes())
+        if (version := content["format_version"]) <= FORMAT_VERSION:
+            return kind.model_validate(content)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
+    except (ValidationError, ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Delete it, and run its experiment again to restore it.") from None
+    raise InputError(f"{path} was written by a newer askfirst (format {version}). Upgrade askfirst.")
+
+
+def find_runs(folder: Path) -> list[tuple[Run, list[Reading]]]:
+    """Every run at any depth below `folder`, with its samples if they were kept."""
+    found = []
+    for path in sorted(folder.rglob(f"*{_SUFFIXES[Run]}")):
+        name = path.name.removesuffix(_SUFFIXES[Run])
+        if run := load(path.parent, name, Run):
+            found.append((run, (load(path.parent, name, Samples) or Samples()).samples))
+    return found

@@ -1,0 +1,57 @@
+"""The three sizes at which an experiment runs, and how to tell which one a finished run had."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path, PurePath
+from typing import Any
+
+from pydantic import BaseModel
+
+from askfirst.errors import InputError
+from askfirst.records import StageRecord
+from askfirst.settings import Settings, read_toml, suggest
+
+CUSTOM = "custom"
+OF_THE_METHOD = frozenset({"method", "format", "begin", "gamma", "lm_weight", "rq_weight"})
+BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "keep_versions"})
+"""Settings that change no result."""
+
+_FREE = OF_THE_METHOD | BOOKKEEPING | {"base", "revision", "seed", "token_budget"}
+
+
+class Scale(BaseModel):
+    """`instead` replaces one benchmark by another, and `tasks` holds the limits of those that get fewer examples."""
+
+    settings: dict[str, Any]
+    instead: dict[str, str] = {}
+    tasks: dict[str, dict[str, int]] = {}
+
+
+@cache
+def scales() -> dict[str, Scale]:
+    return {name: Scale(**table) for name, table in read_toml(Path(__file__).with_name("scales.toml")).items()}
+
+
+def scale_named(name: str) -> Scale:
+    if name not in scales():
+        raise InputError(f"There is no scale {name!r}. {suggest(name, scales())}")
+    return scales()[name]
+
+
+def scale_of(stages: Sequence[StageRecord]) -> str:
+    """The scale whose settings every stage had, however the run was started; otherwise `CUSTOM`."""
+    return next((name for name in scales() if all(_fits(stage, name) for stage in stages)), CUSTOM)
+
+
+def base_name(base: str) -> str:
+    """The hub knows its oldest models both with and without an owner."""
+    return PurePath(base).name.lower()
+
+
+def _fits(stage: StageRecord, name: str) -> bool:
+    scale = scales()[name]
+    if name != "smoke" and base_name(stage.settings.base) != base_name(scale.settings["base"]):
+        return False
+    wanted = Settings().model_dump() | scale.settings | scale.tasks.get(stage.tasks[0], {})
+    actual = stage.settings.model_dump(exclude=set(_FREE))
+    return all(value in (wanted[k] if isinstance(wanted[k], list) else [wanted[k]]) for k, value in actual.items())

@@ -1,0 +1,125 @@
+import os
+import shutil
+
+import pytest
+
+from askfirst import Learner
+from askfirst.experiments.cache import StageCache
+from askfirst.experiments.estimate import estimate
+from askfirst.experiments.results import Predictions, load
+from askfirst.method.student import Student
+from tests import tiny
+from tests.experiments.lab import ORDER, SETTINGS, figures
+
+AQF = {"method": "aqf-rq", "gamma": 0.2}
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        AQF,
+        {"method": "lamol-real", "objective": "paper", "dropout": "base", "epochs": 2},
+        {"method": "l2kd", "epochs": 2},
+        {"method": "multitask", "epochs": 2},
+        {"method": "ewc", "epochs": 2},
+        {"method": "lamol", "lora": 2, "epochs": 2},
+    ],
+    ids=lambda run: run["method"],
+)
+def test_a_run_that_goes_on_from_cached_weights_equals_learn(lab, run):
+    guard = run is AQF
+    lab.run(run, orders=[ORDER[:1]])
+    (result,) = lab.run(run, guard=guard)
+    assert lab.trained == ["colours+animals" if run["method"] == "multitask" else "animals"]
+
+    learner = Learner.create(lab.path / "model", base=lab.base, precision="fp32", probes=guard, **SETTINGS | run)
+    assert figures(result.stages) == figures(learner.learn(*(lab.path / file for file in ORDER)).stages)
+    if guard:
+        assert result.stages[1].replay["colours"].kept > 0
+        assert result.stages[1].retention["colours"].probes > 0
+
+
+def test_a_shared_first_stage_is_trained_once_and_gives_a_fresh_run_s_figures(lab):
+    lamol = {"method": "lamol", "format": "bqca", "gamma": 0.5, "top_k": 5}
+    runs = lab.run(AQF, lamol, {"method": "lamol-real", "format": "bqca"})
+    assert lab.trained == ["colours", "animals", "animals", "animals"]
+    assert [run.stages[0].settings.method for run in runs] == ["aqf-rq", "lamol", "lamol-real"]
+    assert len({run.stages[1].loss for run in runs}) == 3
+
+    (fresh,) = lab.run(lamol, cache=lab.path / "empty")
+    assert lab.trained == ["colours", "animals"]
+    assert figures(fresh.stages) == figures(runs[1].stages)
+
+
+def test_a_key_changes_with_what_acts_and_only_from_the_stage_where_it_does(lab, monkeypatch):
+    plain = lab.keys(AQF)
+
+    def changed(change, **more):
+        return [new != old for new, old in zip(lab.keys(AQF | change, **more), plain, strict=True)]
+
+    for change in ({"gamma": 0.5}, {"rq_weight": 0.1}, {"top_k": 3}, {"top_up_rounds": 0}):
+        assert changed(change) == [False, True], change
+    for change in ({"lr": 0.1}, {"seed": 1}, {"begin": "gen"}, {"lm_weight": 1}, {"limit": 30}, {"test_limit": 3}):
+        assert changed(change) == [True, True], change
+    assert changed({}, precision="bf16") == [True, True]
+    assert changed({"keep_versions": 9, "rq_weight": 0.2}, guard=True) == [False, False]
+    assert lab.keys(AQF | {"rq_weight": 0}) == lab.keys(AQF | {"method": "lamol", "format": "bqca"})
+    assert lab.keys({"method": "finetune", "begin": "gen", "gamma": 0.5}) == lab.keys({"method": "finetune"})
+
+    assert changed({"base": str(shutil.copytree(lab.base, lab.path / "moved"))}) == [False, False]
+    assert changed({"base": tiny.save_base(lab.path / "moved", seed=1)}) == [True, True]
+    tiny.write_csv(lab.path / "animals.csv", tiny.animals(seed=1).train)
+    assert changed({}) == [False, True]
+    monkeypatch.setattr("askfirst.experiments.keys.NUMERICS", -1)
+    assert changed({}) == [True, True]
+
+
+def test_a_cached_run_loads_no_model_and_its_files_name_no_path_or_example(lab, monkeypatch):
+    run = {"method": "lamol-real", "epochs": 2}
+    (first,) = lab.run(run, guard=True, untrained=True, score_each_epoch=True)
+    assert list(first.untrained) == ["colours", "animals"]
+    assert [len(stage.epochs) for stage in load(lab.out, first.name, Predictions).stages] == [2, 2]
+
+    monkeypatch.setattr(Student, "__init__", None)
+    assert lab.run(run, guard=True, untrained=True) == [first]
+    written = "".join(file.read_text() for file in [*lab.out.glob("*.json"), *lab.cache.glob("stages/*/stage.json")])
+    assert first.stages[1].replay["colours"].kept and not any(e.context in written for e in tiny.colours().train)
+    assert str(lab.path.parent) not in (lab.out / f"{first.name}.run.json").read_text()
+
+
+def test_the_guard_and_epoch_scores_can_be_added_to_a_cached_run(lab):
+    (plain,) = lab.run(AQF)
+    (guarded,) = lab.run(AQF, guard=True)
+    assert not lab.trained and not plain.stages[1].retention and guarded.stages[1].retention
+    (scored,) = lab.run(AQF, score_each_epoch=True)
+    assert figures(scored.stages) == figures(guarded.stages)
+    assert len(scored.stages[0].epoch_scores) == SETTINGS["epochs"]
+
+
+def test_pruned_weights_are_trained_again_only_when_a_new_stage_needs_them(lab):
+    run = {"method": "lamol-real", "epochs": 1}
+    lab.run(run, gigabytes=0)
+    assert not list(lab.cache.glob("stages/*/weights"))
+    lab.run(run)
+    assert not lab.trained
+    found = estimate(lab.runner(run, run | {"gamma": 0.5}))
+    assert ([stage.task for stage in found.pending], found.stages, found.distinct) == (["colours", "animals"], 4, 3)
+    assert all(stage.seconds > 0 and stage.bytes > 0 for stage in found.pending)
+
+    (again,) = lab.run(run | {"gamma": 0.5})
+    assert lab.trained == ["colours", "animals"]
+    assert figures(again.stages) == figures(lab.run(run | {"gamma": 0.5}, cache=lab.path / "empty")[0].stages)
+
+
+def test_pruning_takes_the_least_recently_used_and_spares_what_is_in_use(tmp_path):
+    cache, other = StageCache(tmp_path, gigabytes=4500e-9), StageCache(tmp_path)
+    names = ["locked", "parent", "revived", "old", "new"]
+    for age, name in enumerate(names):
+        cache[name].weights.mkdir(parents=True)
+        (cache[name].weights / "model").write_bytes(bytes(1000))
+        os.utime(cache[name].weights, (age, age))
+    cache["revived"].touch()
+    with other["locked"].locked(), other["child"].locked():
+        other["child"].builds_on(other["parent"])
+        cache.prune()
+    assert [name for name in names if not cache[name].weights.exists()] == ["old"]
