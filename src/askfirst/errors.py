@@ -5,5 +5,9 @@ class InputError(ValueError):
     """A file, setting or folder cannot be used as given."""
 
 
+class DivergedError(InputError):
+    """Training broke down, so there is nothing worth resuming."""
+
+
 class RetentionError(RuntimeError):
     """The forgetting guard refused a stage; the model is as it was before it."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from askfirst.errors import InputError, RetentionError
+from askfirst.errors import DivergedError, InputError, RetentionError
 from askfirst.events import Listener, Note, StageFinished
 from askfirst.method import guard
 from askfirst.method.enrolment import advice
@@ -46,7 +46,11 @@ class Lifelong:
             probes, real = folder.probes(), folder.real_data()
             stage = Stage(tasks, self.exams.for_stage(student.history.tasks, tasks), real)
 
-            record = learn_stage(student, stage, self._workspace(step), self.listener).record
+            try:
+                record = learn_stage(student, stage, self._workspace(step), self.listener).record
+            except DivergedError:
+                team.lead(folder.drop_unfinished)
+                raise
 
             retention = guard.estimate_retention(student, probes, self.listener)
             self._judge(stage, retention)

@@ -39,9 +39,9 @@ class Settings(BaseModel):
     top_up_rounds: int = Field(4, ge=0)
 
     epochs: int | None = Field(None, ge=1)
-    batch_size: int | Literal["paper"] = 16
+    batch_size: int | Literal["paper"] = 8
     lr: float = Field(2e-4, gt=0)
-    adam_epsilon: float = Field(1e-4, gt=0)
+    adam_epsilon: float = Field(1e-8, gt=0)
     weight_decay: float = Field(0.01, ge=0)
     warmup: float = Field(0.05, ge=0, le=1)
     clip: float = Field(1.0, gt=0)

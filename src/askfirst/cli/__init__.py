@@ -46,6 +46,8 @@ def main() -> None:
     """Exits with 0 on success, 2 for bad input, 3 when the forgetting guard refuses and 130 on an interrupt."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # Threads that spin while they wait gain nothing, and crawl when another program wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         app(prog_name="askfirst")
     except (InputError, RetentionError) as error:

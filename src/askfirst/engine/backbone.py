@@ -23,6 +23,7 @@ class Backbone:
         self.hardware, self.device, self.team = hardware, hardware.device, team or Team()
         self.token_budget = hardware.token_budget
         self._config = model.config.get_text_config()
+        self._own_attention = model.config._attn_implementation
         self._own_dropout = {place: getattr(*place) for place in _dropout_places(model)}
         _fuse_activations(model)
         self._last_mlp = _last_mlp(model)
@@ -80,6 +81,11 @@ class Backbone:
             logits: Tensor = self.model(input_ids=upload(rows, self.device), use_cache=False).logits
         return logits.float()
 
+    def release(self) -> Any:
+        """The model with its own attention back, for use outside this backbone."""
+        self.model.set_attn_implementation(self._own_attention)
+        return self.model
+
     def _start_packing(self) -> str | None:
         """Switch to packed attention if it gives the model's own logits; otherwise say why not."""
         if kinds := set(getattr(self._config, "layer_types", None) or ()) - _PACKABLE_LAYERS:
@@ -87,7 +93,7 @@ class Backbone:
         if not self.model.is_backend_compatible():
             return "it does not use Transformers' attention interface"
         # Compare in the weights' own precision, where any difference beyond rounding is a real one.
-        hardware, own_attention = self.hardware, self.model.config._attn_implementation
+        hardware = self.hardware
         self.hardware = Hardware(self.device, "fp32") if self.model.dtype == torch.float32 else hardware
         try:
             reason = self._compare_with_forward()
@@ -96,7 +102,7 @@ class Backbone:
         finally:
             self.hardware = hardware
         if reason:
-            self.model.set_attn_implementation(own_attention)
+            self.release()
         return reason
 
     @torch.no_grad()

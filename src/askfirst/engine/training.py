@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.loss import Teacher, Weighted, backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
-from askfirst.errors import InputError
+from askfirst.errors import DivergedError, InputError
 from askfirst.seeds import derive
 
 CHECKPOINT_SECONDS = 180.0
@@ -80,7 +80,7 @@ def train(
             done, now = step + 1, time.monotonic()
             check = backbone.device.type == "cpu" or done % _STEPS_BETWEEN_CHECKS_ON_A_GPU == 0 or done == steps
             if check and not losses[:done].isfinite().all():
-                raise InputError(
+                raise DivergedError(
                     f"The loss stopped being a number by step {done} of {steps}, so this stage was abandoned. "
                     f"Try a lower --lr than {settings.lr:g}, or --precision fp32."
                 )
@@ -111,7 +111,7 @@ def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tenso
     if settings.gradient_checkpointing:
         if not model.supports_gradient_checkpointing:
             raise InputError("This base model has no gradient checkpointing. Use a lower --token-budget instead.")
-        model.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+        model.activation_checkpointing_enable({"use_reentrant": False})
     if sparse:
         embedding.sparse = True
     model.train()
@@ -125,4 +125,4 @@ def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tenso
         if sparse:
             embedding.sparse = False
         if settings.gradient_checkpointing:
-            model.gradient_checkpointing_disable()
+            model.activation_checkpointing_disable()

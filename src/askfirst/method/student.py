@@ -90,7 +90,7 @@ class Student:
         tasks = list(self.history.tasks)
         if task.slot == len(tasks):
             if task_token(task.slot) not in reserved_tokens(task.slot):
-                self._equip(self.backbone.model, task.slot + 1)
+                self._equip(self.backbone.release(), task.slot + 1)
                 self.configure(self.settings)
             give_meaning(self.backbone.model, self.tokenizer, task_token(task.slot), f"{task.name}:")
         tasks[task.slot : task.slot + 1] = [task]
