@@ -3,6 +3,7 @@
 Sampling can end a well-formed example with an unlikely answer, which would then be taught as the truth.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -19,7 +20,7 @@ def agreeing(replay: Replay) -> list[Sample]:
     return kept
 
 
-def first_word(predictions: list[str], examples: list[Example]) -> float:
+def first_word(predictions: Sequence[str], examples: Sequence[Example]) -> float:
     pairs = zip(predictions, examples, strict=True)
     return 100 * fmean(prediction.split()[:1] == example.answer.split()[:1] for prediction, example in pairs)
 

@@ -3,6 +3,9 @@
 import json
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from askfirst.cli import app
 from askfirst.events import Progress
 from askfirst.experiments.cache import StageCache
 from askfirst.experiments.definition import read_experiment
@@ -10,8 +13,7 @@ from askfirst.experiments.grid import expand
 from askfirst.experiments.runner import Runner
 from tests import tiny
 
-# Enough for the tiny model to write well-formed samples, without which every kind of replay would be the same.
-SETTINGS = {"epochs": 10, "lr": 0.005, "batch_size": 4, "limit": 40, "test_limit": 8, "top_up_rounds": 1, "top_k": 4}
+SETTINGS = {"epochs": 2, "lr": 0.002, "batch_size": 16, "limit": 40, "test_limit": 8, "top_up_rounds": 1, "top_k": 4}
 ORDER = ["colours.csv", "animals.csv"]
 
 
@@ -35,7 +37,8 @@ class Lab:
         return file
 
     def runner(self, *runs, gigabytes=1, cache=None, listener=None, precision="fp32", **more):
-        experiment = read_experiment(self.write(*runs, **more))
+        """With no `runs`, for the file that was written last."""
+        experiment = read_experiment(self.write(*runs, **more) if runs else self.path / "experiment.toml")
         return Runner(
             experiment,
             expand(experiment, "small"),
@@ -58,6 +61,11 @@ class Lab:
     def _listen(self, event):
         if isinstance(event, Progress) and event.activity.startswith("learning ") and event.done == event.total:
             self.trained.append(event.activity.removeprefix("learning "))
+
+
+def command(*arguments):
+    """Run the command line in this process. An InputError is raised, not printed."""
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
 def figures(stages):

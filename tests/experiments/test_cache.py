@@ -18,11 +18,11 @@ AQF = {"method": "aqf-rq", "gamma": 0.2}
     "run",
     [
         AQF,
-        {"method": "lamol-real", "objective": "paper", "dropout": "base", "epochs": 2},
-        {"method": "l2kd", "epochs": 2},
-        {"method": "multitask", "epochs": 2},
-        {"method": "ewc", "epochs": 2},
-        {"method": "lamol", "lora": 2, "epochs": 2},
+        {"method": "lamol-real", "objective": "paper", "dropout": "base"},
+        {"method": "l2kd"},
+        {"method": "multitask"},
+        {"method": "ewc"},
+        {"method": "lamol", "lora": 2},
     ],
     ids=lambda run: run["method"],
 )
@@ -40,7 +40,7 @@ def test_a_run_that_goes_on_from_cached_weights_equals_learn(lab, run):
 
 
 def test_a_shared_first_stage_is_trained_once_and_gives_a_fresh_run_s_figures(lab):
-    lamol = {"method": "lamol", "format": "bqca", "gamma": 0.5, "top_k": 5}
+    lamol = {"method": "lamol", "format": "bqca", "gamma": 0.5, "top_k": 2}
     runs = lab.run(AQF, lamol, {"method": "lamol-real", "format": "bqca"})
     assert lab.trained == ["colours", "animals", "animals", "animals"]
     assert [run.stages[0].settings.method for run in runs] == ["aqf-rq", "lamol", "lamol-real"]
@@ -75,7 +75,7 @@ def test_a_key_changes_with_what_acts_and_only_from_the_stage_where_it_does(lab,
 
 
 def test_a_cached_run_loads_no_model_and_its_files_name_no_path_or_example(lab, monkeypatch):
-    run = {"method": "lamol-real", "epochs": 2}
+    run = {"method": "lamol-real"}
     (first,) = lab.run(run, guard=True, untrained=True, score_each_epoch=True)
     assert list(first.untrained) == ["colours", "animals"]
     assert [len(stage.epochs) for stage in load(lab.out, first.name, Predictions).stages] == [2, 2]

@@ -52,6 +52,6 @@ def _fits(stage: StageRecord, name: str) -> bool:
     scale = scales()[name]
     if name != "smoke" and base_name(stage.settings.base) != base_name(scale.settings["base"]):
         return False
-    wanted = Settings().model_dump() | scale.settings | scale.tasks.get(stage.tasks[0], {})
+    wanted: dict[str, Any] = Settings().model_dump() | scale.settings | scale.tasks.get(stage.tasks[0], {})
     actual = stage.settings.model_dump(exclude=set(_FREE))
     return all(value in (wanted[k] if isinstance(wanted[k], list) else [wanted[k]]) for k, value in actual.items())

@@ -1,0 +1,38 @@
+"""A model folder's history as a run, so that it can be reported beside an experiment's."""
+
+from collections import Counter
+from pathlib import Path
+
+from askfirst.errors import InputError
+from askfirst.experiments.commit import stated_commit
+from askfirst.experiments.results import Reading, Run, portable, without_paths
+from askfirst.store.folder import ModelFolder
+
+_PROBES_OF_A_TASK = 8
+
+
+def run_of_model(path: Path) -> tuple[Run, list[Reading]]:
+    """A model keeps none of its replay, so its probes are the samples to read."""
+    folder = ModelFolder(path)
+    history, probes = folder.read(lambda: (folder.history(), folder.probes()))
+    if not history.stages:
+        raise InputError(f"{path} has learned nothing, so there is nothing to report. Run `askfirst learn` first.")
+    run = Run(
+        settings=portable(history.settings),
+        order=[task for stage in history.stages for task in stage.tasks],
+        metrics={task.name: task.metric for task in history.tasks},
+        # The code that is running now need not be the code that trained the model.
+        commits=list(filter(None, [stated_commit()])),
+        stages=[without_paths(stage) for stage in history.stages],
+    )
+    readings = []
+    for task, made in probes.items():
+        # One probe of each answer comes before a second of any.
+        seen: Counter[str] = Counter()
+        ranked = []
+        for probe in made:
+            ranked.append((seen[probe.answer], probe))
+            seen[probe.answer] += 1
+        first = sorted(ranked, key=lambda pair: pair[0])[:_PROBES_OF_A_TASK]
+        readings += [Reading(when="probe", task=task, **probe.model_dump()) for _, probe in first]
+    return run, readings

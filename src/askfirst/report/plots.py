@@ -1,0 +1,166 @@
+"""Plots, drawn without pyplot so that no display or global state is involved."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from askfirst.experiments.published import DOMAINS
+from askfirst.records import StageRecord
+from askfirst.report import tracking
+from askfirst.report.run_tables import tasks_of
+from askfirst.report.study import Result, grouped
+from askfirst.report.table import text
+from askfirst.report.transfer import known_mean
+
+# Text is never read as mathematics, and stays text in SVG so that a browser can show any script.
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "askfirst",
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_MARKERS, _ACROSS, _LONGEST_LABEL = "osD^vPX", 3, 40
+
+
+@dataclass(frozen=True)
+class Plot:
+    """`files` holds the image in each format."""
+
+    name: str
+    title: str
+    files: dict[str, bytes]
+    note: str = ""
+
+
+def heat_maps(results: Sequence[Result]) -> Plot:
+    note = "A row is a stage and a column a task. Seeds are averaged."
+    return _plot("heat-map", "The score matrix", partial(_draw_heat_maps, results), note)
+
+
+def curves(results: Sequence[Result]) -> Plot:
+    by_epoch = any(stage.epoch_scores for result in results for stage in result.stages)
+    title = "Each task over the stream" + (", after every epoch" if by_epoch else "")
+    if by_epoch and results[0].order == DOMAINS:
+        title = f"Figure 3: {title.lower()}"
+    note = "A tick marks the end of the stage that it names. Seeds are averaged."
+    return _plot("curves", title, partial(_draw_curves, results), note)
+
+
+def retention(pairs: Sequence[tracking.Pair]) -> Plot:
+    note = "On the dashed line the estimate is exact."
+    return _plot("retention-plot", "Estimated and true retention", partial(_draw_retention, pairs), note)
+
+
+def _plot(name: str, title: str, draw: Callable[[Figure], None], note: str) -> Plot:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # Both follow from users' task names, in a script that the font lacks or too long to lay out.
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied|Matplotlib currently does")
+        figure, files = Figure(layout="constrained"), {}
+        draw(figure)
+        for format, undated in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
+            file = io.BytesIO()
+            figure.savefig(file, format=format, metadata=undated)
+            files[format] = file.getvalue()
+            figure.set_layout_engine("none")
+    return Plot(name, title, files, note)
+
+
+def _draw_heat_maps(results: Sequence[Result], figure: Figure) -> None:
+    tasks, methods = tasks_of(results), grouped(results, lambda result: result.variant)
+    size = (max(3.3, 1.3 + 0.5 * len(tasks)), 1.2 + 0.35 * max(len(result.stages) for result in results))
+    for axes, (variant, same) in zip(_panels(figure, len(methods), *size), methods.items(), strict=True):
+        stages = list(zip(*(result.stages for result in same), strict=False))
+        matrix = [[_score(seeds, task) for task in tasks] for seeds in stages]
+        axes.pcolormesh(matrix, cmap="Blues", vmin=-10, vmax=100, edgecolors="white")
+        for row, scores in enumerate(matrix):
+            for column, score in enumerate(scores):
+                if not math.isnan(score):
+                    colour = "white" if score > 55 else "black"
+                    axes.text(column + 0.5, row + 0.5, f"{score:.1f}", ha="center", va="center", color=colour)
+        rows = [_label("all at once" if len(seeds[0].tasks) > 1 else seeds[0].task) for seeds in stages]
+        _name_ticks(axes, [at + 0.5 for at in range(len(tasks))], tasks)
+        axes.set_yticks([at + 0.5 for at in range(len(rows))], rows)
+        axes.set(title=_label(variant), ylim=(max(len(result.stages) for result in results), 0))
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+
+
+def _draw_curves(results: Sequence[Result], figure: Figure) -> None:
+    tasks, methods = tasks_of(results), grouped(results, lambda result: result.variant)
+    stream = [stage.task for stage in max(results, key=lambda result: len(result.stages)).stages]
+    lines = {}
+    for axes, task in zip(_panels(figure, len(tasks), 3.3, 2.6), tasks, strict=True):
+        for number, (variant, same) in enumerate(methods.items()):
+            points = _points(same, task)
+            style: dict[str, Any] = {"color": f"C{number % 10}", "marker": _MARKERS[number % len(_MARKERS)], "ms": 3.5}
+            if same[0].joint:
+                # It has no stream, and is the level to compare the others with.
+                points = dict.fromkeys([0.8, len(stream) + 0.2], list(points.values())[-1])
+                style |= {"linestyle": "--", "marker": ""}
+            (lines[_label(variant)],) = axes.plot(list(points), list(points.values()), **style)
+        _name_ticks(axes, range(1, len(stream) + 1), stream)
+        axes.set(title=_label(f"{task} ({results[0].run.metrics[task]})"), ylim=(-3, 103))
+        axes.set_xlim(0 if any(s.epoch_scores for r in results for s in r.stages) else 0.7, len(stream) + 0.3)
+        axes.grid(alpha=0.25)
+    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(lines) / _ACROSS))
+    columns = min(len(tasks), _ACROSS)
+    figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=columns, frameon=False)
+
+
+def _points(same: Sequence[Result], task: str) -> dict[float, float]:
+    """The task's score at each place in the stream, counted in stages."""
+    found = [
+        (index + epoch / len(stage.epoch_scores or [None]), scores.get(task))
+        for result in same
+        for index, stage in enumerate(result.stages)
+        for epoch, scores in enumerate(stage.epoch_scores or [stage.scores], 1)
+    ]
+    places = grouped(found, lambda point: point[0])
+    return {at: _or_gap(known_mean(score for _, score in places[at])) for at in sorted(places)}
+
+
+def _draw_retention(pairs: Sequence[tracking.Pair], figure: Figure) -> None:
+    (axes,), dots = _panels(figure, 1, 5.2, 3.6), {}
+    for number, (task, same) in enumerate(grouped(pairs, lambda pair: pair.task).items()):
+        estimates, true = tracking.measured(same)
+        dots[_label(task)] = axes.scatter(true, estimates, marker=_MARKERS[number % len(_MARKERS)], alpha=0.8)
+    axes.plot([0, 100], [0, 100], "--", color="grey", linewidth=1)
+    axes.set(xlabel="True retention", ylabel="Estimated retention")
+    figure.legend(list(dots.values()), list(dots), loc="outside right upper", frameon=False)
+
+
+def _panels(figure: Figure, count: int, width: float, height: float) -> list[Axes]:
+    across = min(count, _ACROSS)
+    down = math.ceil(count / across)
+    figure.set_size_inches(across * width, down * height)
+    return [figure.add_subplot(down, across, number) for number in range(1, count + 1)]
+
+
+def _name_ticks(axes: Axes, places: Sequence[float], names: Sequence[str]) -> None:
+    crowded = max(map(len, names)) * len(names) > 30
+    axes.set_xticks(places, map(_label, names), rotation=30 if crowded else 0, ha="right" if crowded else "center")
+
+
+def _score(seeds: Sequence[StageRecord], task: str) -> float:
+    return _or_gap(known_mean(stage.scores.get(task) for stage in seeds))
+
+
+def _or_gap(score: float | None) -> float:
+    return math.nan if score is None else score
+
+
+def _label(name: object) -> str:
+    line = text(str(name))
+    return line if len(line) <= _LONGEST_LABEL else f"{line[: _LONGEST_LABEL - 1]}…"

@@ -1,0 +1,85 @@
+"""The project's page of results, generated from result files.
+
+python -m askfirst.report.results_page results docs/results.md
+"""
+
+import argparse
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from askfirst.errors import InputError
+from askfirst.experiments.published import ORDERS
+from askfirst.report import provenance, run_tables, tracking
+from askfirst.report.claims import CLAIMS
+from askfirst.report.paper_tables import paper_tables, table2
+from askfirst.report.study import Study, spell_order, studies
+from askfirst.report.table import Cell, Figure, Table, escape_markdown, to_markdown
+from askfirst.report.verdicts import ONE_SEED_MARGIN, command, judge
+from askfirst.report.writing import read_results
+from askfirst.store.files import write_text
+
+_RULE = (
+    "A difference is in points, between runs of the same order and seed, and favours the claim when positive. "
+    f"With one seed, a result within {ONE_SEED_MARGIN:g} points of what is claimed is too close to call; that margin "
+    "is a rule of thumb. With several, the 95% interval over seeds decides. Task tokens and γ = 0.2 apply unless said."
+)
+
+
+def results_page(folder: Path) -> str:
+    where = shlex.quote("results" if folder.is_absolute() else folder.as_posix())
+    parts = [
+        "# Results\n",
+        f"Every figure here is computed from the result files in `{where}` by "
+        f"`python -m askfirst.report.results_page {where} docs/results.md`. "
+        f"For plots, run `askfirst report {where}`. Scores are from 0 to 100.\n",
+    ]
+    for study in studies(read_results(folder)):
+        parts.append(f"## {escape_markdown(study.title)}\n")
+        parts += [to_markdown(table) for table in _tables(study) if table.rows]
+        commands = "".join(f"# {n}\n{command(claim, study, where)}\n" for n, claim in enumerate(CLAIMS, 1))
+        parts.append("### Commands that would settle each claim\n")
+        parts.append("Each runs every order with three seeds. Add `--dry-run` to see how long it would take.\n")
+        parts.append(f"```sh\n{commands}```\n")
+    return "\n".join(parts)
+
+
+def _tables(study: Study) -> Iterator[Table]:
+    yield run_tables.summary(study)
+    yield _claims(study)
+    # With one order the paper's wide tables would hold little but "not run".
+    yield from paper_tables(study) if len(set(study.orders) & set(ORDERS)) > 1 else filter(None, [table2(study)])
+    for order in (order for order in study.orders if len(order) > 1):
+        for build in (run_tables.score_matrices, run_tables.replay):
+            table = build(study.select(order=order))
+            yield replace(table, title=f"{table.title}: {spell_order(order)}")
+    yield run_tables.untrained(study)
+    pairs = tracking.pairs(study)
+    yield from (tracking.agreement(pairs), tracking.each_pair(pairs))
+    yield from (provenance.origin(study), provenance.settings(study))
+
+
+def _claims(study: Study) -> Table:
+    rows: list[list[Cell]] = []
+    for number, claim in enumerate(CLAIMS, 1):
+        found = judge(claim, study)
+        difference = Figure(found.difference, None, found.published)
+        rows.append([number, claim.statement, found.word, difference, found.orders, found.seeds])
+    columns = ["No.", "Claim", "Here", "Difference", "Orders", "Seeds"]
+    return Table("claims", "The paper's claims", columns, rows, f"{_RULE} {study.beside}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m askfirst.report.results_page", description="Generate the page.")
+    parser.add_argument("results", type=Path, help="a folder with result files at any depth")
+    parser.add_argument("page", type=Path, help="the Markdown file to write")
+    arguments = parser.parse_args()
+    try:
+        write_text(arguments.page, results_page(arguments.results))
+    except InputError as error:
+        parser.exit(2, f"Error: {error}\n")
+
+
+if __name__ == "__main__":
+    main()

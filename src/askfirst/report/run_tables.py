@@ -1,0 +1,175 @@
+"""Tables that any runs have, whatever their tasks. One with no rows is left out of a report."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from statistics import fmean
+
+from askfirst.experiments import published
+from askfirst.records import mean_score
+from askfirst.report.paper_tables import STAND_IN_NOTE
+from askfirst.report.study import Result, Study, grouped, spell_order
+from askfirst.report.table import Cell, Figure, Table
+from askfirst.report.transfer import backward_transfer, forgetting, forward_transfer, known_mean
+
+_CONFUSIONS = 5
+
+
+def summary(study: Study) -> Table:
+    rows: list[list[Cell]] = []
+    for (tasks, variant), same in grouped(study.results, lambda r: (tuple(sorted(r.order)), r.variant)).items():
+        orders = {result.order for result in same}
+        theirs = known_mean(published.final_average(variant, result.order) for result in same)
+        rows.append(
+            [
+                _spell_tasks(same[0]) if len(orders) == 1 else f"{', '.join(tasks)} in {len(orders)} orders",
+                str(variant),
+                len(same),
+                _spread((result.final for result in same), theirs),
+                _spread(forgetting(result.stages) for result in same),
+                _spread(backward_transfer(result.stages) for result in same),
+                _spread(forward_transfer(r.stages, study.alone(variant.format, r.seed)) for r in same),
+                spell_seconds(fmean(sum(stage.seconds for stage in result.stages) for result in same)),
+            ]
+        )
+    notes = [
+        study.beside if any(published.final_average(r.variant, r.order) for r in study.results) else "",
+        STAND_IN_NOTE if any(result.order[0] in published.STAND_INS for result in study.results) else "",
+        "T begins a sample with its task's token, G with the common one, and γ is the share of replay.",
+        "± is the standard deviation over orders and seeds." if any(row[2] != 1 for row in rows) else "",
+        "Forward transfer needs each later task learned alone, by finetune in the same format.",
+        f"Runs left out because a newer or fuller one repeats them: {study.repeats}." if study.repeats else "",
+    ]
+    columns = ["Tasks", "Method", "Runs", "Final average", "Forgetting", "Backward transfer", "Forward transfer"]
+    note = " ".join(filter(None, notes))
+    return Table("summary", "Summary", [*columns, "Time a run"], rows, note, study.scale == "paper")
+
+
+def untrained(study: Study) -> Table:
+    scores = {(r.variant.format, task, r.seed): score for r in study.results for task, score in r.run.untrained.items()}
+    tasks = list(dict.fromkeys(task for _, task, _ in scores))
+    rows: list[list[Cell]] = [
+        [format, *(Figure.of(scores[key] for key in keys if key[1] == task) for task in tasks)]
+        for format, keys in grouped(scores, lambda key: key[0]).items()
+    ]
+    return Table("untrained", "The base model before any training", ["Format", *tasks], rows)
+
+
+def score_matrices(results: Sequence[Result]) -> Table:
+    tasks, rows = tasks_of(results), list[list[Cell]]()
+    for result in results:
+        for stage in result.stages:
+            scores = [stage.scores.get(task, "") for task in tasks]
+            rows.append([str(result.variant), result.seed, stage.task, *scores, mean_score(stage.scores)])
+    heads = [f"{task} ({results[0].run.metrics[task]})" for task in tasks]
+    return Table("scores", "Scores after each stage", ["Method", "Seed", "After", *heads, "Mean"], rows)
+
+
+def rescored(results: Sequence[Result]) -> Table:
+    tasks = tasks_of(results)
+    rows: list[list[Cell]] = [
+        [str(result.variant), result.seed, metric, stage.task, *(scores.get(task, "") for task in tasks)]
+        for result in results
+        for metric, matrix in result.run.rescored.items()
+        for stage, scores in zip(result.stages, matrix, strict=True)
+    ]
+    return Table("rescored", "The same answers by other metrics", ["Method", "Seed", "Metric", "After", *tasks], rows)
+
+
+def replay(results: Sequence[Result]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            *(str(result.variant), result.seed, stage.task, task, count.asked, count.generated, count.kept),
+            count.first_round,
+            "cannot tell" if count.first_round and count.corresponding is None else count.corresponding,
+        ]
+        for result in results
+        for stage in result.stages
+        for task, count in stage.replay.items()
+    ]
+    columns = ["Method", "Seed", "Learning", "Old task", "Asked", "Generated", "Kept", "Well formed", "Corresponding"]
+    note = (
+        "The last two columns count the first round, before any top-up. "
+        "A sample corresponds when its question belongs to the task whose token began it."
+    )
+    return Table("replay", "What the replay was made of", columns, rows, note)
+
+
+def labels(results: Sequence[Result]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            *(str(result.variant), result.seed, task, report.macro_f1),
+            "; ".join(f"{true} as {said} ({count})" for true, said, count in report.confusions[:_CONFUSIONS]),
+        ]
+        for result in results
+        for task, report in result.stages[-1].label_reports.items()
+    ]
+    columns = ["Method", "Seed", "Task", "Macro-F1", "Commonest confusions"]
+    return Table("labels", "Tasks with labels, after the last stage", columns, rows)
+
+
+def recall(results: Sequence[Result]) -> Table:
+    """A task may have hundreds of labels, so they are the rows."""
+    reports = [result.stages[-1].label_reports for result in results]
+    known = dict.fromkeys((task, label) for found in reports for task in found for label in found[task].recall)
+    rows: list[list[Cell]] = [
+        [task, label, *(found[task].recall.get(label) if task in found else None for found in reports)]
+        for task, label in known
+    ]
+    several = len({result.seed for result in results}) > 1
+    heads = [f"{result.variant}, seed {result.seed}" if several else str(result.variant) for result in results]
+    return Table("recall", "Recall of each label, after the last stage", ["Task", "Label", *heads], rows)
+
+
+def watched(results: Sequence[Result]) -> Table:
+    rows: list[list[Cell]] = [
+        [str(result.variant), stage.task, task, *scores]
+        for result in results
+        for stage in result.stages
+        for task, scores in stage.watched.items()
+    ]
+    return Table("watched", "Watched tasks", ["Method", "Learning", "Task", "Before", "After"], rows)
+
+
+def stages(results: Sequence[Result]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            *(str(result.variant), result.seed, stage.task, stage.date[:10], stage.examples, stage.truncated),
+            *(stage.epochs, Figure(f"{stage.loss:.3f}"), known_mean(stage.copied.values())),
+            *(spell_seconds(stage.training_seconds), spell_seconds(stage.seconds)),
+        ]
+        for result in results
+        for stage in result.stages
+    ]
+    columns = ["Method", "Seed", "Stage", "Date", "Examples", "Cut short", "Epochs", "Loss", "Recited %", "Training"]
+    note = "Recited is the share of the guard's samples that copy a training input. In all adds replay and scoring."
+    return Table("stages", "Stages and time", [*columns, "In all"], rows, note)
+
+
+def samples(results: Sequence[Result]) -> Table:
+    """From the first seed of each method that has any."""
+    firsts = [same[0] for same in grouped((r for r in results if r.samples), lambda r: r.variant).values()]
+    rows = [
+        [str(result.variant), sample.when, sample.task, sample.question, sample.context, sample.answer]
+        for result in firsts
+        for sample in result.samples
+    ]
+    return Table(
+        "samples", "Samples that the model wrote", ["Method", "Use", "Task", "Question", "Context", "Answer"], rows
+    )
+
+
+def tasks_of(results: Sequence[Result]) -> list[str]:
+    return list(dict.fromkeys(task for result in results for task in result.order))
+
+
+def spell_seconds(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _spell_tasks(result: Result) -> str:
+    return " + ".join(result.order) if result.joint else spell_order(result.order)
+
+
+def _spread(values: Iterable[float | None], theirs: float | None = None) -> Figure | None:
+    figure = Figure.of(values, theirs)
+    return None if figure.value is None else figure

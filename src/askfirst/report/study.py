@@ -1,0 +1,163 @@
+"""Runs sorted into groups that can be compared."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from askfirst.experiments import published
+from askfirst.experiments.results import Reading, Run
+from askfirst.experiments.scales import BOOKKEEPING, OF_THE_METHOD, base_name, scale_of
+from askfirst.experiments.variants import Variant, variant_of
+from askfirst.records import StageRecord, mean_score
+from askfirst.settings import DEFAULT_GAMMA
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+Order = tuple[str, ...]
+
+OF_ONE_RUN = OF_THE_METHOD | BOOKKEEPING | {"seed"}
+_SCALES_FIRST = ["paper", "small", "custom", "smoke"]
+
+
+@dataclass(frozen=True)
+class Result:
+    run: Run
+    variant: Variant
+    samples: Sequence[Reading] = ()
+
+    @property
+    def stages(self) -> list[StageRecord]:
+        return self.run.stages
+
+    @property
+    def order(self) -> Order:
+        return tuple(self.run.order)
+
+    @property
+    def seed(self) -> int:
+        return self.run.settings.seed
+
+    @property
+    def joint(self) -> bool:
+        return len(self.stages) < len(self.order)
+
+    @property
+    def final(self) -> float | None:
+        return mean_score(self.stages[-1].scores)
+
+    def follows(self, order: Order) -> bool:
+        """Tasks that were learned all at once stand beside every order of them."""
+        return sorted(self.order) == sorted(order) if self.joint else self.order == order
+
+
+@dataclass(frozen=True)
+class Study:
+    """The runs of one scale, base and objective. `repeats` counts those left out for repeating another."""
+
+    scale: str
+    base: str
+    objective: str
+    results: list[Result]
+    repeats: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.scale.capitalize()} scale: {self.base}, {self.objective} objective"
+
+    @property
+    def beside(self) -> str:
+        """What to make of the published figures."""
+        if self.scale == "paper":
+            return "The published figure is in brackets."
+        return (
+            "The published figure, in brackets, is not comparable: "
+            "it comes from GPT-2 trained on all the data for 9 epochs with the paper's settings."
+        )
+
+    @property
+    def orders(self) -> list[Order]:
+        found = list(dict.fromkeys(result.order for result in self.results if not result.joint))
+        for result in self.results:
+            if not any(result.follows(order) for order in found):
+                found.append(result.order)
+        return found
+
+    def select(self, variant: Variant | None = None, order: Order | None = None) -> list[Result]:
+        return [r for r in self.results if variant in {None, r.variant} and (order is None or r.follows(order))]
+
+    def alone(self, format: str, seed: int) -> dict[str, float]:
+        """Each task's score when learned alone, which is also how plain fine-tuning begins."""
+        firsts = [r.stages[0] for r in self.select(published.finetune(format)) if r.seed == seed]
+        return {stage.task: score for stage in firsts if (score := stage.scores.get(stage.task)) is not None}
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def studies(runs: Iterable[tuple[Run, Sequence[Reading]]]) -> list[Study]:
+    def setup(found: tuple[Run, Sequence[Reading]]) -> tuple[str, str, str]:
+        return scale_of(found[0].stages), base_name(found[0].settings.base), found[0].settings.objective
+
+    made = []
+    for (scale, base, objective), members in grouped(runs, setup).items():
+        varying = _varying([run for run, _ in members])
+        results = [Result(run, _variant(run, varying), samples) for run, samples in members]
+        distinct = [_best(same) for same in grouped(results, lambda r: (r.variant, r.order, r.seed)).values()]
+        made.append(Study(scale, base, objective, sorted(distinct, key=_place), len(results) - len(distinct)))
+    return sorted(made, key=lambda study: (_SCALES_FIRST.index(study.scale), study.title))
+
+
+def spell_order(order: Order) -> str:
+    return " → ".join(order)
+
+
+def _varying(runs: Sequence[Run]) -> list[str]:
+    """The settings with which one task was learned differently by different runs."""
+    seen: dict[tuple[str, str], set[tuple[object, ...]]] = defaultdict(set)
+    for run in runs:
+        for task, stages in grouped(run.stages, lambda stage: stage.task).items():
+            for name in type(run.settings).model_fields.keys() - OF_ONE_RUN - {"base", "revision", "token_budget"}:
+                seen[task, name].add(tuple(getattr(stage.settings, name) for stage in stages))
+    return sorted({name for (_, name), values in seen.items() if len(values) > 1})
+
+
+def _variant(run: Run, varying: Sequence[str]) -> Variant:
+    variant = variant_of(run.stages[-1].settings)
+    other = [variant.other]
+    for name in varying:
+        other.append(f"{name}={'/'.join(sorted({str(getattr(stage.settings, name)) for stage in run.stages}))}")
+    if variant.gamma is not None and run.settings.gamma is None and _replayed_more(run.stages):
+        variant, other = variant._replace(gamma=None), [*other, "γ from the data"]
+    if len({variant_of(stage.settings) for stage in run.stages}) > 1:
+        other.append("(last of several methods)")
+    return variant._replace(other=" ".join(filter(None, other)))
+
+
+def _replayed_more(stages: Sequence[StageRecord]) -> bool:
+    """With no γ given, a small task that follows a large one replays more than the default share."""
+    return any(sum(n.asked for n in stage.replay.values()) > DEFAULT_GAMMA * stage.examples + 1 for stage in stages)
+
+
+def _best(same: Sequence[Result]) -> Result:
+    """The newest of one run's repeats, with whatever only identical ones of them hold."""
+    newest = max(same, key=lambda result: result.stages[-1].date)
+    twins = [r for r in same if [stage.loss for stage in r.stages] == [stage.loss for stage in newest.stages]]
+    fullest = max(twins, key=lambda result: sum(len(stage.retention) for stage in result.stages))
+    joined = {
+        "untrained": {task: score for twin in twins for task, score in twin.run.untrained.items()},
+        "rescored": {metric: scores for twin in twins for metric, scores in twin.run.rescored.items()},
+    }
+    return Result(fullest.run.model_copy(update=joined), fullest.variant, max((r.samples for r in twins), key=len))
+
+
+def _place(result: Result) -> tuple[object, ...]:
+    """The paper's sequence of rows and orders, and then the alphabet."""
+    rows = list(published.TABLE3 | published.TABLE5)
+    row = rows.index(result.variant) if result.variant in rows else len(rows)
+    order = published.ORDERS.index(result.order) if result.order in published.ORDERS else len(published.ORDERS)
+    return -len(result.order), sorted(result.order), result.joint, row, str(result.variant), order, result.seed

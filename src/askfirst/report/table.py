@@ -1,0 +1,132 @@
+"""A table, and its forms in Markdown, CSV and LaTeX. In each, a user's text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from askfirst.tasks import spreadsheet_safe
+
+NOT_RUN = "not run"
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    # After a row's end, [ and * would be read as its options.
+    | {sign: f"{{{sign}}}" for sign in "[]*`"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"γ": r"$\gamma$", "±": r"$\pm$", "→": r"$\rightarrow$"}
+)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Our figure, which is None if it was not run, with its spread and the published one."""
+
+    value: float | str | None
+    spread: float | None = None
+    published: float | str | None = None
+
+    @classmethod
+    def of(cls, values: Iterable[float | None], published: float | None = None) -> "Figure":
+        known = [value for value in values if value is not None]
+        return cls(fmean(known) if known else None, stdev(known) if len(known) > 1 else None, published)
+
+    @property
+    def ours(self) -> str:
+        spread = "" if self.spread is None else f" ± {text(self.spread)}"
+        return NOT_RUN if self.value is None else text(self.value) + spread
+
+    def __str__(self) -> str:
+        return self.ours if self.published is None else f"{self.ours} ({text(self.published)})"
+
+
+Cell = str | int | float | Figure | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """`name` is for its files. A cell of None is a figure that is not known."""
+
+    name: str
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+    comparable: bool = False
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(not isinstance(row[at], str) for row in self.rows) for at in range(len(self.columns))]
+
+
+def text(cell: Cell) -> str:
+    """One line, with nothing in it that could end a cell or reorder its neighbours."""
+    if isinstance(cell, float):
+        return f"{round(cell, 1) + 0.0:.1f}"
+    return "n/a" if cell is None else _UNPRINTABLE.sub(" ", str(cell))
+
+
+def escape_markdown(cell: Cell) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", text(cell))
+
+
+def to_markdown(table: Table, level: int = 3) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |\n"
+
+    rule = line("---:" if numeric else "---" for numeric in table.numeric)
+    head, *rows = (line(map(escape_markdown, row)) for row in [table.columns, *table.rows])
+    note = f"\n{escape_markdown(table.note)}\n" if table.note else ""
+    return f"{'#' * level} {escape_markdown(table.title)}\n\n{head}{rule}{''.join(rows)}{note}"
+
+
+def to_latex(table: Table) -> str:
+    def escape(cell: Cell) -> str:
+        return re.sub(r"-(?=-)", "-{}", text(cell).translate(_LATEX))
+
+    head, *rows = (" & ".join(map(escape, row)) + r" \\" for row in [table.columns, *table.rows])
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{table*}",
+        r"\centering\small",
+        rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in table.numeric)}}}",
+        *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
+        r"\end{tabular}",
+        rf"\caption{{{escape(f'{table.title}. {table.note}'.strip())}}}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def to_csv(table: Table) -> str:
+    """A spread and a published figure each get a column of their own, and numbers keep their digits."""
+    label = "published" if table.comparable else "published (not comparable)"
+    columns: list[list[Cell]] = []
+    for at, name in enumerate(table.columns):
+        figures = [cell if isinstance(cell := row[at], Figure) else None for row in table.rows]
+        ours = [_ours(row[at]) for row in table.rows]
+        spreads: list[Cell] = [figure.spread if figure else None for figure in figures]
+        theirs: list[Cell] = [figure.published if figure else None for figure in figures]
+        columns.append([name, *ours])
+        for suffix, cells in (("sd", spreads), (label, theirs)):
+            if any(cell is not None for cell in cells):
+                columns.append([f"{name} {suffix}", *cells])
+    file = io.StringIO()
+    csv.writer(file, lineterminator="\n").writerows(map(_csv_cell, row) for row in zip(*columns, strict=True))
+    return file.getvalue()
+
+
+def _ours(cell: Cell) -> Cell:
+    if isinstance(cell, Figure):
+        return NOT_RUN if cell.value is None else cell.value
+    return cell
+
+
+def _csv_cell(cell: Cell) -> object:
+    if isinstance(cell, str):
+        return spreadsheet_safe(text(cell).strip())
+    return round(cell, 4) if isinstance(cell, float) else cell

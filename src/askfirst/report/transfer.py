@@ -1,0 +1,43 @@
+"""Forgetting and transfer, as functions of the score matrix. Each is None where its scores are not known."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
+
+from askfirst.records import StageRecord
+
+
+def forgetting(stages: Sequence[StageRecord]) -> float | None:
+    """The mean fall of the old tasks from their best score before the last stage."""
+    return known_mean(
+        max(score for stage in stages[:-1] if (score := stage.scores.get(task)) is not None) - now
+        for task, _, now in old_tasks(stages)
+    )
+
+
+def backward_transfer(stages: Sequence[StageRecord]) -> float | None:
+    """The mean change of the old tasks since each was learned."""
+    return known_mean(now - then for _, then, now in old_tasks(stages))
+
+
+def forward_transfer(stages: Sequence[StageRecord], alone: Mapping[str, float]) -> float | None:
+    """The mean gain of each task after the first, when just learned, over learning it alone."""
+    gains = []
+    for stage in stages[1:]:
+        for task in stage.tasks:
+            if (score := stage.scores.get(task)) is None or task not in alone:
+                return None
+            gains.append(score - alone[task])
+    return known_mean(gains)
+
+
+def old_tasks(stages: Sequence[StageRecord]) -> Iterator[tuple[str, float, float]]:
+    """Each task that the last stage did not teach, with its score when it was last taught and its score now."""
+    taught = {task: stage.scores.get(task) for stage in stages for task in stage.tasks}
+    for task, then in taught.items():
+        if task not in stages[-1].tasks and then is not None and (now := stages[-1].scores.get(task)) is not None:
+            yield task, then, now
+
+
+def known_mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

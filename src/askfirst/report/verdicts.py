@@ -1,0 +1,73 @@
+"""What the runs say about a claim, and the command that would say more."""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from askfirst.experiments import published
+from askfirst.report.claims import Claim, final_average
+from askfirst.report.study import Study
+from askfirst.report.table import NOT_RUN
+from askfirst.report.transfer import known_mean
+
+ONE_SEED_MARGIN = 2.0
+# Student's t for a two-sided 95% interval, from two seeds up. The last serves for any more.
+_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
+_SEEDS_TO_SETTLE = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`published` is the paper's difference over the same orders, or over all if none was run."""
+
+    word: str
+    difference: float | None
+    published: float | None
+    orders: int
+    seeds: int
+
+
+def judge(claim: Claim, study: Study) -> Verdict:
+    """Only runs with the same order and seed are compared."""
+    by_seed: dict[int, list[float]] = {}
+    orders = []
+    for order in claim.orders:
+        values = [{r.seed: claim.measure(r) for r in study.select(variant, order)} for variant in claim.terms]
+        for seed in values[0]:
+            if (difference := _signed_sum(claim, [found.get(seed) for found in values])) is not None:
+                by_seed.setdefault(seed, []).append(difference)
+                orders.append(order)
+    printed = (_signed_sum(claim, [published.final_average(v, o) for v in claim.terms]) for o in orders or claim.orders)
+    theirs = known_mean(printed) if claim.measure is final_average else None
+    means = [fmean(differences) for differences in by_seed.values()]
+    return Verdict(_word(claim, study, means), known_mean(means), theirs, len(set(orders)), len(means))
+
+
+def command(claim: Claim, study: Study, out: str) -> str:
+    """At the study's own scale, unless that cannot test the claim."""
+    scale = "small" if study.scale == "small" and not claim.needs_paper_objective else "paper"
+    words = [f"askfirst experiment {claim.experiment} --scale {scale}"]
+    for option in ("method", "format", "begin", "gamma"):
+        values = dict.fromkeys(getattr(variant, option) for variant in claim.terms)
+        if option != "format" or (len(values) == 1 and claim.experiment == "table5"):
+            words += [f"--{option} {value}" for value in values if value is not None]
+    return " ".join([*words, *(f"--seed {seed}" for seed in range(_SEEDS_TO_SETTLE)), f"--out {out}"])
+
+
+def _signed_sum(claim: Claim, values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    if len(known) < len(values):
+        return None
+    return sum(sign * value for sign, value in zip(claim.terms.values(), known, strict=True))
+
+
+def _word(claim: Claim, study: Study, means: list[float]) -> str:
+    if not means:
+        return NOT_RUN
+    if claim.needs_paper_objective and study.objective != "paper":
+        return f"{NOT_RUN} with the paper objective"
+    seeds, lead = len(means), fmean(means) - claim.threshold
+    margin = ONE_SEED_MARGIN if seeds == 1 else _T[min(seeds - 2, len(_T) - 1)] * stdev(means) / math.sqrt(seeds)
+    if abs(lead) <= margin:
+        return f"too close to call with {'one seed' if seeds == 1 else f'{seeds} seeds'}"
+    return "holds" if lead > 0 else "does not hold"

@@ -1,0 +1,86 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from askfirst.errors import InputError
+from askfirst.experiments.definition import read_experiment
+from askfirst.experiments.grid import expand
+from askfirst.experiments.results import Predictions, find_runs, load
+from askfirst.plugins import load_plugin
+from askfirst.tasks import load_task
+from tests.experiments.lab import command
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+BROKEN = """
+from dataclasses import replace
+from askfirst.extend import RECIPES, register_recipe
+register_recipe(replace(RECIPES["aqf-rq"], name="broken", replay=lambda replay: 1 / 0))
+"""
+
+
+def test_the_example_runs_beside_the_built_in_methods_and_is_retrained_when_edited(lab):
+    plugin = Path(shutil.copy(EXAMPLES / "agreeing_replay.py", lab.path))
+    grid = {"method": ["aqf-rq", "aqf-rq-agreeing"], "gamma": 0.5}
+    plain, agreeing = lab.run(grid, plugins=[plugin.name])
+    assert lab.trained == ["colours", "animals", "animals"]
+    ours, theirs = (run.stages[1].replay["colours"] for run in (agreeing, plain))
+    assert ours.kept > 0 and ours.generated > theirs.generated
+
+    plugin.write_text(plugin.read_text().replace("agreed[:count]", "agreed[:1]"))
+    _, edited = lab.run(grid, plugins=[plugin.name])
+    assert lab.trained == ["animals"] and edited.stages[1].replay["colours"].kept == 1
+    assert len(expand(read_experiment(EXAMPLES / "agreeing_replay.toml"), "small")) == 3
+
+
+def test_ewc_acts_from_the_second_task(lab):
+    plain, held = lab.run({"method": ["finetune", "ewc"]})
+    assert held.stages[0].loss == plain.stages[0].loss and held.stages[1].loss > plain.stages[1].loss
+
+
+def test_kept_predictions_are_scored_by_a_new_metric_without_the_cache(lab):
+    run = {"method": "finetune"}
+    (before,) = lab.run(run)
+    (lab.path / "letters.py").write_text(
+        "from askfirst.extend import register_metric\n"
+        "register_metric('letters', lambda said, examples: sum(map(len, said)) + len(examples[0].context))"
+    )
+    rescoring = ("experiment", lab.write(run), "--out", lab.out, "--rescore", "letters", "--cache", lab.path / "none")
+    assert command(*rescoring, "--plugin", lab.path / "letters.py").exit_code == 0
+
+    ((after, _),) = find_runs(lab.out)
+    said = load(lab.out, before.name, Predictions).stages[1].final["colours"]
+    assert after.rescored["letters"][1]["colours"] == len("".join(said)) + len(
+        load_task(lab.path / "colours.csv").test[0].context
+    )
+    assert after.stages == before.stages and not (lab.path / "none").exists()
+    assert lab.run(run)[0].rescored == after.rescored
+
+    (lab.path / "colours.csv").write_text((lab.path / "colours.csv").read_text().replace("red", "pink"))
+    with pytest.raises(InputError, match="test data has changed"):
+        command(*rescoring)
+
+
+def test_a_failed_run_is_named_and_does_not_stop_the_others(lab):
+    (lab.path / "broken.py").write_text(BROKEN)
+    file = lab.write({"method": ["broken", "aqf-rq"]}, plugins=["broken.py"])
+    result = command("experiment", file, "--out", lab.out, "--cache", lab.cache, "--no-untrained")
+    assert result.exit_code == 1
+    assert result.stderr.splitlines()[-1].startswith("Failed: broken") and "broken.py, line 4" in result.stderr
+    assert [run.settings.method for run, _ in find_runs(lab.out)] == ["aqf-rq"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("x = 1\nimport absent", "line 2: ModuleNotFoundError"), ("def", "SyntaxError"), ("raise SystemExit", "line 1")],
+)
+def test_a_plug_in_that_fails_is_refused_with_the_cause(tmp_path, source, message):
+    (tmp_path / "idea.py").write_text(source)
+    with pytest.raises(InputError, match=message):
+        load_plugin(tmp_path / "idea.py")
+
+
+def test_a_plug_in_runs_once(tmp_path, capsys):
+    (tmp_path / "idea.py").write_text("print('ran')")
+    assert load_plugin(tmp_path / "idea.py") == load_plugin(tmp_path / "idea.py")
+    assert capsys.readouterr().out == "ran\n"

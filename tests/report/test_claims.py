@@ -1,0 +1,63 @@
+import shlex
+
+import pytest
+
+from askfirst.experiments.definition import read_experiment
+from askfirst.experiments.grid import Narrowing, expand, narrow
+from askfirst.experiments.variants import variant_of
+from askfirst.report.claims import CLAIMS
+from askfirst.report.results_page import results_page
+from askfirst.report.study import studies
+from askfirst.report.verdicts import command, judge
+from tests.report.made_up import ending_at, write
+
+
+def _judge(words, *runs):
+    claim = next(claim for claim in CLAIMS if words in claim.statement)
+    return judge(claim, studies((run, []) for run in runs)[0])
+
+
+@pytest.mark.parametrize(
+    ("scores", "word"),
+    [
+        ([65], "holds"),
+        ([55], "does not hold"),
+        ([61], "too close to call with one seed"),
+        ([61, 61.1, 60.9], "holds"),
+        ([70, 55, 66], "too close to call with 3 seeds"),
+    ],
+)
+def test_a_verdict_follows_the_difference_and_its_noise(scores, word):
+    ours = [ending_at(score, seed=seed) for seed, score in enumerate(scores)]
+    theirs = [ending_at(60, method="lamol", seed=seed) for seed in range(3)]
+    verdict = _judge("beats LAMOL at γ = 0.2", *ours, *theirs)
+    assert (verdict.word, verdict.seeds, verdict.published) == (word, len(scores), pytest.approx(81.6 - 78.7))
+
+
+def test_only_like_runs_are_compared():
+    assert _judge("beats LAMOL at γ = 0.2", ending_at(70), ending_at(60, method="lamol", seed=1)).word == "not run"
+    for scale, word in (("small", "not run with the paper objective"), ("paper", "holds")):
+        runs = ending_at(70, scale=scale), ending_at(60, scale=scale, method="lamol", format="bqca")
+        assert _judge("Replaying questions", *runs).word == word
+
+
+def test_each_command_makes_the_runs_that_its_claim_needs():
+    (study,) = studies([(ending_at(60), [])])
+    for claim in CLAIMS:
+        _, _, name, *words = shlex.split(command(claim, study, "results"))
+        given = {key: [v for k, v in zip(words[::2], words[1::2], strict=True) if k == key] for key in words[::2]}
+        only = Narrowing(
+            *(given.get(f"--{key}", []) for key in ("method", "format", "begin")),
+            list(map(float, given.get("--gamma", []))),
+        )
+        cells = narrow(expand(read_experiment(name), given["--scale"][0]), only)
+        assert {variant_of(cell.settings) for cell in cells} >= set(claim.terms), claim.statement
+        assert not claim.needs_paper_objective or cells[0].settings.objective == "paper"
+
+
+def test_the_page_is_computed_from_files_at_any_depth(tmp_path):
+    write(tmp_path / "a" / "b", ending_at(70))
+    page = results_page(write(tmp_path, ending_at(60, method="lamol")))
+    assert "| AQF-RQ beats LAMOL at γ = 0.2 | holds | 10.0 (2.9) |" in page
+    assert "| AQF-RQ beats LAMOL at γ = 0.05 | not run |" in page
+    assert "70.0 (81.6)" in page and "not comparable" in page and str(tmp_path) not in page

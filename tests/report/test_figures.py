@@ -1,0 +1,102 @@
+from statistics import fmean
+
+import pytest
+
+from askfirst.experiments import published
+from askfirst.experiments.scales import scale_of
+from askfirst.records import ReplayCount, Retention
+from askfirst.report import run_tables, tracking
+from askfirst.report.paper_tables import paper_tables
+from askfirst.report.study import studies
+from askfirst.report.table import text
+from askfirst.report.transfer import backward_transfer, forgetting, forward_transfer
+from tests.report.made_up import ending_at, run
+
+MATRIX = [[60], [70, 80], [50, 74, 90]]
+
+
+def _study(*runs):
+    (study,) = studies((one, []) for one in runs)
+    return study
+
+
+def _rows(table, key=0):
+    return {text(row[key]): dict(zip(table.columns, map(text, row), strict=True)) for row in table.rows}
+
+
+def test_forgetting_and_transfer_by_hand():
+    stages = run(MATRIX).stages
+    assert forgetting(stages) == (20 + 6) / 2
+    assert backward_transfer(stages) == (-10 - 6) / 2
+    assert forward_transfer(stages, {"woz": 75, "sst": 91}) == (5 - 1) / 2
+    assert forward_transfer(stages, {"woz": 75}) is None
+    assert forgetting(stages[:1]) is None
+    assert forgetting(run([[60], [70, 80], [None, 74, 90]]).stages) == 6
+
+
+def test_the_published_rows_agree_with_their_printed_means():
+    for row in (published.TABLE3 | published.TABLE5).values():
+        assert not row.orders or fmean(row.orders) == pytest.approx(row.mean, abs=0.06)
+
+
+def test_a_run_s_scale_is_told_from_its_settings():
+    assert scale_of(run(MATRIX, base="distilgpt2", keep_versions=1, seed=4).stages) == "small"
+    assert scale_of(run(MATRIX, scale="paper").stages) == "paper"
+    for change in ({"lr": 0.5}, {"lora": 4}, {"base": "gpt2"}, {"limit": None}):
+        assert scale_of(run(MATRIX, **change).stages) == "custom"
+
+
+def test_table3_has_spread_gaps_and_the_published_figure():
+    other = ("sst", "srl", "woz")
+    runs = [ending_at(60), ending_at(64, seed=1), ending_at(70, order=other), ending_at(50, method="ewc")]
+    table = paper_tables(_study(*runs, ending_at(75, method="multitask", format="bqca")))[0]
+    rows = _rows(table)
+    assert list(rows["aqf-rq bqca T γ=0.2"].values())[1:] == [
+        *("70.0 (82.2)", "not run (83.0)", "not run (81.4)", "62.0 ± 2.8 (81.6)", "not run (82.2)", "not run (82.9)"),
+        *("66.0 (82.2)", "4.0 (0.5)"),
+    ]
+    assert (rows["multitask bqca"]["Avg."], rows["ewc bcqa"]["Avg."]) == ("75.0 (82.5)", "50.0")
+    assert "not comparable" in table.note
+    assert "not comparable" not in paper_tables(_study(ending_at(60, scale="paper")))[0].note
+
+
+def test_table4_has_the_paper_s_form():
+    counts = {
+        "srl": ReplayCount(first_round=50, corresponding=47),
+        "woz": ReplayCount(first_round=40, corresponding=39),
+    }
+    study = _study(*(run(MATRIX, begin=begin, last={"replay": counts}) for begin in ("task", "gen")))
+    rows = _rows(next(table for table in paper_tables(study) if table.name == "table4"))
+    assert rows["aqf-rq bqca T γ=0.2"]["SRL WOZ SST"] == "47:3/1:39 (692:0/0:692)"
+    assert rows["aqf-rq bqca G γ=0.2"]["SRL WOZ SST"] == "50:40 (603:781)"
+
+
+def test_the_summary_takes_forward_transfer_from_single_task_runs_and_counts_a_repeat_once():
+    alone = [run([[score]], (task,), method="finetune", format="bqca") for task, score in (("woz", 75), ("sst", 91))]
+    study = _study(run(MATRIX), run(MATRIX, gamma=0.2), run(MATRIX, method="lamol"), *alone)
+    rows = _rows(run_tables.summary(study), key=1)
+    assert [rows["aqf-rq bqca T γ=0.2"][name] for name in ("Runs", "Forward transfer")] == ["1", "2.0"]
+    assert rows["lamol bcqa T γ=0.2"]["Forward transfer"] == "n/a"
+
+
+def test_runs_with_different_settings_are_never_averaged():
+    rows = _rows(run_tables.summary(_study(ending_at(60, lr=0.1), ending_at(70, lr=0.3))), key=1)
+    assert {name: row["Final average"] for name, row in rows.items()} == {
+        "aqf-rq bqca T γ=0.2 lr=0.1": "60.0",
+        "aqf-rq bqca T γ=0.2 lr=0.3": "70.0",
+    }
+
+
+def test_the_guard_is_compared_with_true_retention_and_a_shared_stage_counts_once():
+    def guarded(matrix, estimates, **changes):
+        retention = {task: Retention(estimate=estimate, probes=9) for task, estimate in estimates.items()}
+        return run(matrix, last={"retention": retention}, **changes)
+
+    study = _study(
+        guarded([[50], [40, 80]], {"srl": 70}),
+        guarded([[50], [40, 80]], {"srl": 70}, gamma=0.05),
+        guarded([[50], [45, 80], [10, 80, 90]], {"srl": 30, "woz": 70}, method="lamol"),
+    )
+    pairs = tracking.pairs(study)
+    assert sorted((pair.true, pair.estimate) for pair in pairs) == [(20, 30), (80, 70), (100, 70)]
+    assert [text(cell) for cell in tracking.agreement(pairs).rows[0]] == ["3", "0.97", "0.87", "16.7"]
