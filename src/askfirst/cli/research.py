@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from askfirst.cli import display, options
 from askfirst.cli.display import duration, listening, say, table
 from askfirst.errors import InputError
+from askfirst.experiments.cache import DEFAULT_GIGABYTES, StageCache
 from askfirst.records import mean_score
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def experiment(
     ] = None,
     cache_gb: Annotated[
         float, Option(min=0, envvar="ASKFIRST_CACHE_GB", help="The size that it is pruned to.", rich_help_panel=_CACHE)
-    ] = 20.0,
+    ] = DEFAULT_GIGABYTES,
     plugins: options.Plugins = None,
     data_dir: options.DataDir = None,
     device: options.Device = "auto",
@@ -81,7 +82,6 @@ def experiment(
             _print_runs(rescore_runs(make_plans(chosen, cells, data_dir, listener), out, rescore, listener), rescore)
             return
 
-        from askfirst.experiments.cache import StageCache
         from askfirst.experiments.estimate import estimate
         from askfirst.experiments.runner import Runner
 

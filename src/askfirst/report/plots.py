@@ -79,7 +79,8 @@ def _plot(name: str, title: str, draw: Callable[[Figure], None], note: str) -> P
 
 def _draw_heat_maps(results: Sequence[Result], figure: Figure) -> None:
     tasks, methods = tasks_of(results), grouped(results, lambda result: result.variant)
-    size = (max(3.3, 1.3 + 0.5 * len(tasks)), 1.2 + 0.35 * max(len(result.stages) for result in results))
+    tallest = max(len(result.stages) for result in results)
+    size = (max(3.3, 1.3 + 0.5 * len(tasks)), 1.2 + 0.35 * tallest)
     for axes, (variant, same) in zip(_panels(figure, len(methods), *size), methods.items(), strict=True):
         stages = list(zip(*(result.stages for result in same), strict=False))
         matrix = [[_score(seeds, task) for task in tasks] for seeds in stages]
@@ -92,7 +93,7 @@ def _draw_heat_maps(results: Sequence[Result], figure: Figure) -> None:
         rows = [_label("all at once" if len(seeds[0].tasks) > 1 else seeds[0].task) for seeds in stages]
         _name_ticks(axes, [at + 0.5 for at in range(len(tasks))], tasks)
         axes.set_yticks([at + 0.5 for at in range(len(rows))], rows)
-        axes.set(title=_label(variant), ylim=(max(len(result.stages) for result in results), 0))
+        axes.set(title=_label(variant), ylim=(len(rows), len(rows) - tallest))
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
 
