@@ -20,11 +20,15 @@ _CACHE_BYTES = 2**31
 
 @dataclass(frozen=True)
 class Prompt:
-    """A sample's randomness comes from its own `seed`, whatever batch or process it falls in."""
+    """A sample's randomness comes from its own `seed`, whatever batch or process it falls in.
+
+    The first `inner_ends` end tokens are taken as ordinary ones: a chat template closes every message with one.
+    """
 
     tokens: Tokens
     most_new_tokens: int
     seed: int = 0
+    inner_ends: int = 0
 
 
 @dataclass
@@ -102,6 +106,7 @@ class _Row:
     def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
         self.prompt, self.end, self.result = prompt.tokens, end, Continuation()
         self.room = min(prompt.most_new_tokens, max_length - len(prompt.tokens))
+        self.inner_ends = prompt.inner_ends
         self.random = numpy.random.default_rng(prompt.seed)
 
     @property
@@ -110,7 +115,7 @@ class _Row:
 
     def add(self, token: int, log_probability: float) -> None:
         self.result.log_probability += log_probability
-        if token == self.end:
+        if token == self.end and self.result.tokens.count(token) >= self.inner_ends:
             self.result.ended = True
         else:
             self.result.tokens.append(token)
@@ -169,13 +174,17 @@ def _decode_plainly(backbone: Backbone, rows: list[_Row], top_k: int) -> None:
     def follow(so_far: Tensor, logits: Tensor) -> Tensor:
         return torch.full_like(logits, -torch.inf).scatter_(1, _choose(logits.float(), rows, top_k), 0)
 
+    def all_finished(so_far: Tensor, logits: Tensor, **ignored: object) -> Tensor:
+        return torch.full((len(rows),), all(row.finished for row in rows), device=so_far.device)
+
     prompts = upload([row.prompt for row in rows], backbone.device)
     backbone.model.generate(
         prompts,
         attention_mask=torch.ones_like(prompts),
         logits_processor=[follow],
         do_sample=False,
+        eos_token_id=-1,
+        pad_token_id=0,
         max_new_tokens=max(row.room for row in rows),
-        eos_token_id=rows[0].end,
-        pad_token_id=rows[0].end,
+        stopping_criteria=[all_finished],
     )

@@ -23,6 +23,7 @@ _FEWEST_TO_JUDGE = 2
 _ROUNDS = 3
 _CUE_TOKENS = 2
 _WRITER_EXAMPLES = 320
+_WRITER_LR = 3e-4
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ def _writer(student: Student, task: Task, seed: int, listener: Listener) -> Iter
         def report(done: int, loss: float | None) -> None:
             listener(Progress(f"preparing probes of {task.name}", done, len(lesson)))
 
-        train(student.backbone, lesson, replace(optimisation(student.settings), lr=3e-4), seed, after_step=report)
+        brisk = replace(optimisation(student.settings), lr=max(student.settings.lr, _WRITER_LR))
+        train(student.backbone, lesson, brisk, seed, after_step=report)
     yield swap
     swap.exchange()
 

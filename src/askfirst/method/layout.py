@@ -88,6 +88,10 @@ class Layout:
     def sequence(self, begin: Tokens, example: Encoded) -> Tokens:
         return (*self.prompt(begin, example), *example.answer, self.end)
 
+    def inner_ends(self, written: Tokens) -> int:
+        """How many end tokens a sample still has before its last, once `written` has followed `start`."""
+        return (self._frame.middle + self._frame.closing).count(self.end) - written.count(self.end)
+
     def parse(self, tokens: Sequence[int]) -> Example | None:
         """The example in what follows `start` and precedes the end token; None unless it is well formed."""
         first, rest = _split(tuple(tokens), self._frame.middle)

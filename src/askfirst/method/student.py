@@ -135,7 +135,7 @@ class Student:
         longest = min(max(record.longest_example for record in tasks) + _ANSWER_SLACK, self.layout.max_length)
         start = self.layout.start(self.begin(task))
         prompts = [
-            Prompt(tokens, longest - len(tokens), seed)
+            Prompt(tokens, longest - len(tokens), seed, self.layout.inner_ends(tokens[len(start) :]))
             for tokens, seed in zip(starts or [start] * len(seeds), seeds, strict=True)
         ]
         results = decode(self.backbone, prompts, self.layout.end, top_k=self.settings.top_k, progress=progress)

@@ -1,0 +1,152 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from askfirst import Learner, load_task
+from tests import tiny
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory):
+    folder, task = tmp_path_factory.mktemp("learned"), tiny.signals(96)
+    base = tiny.save_base(folder / "base", spread=0.1)
+    data = load_task(tiny.write_csv(folder / "signals.csv", task.train))
+    Learner.create(folder / "model", base=base, epochs=20, lr=5e-3, batch_size=16, top_k=8, precision="fp32").learn(
+        data
+    )
+    return folder / "model"
+
+
+@pytest.fixture
+def model(learned, tmp_path):
+    return shutil.copytree(learned, tmp_path / "model")
+
+
+@pytest.fixture
+def animals(tmp_path):
+    return tiny.write_csv(tmp_path / "animals.csv", tiny.animals().train)
+
+
+def test_learn_reports_in_the_documented_shape_and_keeps_earlier_settings(askfirst, model, animals):
+    run = askfirst("learn", model, animals, "--epochs", 2, "--json")
+    result = json.loads(run.out)
+    [stage] = result["stages"]
+    assert list(result["scores"]) == ["signals", "animals"]
+    assert result["mean"] == pytest.approx(sum(result["scores"].values()) / 2)
+    assert {"task", "scores", "loss", "seconds", "replay"} <= set(stage)
+    assert {"asked", "generated", "kept", "corresponding"} <= set(stage["replay"]["signals"])
+    assert (stage["settings"]["lr"], stage["epochs"]) == (5e-3, 2)
+    assert "After animals" in run.err
+    assert json.loads(askfirst("info", model, "--json").out)["tasks"] == ["signals", "animals"]
+    assert json.loads(askfirst("undo", model, "--json").out)["tasks"] == ["signals"]
+
+
+def test_the_guard_exits_with_3(askfirst, model, animals):
+    assert (
+        "stays as it was"
+        in askfirst("learn", model, animals, "--method", "finetune", "--min-retention", 90, code=3).err
+    )
+
+
+def test_ask_eval_replay_and_info(askfirst, learned, tmp_path):
+    assert askfirst("ask", learned, "big old wet new red", "--task", "signals").out == "stop\n"
+    answer = json.loads(askfirst("ask", learned, "big old wet new blue", "--question", "Which signal?", "--json").out)
+    assert (answer["question"], answer["answer"]) == ("Which signal?", "wait")
+    assert 0.5 < answer["confidence"] <= 1
+    assert json.loads(askfirst("eval", learned, "--json").out)["scores"] == {"signals": 100}
+    fresh = tiny.write_csv(tmp_path / "fresh.csv", tiny.signals(seed=1).train)
+    assert "macro-F1" in askfirst("eval", learned, fresh).out
+    samples = [json.loads(line) for line in askfirst("replay", learned, "-n", 3, "--json").out.splitlines()]
+    assert [list(sample) for sample in samples] == [["task", "question", "context", "answer"]] * 3
+    assert "signals.csv" in askfirst("info", learned).out
+
+
+def test_a_file_of_inputs_keeps_its_columns_and_is_safe_in_a_spreadsheet(askfirst, learned, tmp_path):
+    source, target = tmp_path / "in.csv", tmp_path / "out.csv"
+    source.write_text("id;text;answer;note\n007;big old wet new red;go;=1+1\n008;big old wet new green;;é\n", "utf-8")
+    askfirst("ask", learned, "--task", "signals", "--input", source, "--output", target)
+    rows = list(csv.reader(target.read_text("utf-8-sig").splitlines()))
+    assert [row[:-1] for row in rows] == [
+        ["id", "text", "input_answer", "note", "answer"],
+        ["007", "big old wet new red", "go", "'=1+1", "stop"],
+        ["008", "big old wet new green", "", "é", "go"],
+    ]
+    first = json.loads(askfirst("ask", learned, "--task", "signals", "--input", source, "--json").out.splitlines()[0])
+    assert (first["id"], first["note"], first["context"], first["answer"]) == (
+        "007",
+        "=1+1",
+        "big old wet new red",
+        "stop",
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sts"], "Did you mean sst"),
+        (["nowhere.csv"], "no such file"),
+        (["empty.csv"], "empty"),
+        (["animals.csv", "--gamma", "2"], "gamma cannot be 2"),
+        (["animals.csv", "--format", "bcqa"], "needs the question first"),
+        (["animals.csv", "--base", "."], "Cannot load a model"),
+        (["animals.csv", "--base", "./no/such/folder"], "neither a folder nor"),
+        (["animals.csv", "--device", "tpu"], "no device"),
+        (["animals.csv", "--config", "bad.toml"], "bad.toml: There is no setting 'epoch'"),
+        (["animals.csv", "--rename", "cat"], "OLD=NEW"),
+        (["animals.csv", "--track", "tensorbored"], "Did you mean 'tensorboard'"),
+        (["animals.csv", "--lr", "1e30"], "lower --lr"),
+    ],
+    ids=str,
+)
+def test_bad_input_gets_one_message_and_leaves_no_folder(
+    askfirst, base, animals, tmp_path, monkeypatch, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.csv").touch()
+    (tmp_path / "bad.toml").write_text("epoch = 2")
+    run = askfirst("learn", "new", "--base", base, *arguments, code=2)
+    assert message in run.err.splitlines()[-1]
+    assert (run.err.count("Error:"), run.out) == (1, "")
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ask", "x"], "--task with one of: signals"),
+        (["ask", "x", "--task", "signal"], "Did you mean 'signals'"),
+        (["ask", "--task", "signals"], "either a CONTEXT"),
+        (["replay", "--task", "colours"], "has not learned"),
+        (["eval", "--split", "train"], "dev or test"),
+        (["export", "."], "already exists"),
+    ],
+    ids=str,
+)
+def test_a_wrong_use_of_a_model_is_explained(askfirst, learned, arguments, message):
+    assert message in askfirst(arguments[0], learned, *arguments[1:], code=2).err
+
+
+def test_tensorboard_gets_losses_and_scores(askfirst, model, animals, tmp_path):
+    askfirst("learn", model, animals, "--epochs", 1, "--track", "tensorboard", "--track-dir", tmp_path / "runs")
+    [log] = tmp_path.glob("runs/*/model")
+    assert {"loss/learning animals", "score/signals"} <= set(EventAccumulator(str(log)).Reload().Tags()["scalars"])
+
+
+def test_light_commands_do_not_import_torch(learned, animals, tmp_path):
+    (tmp_path / "answers.txt").write_text("cat\n" * 48)
+    commands = [
+        ["--help"],
+        ["inspect", animals],
+        ["score", animals, str(tmp_path / "answers.txt")],
+        ["info", str(learned)],
+    ]
+    script = (
+        f"import sys; from askfirst.cli import app\nfor words in {commands!r}: app(words, standalone_mode=False)\n"
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

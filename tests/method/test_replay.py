@@ -1,0 +1,87 @@
+from itertools import cycle, islice
+from types import SimpleNamespace
+
+import pytest
+
+from askfirst.method.recipes import generated
+from askfirst.method.replay import Replay, attribute, can_tell
+from askfirst.records import History, ReplayCount, TaskRecord
+from askfirst.settings import Settings
+from askfirst.tasks import Example
+
+
+def task(name, question, labels=(), slot=0):
+    sizes = {"examples": 10, "longest_example": 20, "longest_answer": 2}
+    labels = dict.fromkeys(labels, 1)
+    return TaskRecord(
+        name=name, slot=slot, question=question, labels=labels, metric="em", benchmark=False, generative=True, **sizes
+    )
+
+
+MOOD, ROLES = task("mood", "Mood?", ["good", "bad"]), task("roles", None, slot=1)
+GOOD, FREE = Example("Mood?", "fine", ("good",)), Example("who ran?", "Ann ran", ("Ann",))
+
+
+def scripted(samples, **settings):
+    """A student that writes `samples` over and over."""
+    history, source = History(settings=Settings(**settings), tasks=[MOOD, ROLES]), cycle(samples)
+
+    def write(task, seeds, progress):
+        return list(islice(source, len(seeds)))
+
+    return SimpleNamespace(history=history, settings=history.settings, task=history.task, write=write)
+
+
+def test_dropped_samples_are_topped_up_and_correspondence_is_counted_before():
+    replay = Replay(scripted([GOOD, None, FREE, None]), total=16, seed=0)
+    counts = replay.counts(replay.generate("mood", 8))
+    assert counts["mood"] == ReplayCount(asked=8, generated=18, kept=8, first_round=4, corresponding=2)
+
+
+def test_without_top_up_a_dropped_sample_stays_dropped():
+    assert len(generated(Replay(scripted([GOOD, None], top_up_rounds=0), total=16, seed=0))) == 8
+
+
+def test_top_up_is_bounded():
+    replay = Replay(scripted([None]), total=20, seed=0)
+    counts = replay.counts(generated(replay))
+    assert counts["mood"] == ReplayCount(asked=10, generated=130)
+
+
+def test_samples_of_the_common_token_are_attributed_by_their_question():
+    replay = Replay(scripted([GOOD, GOOD, GOOD, FREE], begin="gen"), total=8, seed=0)
+    counts = replay.counts(generated(replay))
+    assert {name: (n.asked, n.kept, n.corresponding) for name, n in counts.items()} == {
+        "mood": (0, 6, None),
+        "roles": (0, 2, None),
+        "[GEN]": (8, 0, None),
+    }
+
+
+def test_a_question_that_cannot_tell_is_never_reported_as_corresponding():
+    texts = [task("hotel", "Say it"), task("tv", "Say it")]
+    assert attribute(Example("Say it", "x", ("y",)), texts) is None
+    assert not can_tell(texts[0], texts)
+    assert not can_tell(ROLES, [ROLES])
+    assert not can_tell(ROLES, [ROLES, task("squad", None)])
+    assert can_tell(ROLES, [ROLES, MOOD])
+
+
+def test_tasks_that_share_a_question_are_told_apart_by_label():
+    intents = [task("bank", "Intent?", ["pay"]), task("home", "Intent?", ["cook"])]
+    assert can_tell(intents[0], intents)
+    assert [attribute(Example("Intent?", "x", (a,)), intents) for a in ("cook", "fly")] == ["home", None]
+
+
+@pytest.mark.parametrize(
+    ("gamma", "new", "old", "expected"),
+    [
+        (None, 1000, 1000, 200),
+        (None, 100, 100_000, 500),
+        (None, 100_000, 100, 20_000),
+        (0.2, 100, 100_000, 20),
+        (0.07, 100, 1, 7),
+    ],
+)
+def test_a_small_task_does_not_starve_a_large_one_unless_gamma_is_given(gamma, new, old, expected):
+    assert Settings(gamma=gamma).replay_for(new, old) == expected

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from askfirst import InputError, Learner
+from askfirst.store.folder import MANIFEST, ModelFolder
+from tests import tiny
+
+
+@pytest.fixture
+def path(base, tmp_path):
+    learner = Learner.create(tmp_path / "model", base=base, method="finetune", epochs=1, probes=False, keep_versions=2)
+    learner.learn(tiny.colours(8), tiny.animals(8))
+    return tmp_path / "model"
+
+
+def names(path):
+    return [task.name for task in Learner.open(path).history.tasks]
+
+
+def test_a_second_writer_is_refused_while_readers_go_on(path):
+    with ModelFolder(path).locked():
+        with pytest.raises(InputError, match="Another process"):
+            Learner.open(path).learn(tiny.signals(8))
+        with pytest.raises(InputError, match="Another process"):
+            Learner.open(path).undo()
+        assert Learner.open(path).evaluate(tiny.colours()).scores["colours"] is not None
+
+
+def test_a_reader_follows_a_writer_that_prunes_its_version(path):
+    reader, attempts = ModelFolder(path), []
+
+    def load():
+        attempts.append(reader.version)
+        if len(attempts) == 1:
+            Learner.open(path).learn(tiny.signals(8), keep_versions=1)
+        return reader.weights()
+
+    assert reader.read(load).name.startswith("0003-")
+    assert len(attempts) == 2
+
+
+def test_undo_goes_back_to_the_beginning(path):
+    Learner.open(path).undo()
+    assert names(path) == ["colours"]
+    Learner.open(path).undo()
+    assert names(path) == []
+    with pytest.raises(InputError, match="no stage to undo"):
+        Learner.open(path).undo()
+
+
+def test_undo_stops_at_what_was_pruned(path):
+    Learner.open(path).learn(tiny.signals(8))
+    assert len(list((path / "versions").iterdir())) == 2
+    Learner.open(path).undo()
+    with pytest.raises(InputError, match="pruned"):
+        Learner.open(path).undo()
+    assert names(path) == ["colours", "animals"]
+
+
+def test_a_folder_that_is_not_ours_is_never_written_into(base, tmp_path):
+    (tmp_path / "thesis.txt").write_text("mine")
+    for target in (tmp_path, tmp_path / "thesis.txt"):
+        with pytest.raises(InputError, match="not an askfirst model"):
+            Learner.create(target, base=base)
+    assert [file.name for file in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_it_holds_only_json_and_safetensors(path):
+    assert {file.suffix for file in path.rglob("*") if file.is_file()} - {".lock"} == {".json", ".safetensors"}
+
+
+def test_a_newer_format_is_named_as_such(path):
+    (path / MANIFEST).write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match="newer askfirst"):
+        Learner.open(path)
+
+
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"format_version": "one"}', '{"format_version": 1}'])
+def test_a_damaged_manifest_is_named_as_such(path, content):
+    (path / MANIFEST).write_text(content)
+    with pytest.raises(InputError, match="damaged"):
+        Learner.open(path)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "history.json", "tokenizer.json"])
+def test_a_damaged_version_is_named_and_can_be_undone(path, name):
+    file = ModelFolder(path).weights() / name
+    file.write_bytes(file.read_bytes()[:-1] + b"!")
+    with pytest.raises(InputError, match=f"damaged: versions/0002-.*/{name}.*askfirst undo"):
+        Learner.open(path).ask("red", task="colours")
+    Learner.open(path).undo()
+    assert names(path) == ["colours"]

@@ -1,0 +1,168 @@
+"""A `learn` that is killed, interrupted or out of disk loses nothing, and the same call finishes it."""
+
+import errno
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+from itertools import count
+
+import pytest
+
+from askfirst import InputError, Learner
+from askfirst.engine import training
+from askfirst.events import Note, Progress
+from askfirst.store.folder import ModelFolder
+from tests import tiny
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
+
+
+def learn_more(path, listener=lambda event: None, **options):
+    learner = Learner.open(path, precision="fp32", listener=listener)
+    return learner.learn(tiny.animals(16), tiny.signals(8), epochs=1, lr=1e-3, **options)
+
+
+def answers(path):
+    return list(Learner.open(path, precision="fp32").ask_many(["big red", "old cat"], task="colours"))
+
+
+def stored_weights(path):
+    return ModelFolder(path).versions[-1].checksums["model.safetensors"]
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory):
+    """The folder before, the answers after each number of stages, and the final weights of an undisturbed run."""
+    folder = tmp_path_factory.mktemp("story")
+    base = tiny.save_base(folder / "base", spread=0.1)
+    settings = {"epochs": 20, "lr": 5e-3, "lm_weight": 1.0, "gamma": 0.5, "dropout": 0.05, "top_up_rounds": 1}
+    Learner.create(folder / "before", base=base, precision="fp32", keep_versions=2, **settings).learn(tiny.colours(32))
+    after, expected = shutil.copytree(folder / "before", folder / "after"), {1: answers(folder / "before")}
+
+    def note_answers(event):
+        if hasattr(event, "stage"):
+            expected[len(expected) + 1] = answers(after)
+
+    assert learn_more(after, note_answers).stages[0].replay["colours"].kept
+    return folder / "before", expected, stored_weights(after)
+
+
+@pytest.fixture(autouse=True)
+def checkpoint_every_step(story, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+
+
+def assert_whole_and_resumable(path, story, **options):
+    _, expected, weights = story
+    assert answers(path) == expected[len(ModelFolder(path).history().stages)]
+    learn_more(path, **options)
+    assert stored_weights(path) == weights
+    assert len(ModelFolder(path).history().stages) == 3
+
+
+def at_the_nth_flush(number, act):
+    """Every write is flushed before and after its rename, so the flushes are all the states a folder passes through."""
+    calls, flush = count(), os.fsync
+    return lambda descriptor: act() if next(calls) == number else flush(descriptor)
+
+
+def killed_at(path, number):
+    def child():
+        os.fsync = at_the_nth_flush(number, lambda: os.kill(os.getpid(), signal.SIGKILL))
+        learn_more(path)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert process.exitcode in {0, -signal.SIGKILL}
+    return process.exitcode != 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_kill_at_any_point_loses_nothing(story, tmp_path):
+    stages_found = []
+    for number in count(0, 3):
+        path = shutil.copytree(story[0], tmp_path / str(number))
+        if not killed_at(path, number):
+            break
+        stages_found.append(len(ModelFolder(path).history().stages))
+        assert_whole_and_resumable(path, story)
+        shutil.rmtree(path)
+    assert len(stages_found) > 12
+    assert {1, 2} <= set(stages_found)
+
+
+def test_ctrl_c_resumes_inside_the_stage_and_leaves_no_replay(story, tmp_path):
+    path, events = shutil.copytree(story[0], tmp_path / "model"), []
+
+    def interrupt(event):
+        if isinstance(event, Progress) and (event.activity, event.done) == ("learning animals", 3):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        learn_more(path, interrupt)
+    assert any((path / "generated" / "unfinished").iterdir())
+    assert_whole_and_resumable(path, story, listener=events.append)
+    assert Note("Resuming after step 2.") in events
+    assert not list(path.rglob("unfinished"))
+
+
+def test_an_interrupted_repeat_does_not_repeat_what_it_finished(story, tmp_path):
+    path = shutil.copytree(story[0], tmp_path / "model")
+
+    def interrupt(event):
+        if hasattr(event, "stage"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        learn_more(path, interrupt, again=True)
+    assert_whole_and_resumable(path, story, again=True)
+
+
+@pytest.mark.parametrize("number", [0, 9, 16, 20, 22, 24, 26])
+def test_a_write_that_finds_no_space_loses_nothing(story, tmp_path, monkeypatch, number):
+    path, failures, events = shutil.copytree(story[0], tmp_path / "model"), [], []
+
+    def fail():
+        failures.append(number)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", at_the_nth_flush(number, fail))
+        try:
+            learn_more(path, events.append)
+        except InputError as error:
+            events.append(Note(str(error)))
+    assert failures
+    assert any("No space left" in event.text for event in events if isinstance(event, Note))
+    assert_whole_and_resumable(path, story)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    command = ["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", str(disk)]
+    if not shutil.which("mount") or subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root on Linux")
+    yield disk
+    subprocess.run(["umount", "--lazy", str(disk)], check=True)
+
+
+@pytest.mark.parametrize("when", ["before", "replaying colours", "scoring animals"])
+def test_a_really_full_disk_loses_nothing(story, small_disk, when):
+    path, filler = shutil.copytree(story[0], small_disk / "model"), small_disk / "filler"
+
+    def fill():
+        with filler.open("ab") as file:
+            file.write(bytes(max(0, shutil.disk_usage(small_disk).free - 20_000)))
+
+    if when == "before":
+        fill()
+    with pytest.raises(InputError, match="Free some space"):
+        learn_more(path, lambda event: getattr(event, "activity", "") == when and fill())
+    assert answers(path) == story[1][1]
+    filler.unlink()
+    assert_whole_and_resumable(path, story)

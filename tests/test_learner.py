@@ -1,0 +1,324 @@
+"""The lifelong loop through the Python API, on a tiny model that really learns."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import pipeline
+
+from askfirst import Example, InputError, Learner, RetentionError, Task, load_task
+from askfirst.events import Note
+from askfirst.extend import RECIPES, OnlineEWC
+from askfirst.store.folder import ModelFolder
+from tests import tiny
+
+LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
+QUICK = {"epochs": 1, "precision": "fp32", "probes": False}
+
+
+def notes_of(events):
+    return " ".join(event.text for event in events if isinstance(event, Note))
+
+
+def weights_of(path):
+    return load_file(ModelFolder(path).weights() / "model.safetensors")
+
+
+def snapshot(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    """Wider random weights than usual, from which a tiny model learns in few steps."""
+    return tiny.save_base(tmp_path_factory.mktemp("base"), spread=0.1)
+
+
+@pytest.fixture(scope="module")
+def march(base, tmp_path_factory):
+    """A model that knows `signals`, and the test file that it is scored on."""
+    folder, task = tmp_path_factory.mktemp("march"), tiny.signals(96)
+    train, test = tiny.write_csv(folder / "signals.csv", task.train), tiny.write_csv(folder / "test.csv", task.test)
+    result = Learner.create(folder / "model", base=base, **LEARNS).learn(load_task(train, test=test))
+    assert result.scores == {"signals": 100}
+    (folder / "signals.csv").unlink()
+    return folder / "model"
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def path(march, tmp_path):
+    return shutil.copytree(march, tmp_path / "model")
+
+
+@pytest.fixture
+def learner(path, events):
+    return Learner.open(path, precision="fp32", listener=events.append)
+
+
+def test_replay_remembers_without_the_old_data(learner):
+    result = learner.learn(tiny.animals(96))
+    [stage] = result.stages
+    assert min(result.scores.values()) > 90
+    assert (stage.replay["signals"].asked, stage.replay["signals"].kept) == (48, 48)
+    assert stage.replay["signals"].corresponding >= 0.9 * stage.replay["signals"].first_round > 0
+    assert stage.retention["signals"].estimate > 80
+    assert {sample.example.question for sample in learner.replay(8, task="animals")} == {"Which animal?"}
+
+
+def test_plain_fine_tuning_forgets_and_the_guard_sees_it(learner, events):
+    [stage] = learner.learn(tiny.animals(96), method="finetune").stages
+    assert stage.scores["signals"] < 20
+    assert stage.retention["signals"].estimate < 20
+    assert sorted(stage.retention["signals"].dead_labels) == ["go", "stop", "wait"]
+    assert "no longer gives these labels" in notes_of(events)
+
+
+def test_the_guard_refuses_a_version_and_nothing_changes(learner, path):
+    before = snapshot(path)
+    with pytest.raises(RetentionError, match="signals at"):
+        learner.learn(tiny.animals(96), method="finetune", min_retention=80)
+    assert snapshot(path) == before
+    assert learner.ask("big old wet new red", question="Which signal?") == "stop"
+
+
+def test_a_dead_label_is_named_while_the_average_holds(learner):
+    lopsided = tiny.signals(96, seed=1, labels={"red": "stop", "green": "go", "blue": "go"})
+    [stage] = learner.learn(lopsided, gamma=0, min_retention=40, epochs=10).stages
+    assert stage.retention["signals"].dead_labels == ["wait"]
+
+
+def test_a_model_taught_only_to_answer_gets_probes_and_keeps_its_weights(base, tmp_path):
+    for name, probes in (("with", True), ("without", False)):
+        Learner.create(tmp_path / name, base=base, method="finetune", probes=probes, **LEARNS).learn(tiny.signals(96))
+    torch.testing.assert_close(weights_of(tmp_path / "with"), weights_of(tmp_path / "without"), atol=0, rtol=0)
+    assert ModelFolder(tmp_path / "with").probes()["signals"]
+
+
+def test_probes_cover_each_label_and_copy_no_training_input(path):
+    probes = ModelFolder(path).probes()["signals"]
+    assert {probe.answer for probe in probes} == {"stop", "go", "wait"}
+    assert not {probe.context for probe in probes} & {example.context for example in tiny.signals(96).train}
+
+
+def test_more_data_extends_a_task_under_new_label_names(learner, events):
+    june = tiny.signals(48, seed=1, labels={"red": "halt", "green": "go", "cat": "goes"})
+    [stage] = learner.learn(june, rename={"stop": "halt"}, retire=["wait"]).stages
+    [task] = learner.history.tasks
+    assert (task.examples, set(task.labels)) == (144, {"halt", "go", "goes"})
+    assert stage.replay["signals"].kept > 0
+    assert "new labels: goes" in notes_of(events)
+    assert stage.scores["signals"] > 90
+    assert stage.retention["signals"].estimate > 80
+    assert learner.ask("big old wet new red", task="signals") == "halt"
+    assert learner.ask("big old wet new blue", task="signals") != "wait"
+    assert {sample.example.answer for sample in learner.replay(30)}.isdisjoint({"stop", "wait"})
+
+
+def test_notes_on_look_alike_labels_and_on_a_shared_question(learner, events):
+    learner.learn(tiny.signals(24, seed=1, labels={"red": "Stop", "green": "go"}), epochs=1)
+    assert "'Stop' looks like the old label 'stop'" in notes_of(events)
+    learner.learn(replace(tiny.signals(24, seed=2), name="lights"), epochs=1)
+    assert "lights asks the same question as signals" in notes_of(events)
+
+
+def test_the_same_data_is_learned_again_only_on_request(learner, events):
+    assert learner.learn(tiny.signals(96)).stages == []
+    assert "--again" in notes_of(events)
+    assert len(learner.learn(tiny.signals(96), again=True, epochs=1).stages) == 1
+
+
+def test_a_task_with_labels_always_answers_with_one(learner):
+    learner.learn(tiny.animals(96), method="finetune", probes=False)
+    free, held = (
+        next(learner.ask_many(["big cat"], **how)) for how in ({"question": "Which signal?"}, {"task": "signals"})
+    )
+    assert free.answer not in tiny.SIGNALS.values()
+    assert held.answer in tiny.SIGNALS.values()
+    assert 0 < held.confidence < free.confidence <= 1
+
+
+def test_a_task_whose_test_file_is_gone_scores_none(base, tmp_path):
+    learner = Learner.create(tmp_path / "model", base=base, **QUICK)
+    learner.learn(tiny.write_csv(tmp_path / "colours.csv", tiny.colours().train))
+    (tmp_path / "colours.csv").unlink()
+    result = learner.learn(tiny.animals(), watch=[tiny.signals()])
+    assert result.scores["colours"] is None
+    assert result.mean == result.scores["animals"]
+    assert list(result.stages[0].watched) == ["signals"]
+
+
+def test_one_call_equals_two_and_the_seed_decides(base, tmp_path):
+    settings = {"base": base, **LEARNS, "epochs": 8, "dropout": 0.1}
+    first = Learner.create(tmp_path / "one", **settings).learn(tiny.colours(), tiny.animals())
+    assert first.stages[1].replay["colours"].kept
+    Learner.create(tmp_path / "two", **settings).learn(tiny.colours())
+    Learner.open(tmp_path / "two", precision="fp32").learn(tiny.animals())
+    torch.testing.assert_close(weights_of(tmp_path / "one"), weights_of(tmp_path / "two"), atol=0, rtol=0)
+    other = Learner.create(tmp_path / "other", **settings, seed=1).learn(tiny.colours())
+    assert other.stages[0].loss != first.stages[0].loss
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "lamol", "begin": "gen"},
+        {"method": "lamol", "format": "bqca", "objective": "paper"},
+        {"method": "lamol-real"},
+        {"method": "l2kd"},
+        {"method": "l2kd", "format": "bqca", "begin": "gen"},
+        {"method": "aqf-rq", "format": "chat"},
+        {"method": "multitask"},
+    ],
+    ids=lambda settings: "-".join(settings.values()),
+)
+def test_every_method_with_replay_keeps_the_first_task(base, tmp_path, settings):
+    # So small a model needs more weight on writing than a pretrained one.
+    writing = {} if settings["method"] == "multitask" else {"lm_weight": 1.0}
+    learner = Learner.create(tmp_path / "model", base=base, probes=False, **LEARNS, **settings, **writing)
+    assert min(learner.learn(tiny.signals(64), tiny.animals(64)).scores.values()) > 60
+    assert bool(ModelFolder(tmp_path / "model").real_data()) == (settings["method"] == "lamol-real")
+
+
+def test_ewc_holds_the_weights_nearer_than_fine_tuning(base, tmp_path, monkeypatch):
+    monkeypatch.setitem(RECIPES, "ewc", replace(RECIPES["ewc"], loss=OnlineEWC(strength=1e5)))
+    moved = {}
+    for method in ("finetune", "ewc"):
+        Learner.create(tmp_path / method, base=base, method=method, lr=1e-3, **QUICK).learn(tiny.colours())
+        before = weights_of(tmp_path / method)
+        Learner.open(tmp_path / method, precision="fp32").learn(tiny.animals(), epochs=5)
+        moved[method] = sum(
+            (weight - before[name]).square().sum() for name, weight in weights_of(tmp_path / method).items()
+        )
+    assert moved["ewc"] < 0.7 * moved["finetune"]
+
+
+@pytest.mark.parametrize("lora", [0, 2])
+def test_a_seventeenth_task_gets_a_new_block_of_tokens(base, tmp_path, lora):
+    tasks = [replace(tiny.colours(2, seed), name=f"task{seed}", test=()) for seed in range(17)]
+    learner = Learner.create(
+        tmp_path / "model", base=base, method="finetune", lora=lora, keep_versions=1, lr=0.01, **QUICK
+    )
+    learner.learn(*tasks[:16])
+    before = next(learner.ask_many(["red"], task="task0"))
+    learner.learn(tasks[16], lr=1e-12)
+    after = next(Learner.open(tmp_path / "model", precision="fp32").ask_many(["red"], task="task0"))
+    assert (after.answer, after.confidence) == (before.answer, pytest.approx(before.confidence, rel=0.5))
+    assert learner.history.tasks[16].slot == 16
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [
+        ("gpt2", {}),
+        ("gpt2", {"method": "lamol", "objective": "paper"}),
+        ("gpt2", {"lora": 4}),
+        ("llama", {"lora": 4, "gradient_checkpointing": True}),
+        ("llama", {"format": "chat"}),
+        ("bloom", {}),
+    ],
+    ids=str,
+)
+def test_an_export_gives_the_same_answers_without_askfirst(tmp_path, architecture, settings, events):
+    base, task = tiny.save_base(tmp_path / "base", architecture, spread=0.1), tiny.colours()
+    options = LEARNS | {"epochs": 12, "lr": 0.01, "probes": False} | settings
+    learner = Learner.create(tmp_path / "model", base=base, listener=events.append, **options)
+    learner.learn(task)
+    assert ("padded batches" in notes_of(events)) == (architecture in tiny.PADDED)
+    answers = [learner.ask(example.context, task="colours") for example in task.test]
+    assert len(set(answers) & set(tiny.COLOURS)) > 1
+
+    Learner.open(tmp_path / "model", precision="fp32").export(tmp_path / "plain")
+    served = pipeline("text-generation", str(tmp_path / "plain"), device="cpu")
+    chats = [[{"role": "system", "content": e.question}, {"role": "user", "content": e.context}] for e in task.test]
+    assert [served(chat)[0]["generated_text"][-1]["content"].strip() for chat in chats] == answers
+    assert "Which colour?" in (tmp_path / "plain" / "README.md").read_text()
+
+
+def test_lora_versions_are_small_can_be_undone_and_notice_a_changed_base(tmp_path):
+    base = tiny.save_base(tmp_path / "base")
+    learner = Learner.create(tmp_path / "model", base=base, lora=2, lr=0.01, **QUICK)
+    learner.learn(tiny.colours())
+    before = list(learner.ask_many(["big red"], task="colours"))
+    stored = sum(file.stat().st_size for file in ModelFolder(tmp_path / "model").weights().glob("*.safetensors"))
+    assert stored < (tmp_path / "base" / "model.safetensors").stat().st_size / 5
+    learner.learn(tiny.animals())
+    assert list(learner.ask_many(["big red"], task="colours")) != before
+    learner.undo()
+    assert list(learner.ask_many(["big red"], task="colours")) == before
+    tiny.save_base(tmp_path / "base", seed=1)
+    with pytest.raises(InputError, match="has changed"):
+        Learner.open(tmp_path / "model").ask("red", task="colours")
+
+
+def test_no_account_number_reaches_the_folder_without_probes(base, tmp_path):
+    numbers = [f"GB{7919 * (number + 100) ** 2}" for number in range(4)]
+    examples = tuple(Example("Which account?", f"pay {number}", (number,)) for number in numbers * 16)
+
+    def search(event=None):
+        return [n for content in snapshot(tmp_path / "model").values() for n in numbers if n.encode() in content]
+
+    found = []
+    learner = Learner.create(
+        tmp_path / "model",
+        base=base,
+        probes=False,
+        **LEARNS,
+        listener=lambda e: getattr(e, "done", 1) % 20 == 1 and found.extend(search()),
+    )
+    result = learner.learn(Task("accounts", examples, examples[:4]), tiny.animals())
+    assert result.stages[0].copied["accounts"] > 20, "the model must recite for this test to mean anything"
+    assert found + search() == []
+    assert not (tmp_path / "model" / "generated").exists()
+
+
+def test_turning_probes_off_deletes_those_of_every_version(learner, path):
+    learner.learn(tiny.animals(), epochs=1)
+    assert sorted(file.name[:11] for file in (path / "generated").iterdir()) == ["probes-0001", "probes-0002"]
+    learner.learn(tiny.colours(), probes=False)
+    assert not (path / "generated").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"gamma": 1.5}, "gamma cannot be 1.5"),
+        ({"gamma": float("nan")}, "gamma cannot be"),
+        ({"epoch": 2}, "Did you mean 'epochs'"),
+        ({"method": "lamool"}, "Did you mean 'lamol'"),
+        ({"method": "multitask"}, "into a new model"),
+        ({"objective": "paper"}, "cannot become 'paper'"),
+        ({"base": "openai-community/gpt2"}, "cannot become"),
+        ({"lora": True}, "cannot become 16"),
+        ({"rename": {"stpo": "halt"}}, "Did you mean 'stop'"),
+        ({"min_retention": 50, "probes": False}, "needs probes"),
+        ({"lr": 1e30}, "lower --lr"),
+    ],
+    ids=str,
+)
+def test_bad_input_leaves_the_folder_as_it_was(learner, path, options, message):
+    before = snapshot(path)
+    with pytest.raises(InputError, match=message):
+        learner.learn(tiny.animals(), **options)
+    assert snapshot(path) == before
+    assert learner.ask("big old wet new red", question="Which signal?") == "stop"
+
+
+def test_a_fault_in_a_later_task_is_found_before_the_first_is_learned(learner):
+    with pytest.raises(InputError, match="does not fit"):
+        learner.learn(tiny.animals(), Task("essay", (Example("Why?", "x", ("word " * 200,)),)))
+    assert len(learner.history.stages) == 1
+
+
+def test_a_long_context_is_cut_and_counted(learner, events):
+    [stage] = learner.learn(Task("long", (Example("Why?", "red " * 300, ("go",)),)), epochs=1, probes=False).stages
+    assert stage.truncated == 1
+    assert "lose part of their context" in notes_of(events)
+    assert learner.ask("red " * 300, task="signals") in tiny.SIGNALS.values()
+    assert "read only their beginning" in notes_of(events)
