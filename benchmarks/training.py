@@ -1,0 +1,235 @@
+"""Ways to train one model on one mix of examples. Each runs in a process of its own, for its allocator and its peak."""
+
+import random
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from transformers import AutoModelForCausalLM
+
+from askfirst.engine.hardware import Hardware, choose_hardware, keep_freed_memory
+from askfirst.engine.loss import Weighted
+from askfirst.engine.packing import pack, within_budget
+from askfirst.engine.team import Team
+from askfirst.engine.training import train
+from askfirst.method.layout import ANS, SEP, task_token
+from askfirst.method.objective import Item, Lesson
+from askfirst.method.recipes import recipe_for
+from askfirst.method.stage import objective, optimisation
+from askfirst.method.student import Runtime, Student
+from askfirst.records import History
+from askfirst.settings import Settings
+from askfirst.tasks import load_task
+from benchmarks.reference import Reference
+
+DEFAULTS = Settings()
+BATCH = DEFAULTS.batch_size_for(0)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`examples` are timed, after one more batch to warm up."""
+
+    base: str
+    examples: int
+    device: str
+    precision: str
+
+    @property
+    def hardware(self) -> Hardware:
+        return choose_hardware(self.device, self.precision)
+
+
+class Clock:
+    """Call it after each step. It times all but those that make up the first `BATCH` examples."""
+
+    def __init__(self, batch_size: int) -> None:
+        self._warm_up, self._times = max(1, BATCH // batch_size), []
+
+    def __call__(self, *ignored: object) -> None:
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        self._times.append(time.perf_counter())
+
+    @property
+    def seconds(self) -> float:
+        return self._times[-1] - self._times[self._warm_up - 1]
+
+
+def peak_gb() -> float:
+    if torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated() / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def new_student(job: Job, **settings: object) -> Student:
+    history = History(settings=DEFAULTS.updated({"base": job.base, **settings}))
+    return Student.from_base(history, Runtime(job.hardware, Team()))
+
+
+def sst_with_replay(student: Student, count: int) -> list[Item]:
+    """SST at γ = 0.2. Real SRL and WOZ examples stand in for generated ones, which are as long."""
+    items, chance = [], random.Random(0)
+    for slot, (name, size) in enumerate([("srl", count // 12), ("woz", count // 12), ("sst", count - count // 12 * 2)]):
+        examples = student.encode(chance.sample(load_task(name).train, size))
+        items += [Item(example, (student.layout.token(task_token(slot)),), name != "sst") for example in examples]
+    return chance.sample(items, len(items))
+
+
+def batches_of(student: Student, items: list[Item], batch_size: int) -> list[list[Weighted]]:
+    weighing = objective(student, recipe_for(student.settings))
+    lessons = (
+        Lesson(items[at : at + batch_size], weighing, batch_size, 1, at) for at in range(0, len(items), batch_size)
+    )
+    return [lesson[0] for lesson in lessons]
+
+
+def ours(job: Job, objective: str, **settings: object) -> dict[str, object]:
+    keep_freed_memory()
+    student, clock = new_student(job, objective=objective, **settings), Clock(BATCH)
+    batches = batches_of(student, sst_with_replay(student, BATCH + job.examples), BATCH)
+    train(student.backbone, batches, optimisation(student.settings), 0, after_step=clock)
+    flops = sum(_matmul_flops(student, batch) for batch in batches[1:])
+    sample = student.settings.vocabulary_sample
+    described = f"batch {BATCH}, dropout {student.settings.dropout:g}, {job.hardware.precision}, memory kept"
+    return _row(job, clock, described + (f", vocabulary sample {sample}" if sample else "")) | {"flops": flops}
+
+
+def long_against_short(job: Job) -> dict[str, float]:
+    """Tokens through the model each second, on SQuAD's contexts and on SST's."""
+    keep_freed_memory()
+    student, rates = new_student(job), {}
+    for name, count in (("sst", BATCH + job.examples), ("squad.split", 2 * BATCH)):
+        examples = student.encode(random.Random(0).sample(load_task(name).train, count))
+        begin, clock = (student.layout.token(task_token(0)),), Clock(BATCH)
+        batches = batches_of(student, [Item(example, begin) for example in examples], BATCH)
+        train(student.backbone, batches, optimisation(student.settings), 0, after_step=clock)
+        rates[name] = sum(nodes for batch in batches[1:] for nodes, _ in _passes(student, batch)) / clock.seconds
+    return rates | {"peak_gb": peak_gb()}
+
+
+def authors(job: Job, batch_size: int, dropout: bool) -> dict[str, object]:
+    """Three padded fp32 passes and the default AdamW."""
+    model, items, (sep, ans, end) = _plain_model(job, dropout)
+    reference, clock = Reference(sep, ans, end, marker_weight=5.0), Clock(batch_size)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, eps=1e-4)
+    for at in range(0, len(items), batch_size):
+        reference.loss(model, items[at : at + batch_size]).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        clock()
+    return _row(job, clock, f"batch {batch_size}, dropout {'on' if dropout else 0}, fp32, default allocator")
+
+
+def trl(job: Job, keep_memory: bool) -> dict[str, object]:
+    """SFTTrainer, on one plain language-model pass. Its packing needs FlashAttention, so it groups by length instead."""
+    from datasets import Dataset, disable_progress_bars
+    from transformers import AutoTokenizer, PrinterCallback, TrainerCallback
+    from trl import SFTConfig, SFTTrainer
+
+    if keep_memory:
+        keep_freed_memory()
+    disable_progress_bars()
+    model, items, (sep, ans, end) = _plain_model(job, dropout=False, fused_activation=True)
+    rows = [[*i.begin, *i.example.question, sep, *i.example.context, ans, *i.example.answer, end] for i in items]
+    clock, hardware = Clock(BATCH), job.hardware
+
+    class Timing(TrainerCallback):
+        def on_step_end(self, *args: object, **kwargs: object) -> None:
+            clock()
+
+    def run(rows: Sequence[list[int]], callbacks: list[object]) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            config = SFTConfig(
+                scratch,
+                per_device_train_batch_size=BATCH,
+                num_train_epochs=1,
+                optim="adamw_torch_fused",
+                bf16=hardware.precision == "bf16",
+                fp16=hardware.precision == "fp16",
+                use_cpu=hardware.device.type == "cpu",
+                gradient_checkpointing=False,
+                train_sampling_strategy="group_by_length",
+                save_strategy="no",
+                logging_strategy="no",
+                report_to="none",
+                disable_tqdm=True,
+            )
+            data, tokenizer = Dataset.from_dict({"input_ids": rows}), AutoTokenizer.from_pretrained(job.base)
+            trainer = SFTTrainer(model, config, train_dataset=data, processing_class=tokenizer, callbacks=callbacks)
+            trainer.remove_callback(PrinterCallback)
+            trainer.train()
+
+    # Grouping reorders the examples, so the warm-up batch is a run of its own, and the clock starts with the second.
+    class Start(TrainerCallback):
+        def on_train_begin(self, *args: object, **kwargs: object) -> None:
+            clock()
+
+    run(rows[:BATCH], [])
+    run(rows[BATCH:], [Start(), Timing()])
+    allocator = "memory kept" if keep_memory else "default allocator"
+    return _row(
+        job, clock, f"batch {BATCH}, dropout 0, {hardware.precision}, grouped by length, fused AdamW, {allocator}"
+    )
+
+
+def matmul_peak(job: Job) -> float:
+    """The best rate, in FLOP a second, of large matrix products in the working precision."""
+    hardware, best = job.hardware, 0.0
+    size = 8192 if hardware.device.type == "cuda" else 2048
+    first, second = (torch.randn(size, size, device=hardware.device).to(hardware.dtype) for _ in range(2))
+    for _ in range(12):
+        for other in (second, second.T):
+            clock = Clock(BATCH)
+            clock()
+            first @ other
+            clock()
+            best = max(best, 2 * size**3 / clock.seconds)
+    return best
+
+
+def _plain_model(
+    job: Job, dropout: bool, fused_activation: bool = False
+) -> tuple[Callable, list[Item], tuple[int, ...]]:
+    student = new_student(job)
+    layout, size = student.layout, student.backbone.vocabulary_size
+    items = sst_with_replay(student, BATCH + job.examples)
+    del student
+    options = {} if dropout else {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
+    options |= {"activation_function": "gelu_pytorch_tanh"} if fused_activation else {}
+    model = AutoModelForCausalLM.from_pretrained(job.base, dtype=torch.float32, **options)
+    model.resize_token_embeddings(size, mean_resizing=False)
+    return model.to(job.hardware.device).train(), items, (layout.token(SEP), layout.token(ANS), layout.end)
+
+
+def _row(job: Job, clock: Clock, settings: str) -> dict[str, object]:
+    speed = job.examples / clock.seconds
+    return {"settings": settings, "seconds": clock.seconds, "examples_per_second": speed, "peak_gb": peak_gb()}
+
+
+def _passes(student: Student, batch: list[Weighted]) -> list[tuple[int, int]]:
+    """The tokens, and the tokens with a target, of each pass through the model."""
+    inputs, passes = [sequence.tokens[:-1] for sequence in batch], []
+    for group in within_budget(inputs, student.backbone.token_budget):
+        packed = pack([inputs[index] for index in group])
+        paths = zip(group, packed.paths, strict=True)
+        targets = {node for i, path in paths for node, weight in zip(path, batch[i].weights, strict=True) if weight}
+        passes.append((len(packed.tokens), len(targets)))
+    return passes
+
+
+def _matmul_flops(student: Student, batch: list[Weighted]) -> float:
+    """Only work that is really done counts: no shared token twice, no skipped row, and no attention."""
+    config, sample = student.backbone.model.config, student.settings.vocabulary_sample
+    width, vocabulary = config.hidden_size, config.vocab_size
+    body, last_mlp = 6 * 12 * width**2 * config.num_hidden_layers, 6 * 8 * width**2
+    head = 2 * width * (vocabulary + 2 * (sample or vocabulary))
+    return sum(
+        nodes * body + targets * head - (nodes - targets) * last_mlp * (targets < 0.8 * nodes)
+        for nodes, targets in _passes(student, batch)
+    )
