@@ -127,7 +127,7 @@ def authors(job: Job, batch_size: int, dropout: bool) -> dict[str, object]:
 
 
 def trl(job: Job, keep_memory: bool) -> dict[str, object]:
-    """SFTTrainer, on one plain language-model pass. Its packing needs FlashAttention, so it groups by length instead."""
+    """SFTTrainer, on one plain language-model pass. Its packing needs FlashAttention, so it groups by length."""
     from datasets import Dataset, disable_progress_bars
     from transformers import AutoTokenizer, PrinterCallback, TrainerCallback
     from trl import SFTConfig, SFTTrainer

@@ -79,8 +79,8 @@ class Lifelong:
         _check_space(self.folder.path, sum(weight.nbytes for weight in student.backbone.trainable().values()))
         if student.settings.min_retention:
             probes = self.folder.probes()
-            for task in (task for task in student.history.tasks if not probes.get(task.name)):
-                self.listener(Note(f"{task.name} has no probes, so --min-retention cannot guard it."))
+            for name in (known.name for known in student.history.tasks if not probes.get(known.name)):
+                self.listener(Note(f"{name} has no probes, so --min-retention cannot guard it."))
 
     def _advise(self, given: Sequence[Task], relabelled: Sequence[Task]) -> None:
         for before, task in zip(given, relabelled, strict=True):

@@ -62,7 +62,7 @@ class Retention(_Record):
 
 
 class StageRecord(_Record):
-    """`digests` identifies each task's training data; `request` is (the `learn` call, this stage's place, of how many)."""
+    """`digests` identifies the training data; `request` is (the `learn` call, this stage's place, of how many)."""
 
     task: str
     tasks: list[str]

@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from askfirst import Learner, load_task
+from askfirst.cli import demo
+from askfirst.tasks import demo_tasks
 from tests import tiny
 
 
@@ -150,3 +153,11 @@ def test_light_commands_do_not_import_torch(learned, animals, tmp_path):
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_the_demo_leaves_a_model_to_ask_and_spares_any_other(askfirst, base, learned, tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "_SETTINGS", demo._SETTINGS | {"epochs": 1, "limit": 8, "test_limit": 4})
+    shown = askfirst("demo", "--out", tmp_path / "demo", "--base", base).out
+    assert "Plain fine-tuning" in shown
+    assert askfirst(*shlex.split(shown.splitlines()[-1])[1:]).out.strip() in demo_tasks()[0].labels
+    assert "another --out" in askfirst("demo", "--out", learned, "--base", base, code=2).err

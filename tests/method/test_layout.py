@@ -41,7 +41,8 @@ def test_any_text_survives_the_round_trip(format, question, context, answer):
         ("bcqa", "[GEN] big red[SEP] Which colour?[ANS] red<|endoftext|>"),
         (
             "chat",
-            "[GEN]<|start|>system\nWhich colour?<|stop|>\n<|start|>user\nbig red<|stop|>\n<|start|>assistant\nred<|stop|>",
+            "[GEN]<|start|>system\nWhich colour?<|stop|>\n<|start|>user\nbig red<|stop|>\n"
+            "<|start|>assistant\nred<|stop|>",
         ),
     ],
 )

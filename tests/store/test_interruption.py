@@ -166,3 +166,19 @@ def test_a_really_full_disk_loses_nothing(story, small_disk, when):
     assert answers(path) == story[1][1]
     filler.unlink()
     assert_whole_and_resumable(path, story)
+
+
+def test_lora_resumes_to_the_same_adapters(base, tmp_path):
+    def interrupt(event):
+        if isinstance(event, Progress) and event.done == 3:
+            raise KeyboardInterrupt
+
+    settings = {"base": base, "lora": 2, "epochs": 3, "probes": False, "precision": "fp32"}
+    Learner.create(tmp_path / "whole", **settings).learn(tiny.colours(16))
+    with pytest.raises(KeyboardInterrupt):
+        Learner.create(tmp_path / "cut", listener=interrupt, **settings).learn(tiny.colours(16))
+    events = []
+    Learner.open(tmp_path / "cut", precision="fp32", listener=events.append).learn(tiny.colours(16))
+    assert Note("Resuming after step 2.") in events
+    whole, cut = (ModelFolder(tmp_path / name).versions[-1].checksums for name in ("whole", "cut"))
+    assert cut["adapters.safetensors"] == whole["adapters.safetensors"]

@@ -62,7 +62,7 @@ class Head:
                 total.addmm_(gradient.T, inputs)
             else:
                 total.add_(gradient.T @ inputs)
-        return (gradient @ weight).to(hidden.dtype)
+        return torch.mm(gradient, weight).to(hidden.dtype)
 
     def finish(self) -> None:
         """Under LoRA the weight is computed from the trainable token rows: pass its gradient on to them."""

@@ -36,7 +36,7 @@ class OnlineEWC:
             count += 1
             for name, part in gradient.items():
                 fisher[name].addcmul_(part, part)
-        new = {}
+        new: dict[str, Tensor] = {}
         for name, weight in parameters.items():
             fisher[name] /= count
             if (old := kept.get(f"fisher/{name}")) is not None:

@@ -28,7 +28,7 @@ _WRITER_LR = 3e-4
 
 @dataclass(frozen=True)
 class Watch:
-    """`copied` is the percentage of freely written samples that repeat a training input; None if none was well formed."""
+    """`copied` is the percentage of the free, well-formed samples that repeat a training input, if there are any."""
 
     probes: list[Probe]
     copied: float | None

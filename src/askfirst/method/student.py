@@ -149,9 +149,9 @@ class Student:
         if None in encoded:
             example = examples[encoded.index(None)]
             raise InputError(
-                f"The example with question {example.question[:40]!r} and answer {example.answer[:40]!r} does not fit in "
-                f"{self.layout.max_length} tokens even without its context. Shorten its question or answer, "
-                "or use a higher --max-length with a base that allows it."
+                f"The example with question {example.question[:40]!r} and answer {example.answer[:40]!r} "
+                f"does not fit in {self.layout.max_length} tokens even without its context. "
+                "Shorten its question or answer, or use a higher --max-length with a base that allows it."
             )
         return [example for example in encoded if example]
 

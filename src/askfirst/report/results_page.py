@@ -11,6 +11,7 @@ from pathlib import Path
 
 from askfirst.errors import InputError
 from askfirst.experiments.published import ORDERS
+from askfirst.experiments.scales import CUSTOM
 from askfirst.report import provenance, run_tables, tracking
 from askfirst.report.claims import CLAIMS
 from askfirst.report.paper_tables import paper_tables, table2
@@ -35,13 +36,17 @@ def results_page(folder: Path) -> str:
         f"`python -m askfirst.report.results_page {where} docs/results.md`. "
         f"For plots, run `askfirst report {where}`. Scores are from 0 to 100.\n",
     ]
-    for study in studies(read_results(folder)):
+    found = studies(read_results(folder))
+    for study in (study for study in found if study.scale != CUSTOM):
         parts.append(f"## {escape_markdown(study.title)}\n")
         parts += [to_markdown(table) for table in _tables(study) if table.rows]
         commands = "".join(f"# {n}\n{command(claim, study, where)}\n" for n, claim in enumerate(CLAIMS, 1))
         parts.append("### Commands that would settle each claim\n")
         parts.append("Each runs every order with three seeds. Add `--dry-run` to see how long it would take.\n")
         parts.append(f"```sh\n{commands}```\n")
+    if pairs := tracking.pairs(*found):
+        parts.append("## The forgetting guard\n\nEvery run counts here, including those that fit no scale.\n")
+        parts += [to_markdown(tracking.agreement(pairs)), to_markdown(tracking.each_pair(pairs))]
     return "\n".join(parts)
 
 
@@ -55,8 +60,6 @@ def _tables(study: Study) -> Iterator[Table]:
             table = build(study.select(order=order))
             yield replace(table, title=f"{table.title}: {spell_order(order)}")
     yield run_tables.untrained(study)
-    pairs = tracking.pairs(study)
-    yield from (tracking.agreement(pairs), tracking.each_pair(pairs))
     yield from (provenance.origin(study), provenance.settings(study))
 
 

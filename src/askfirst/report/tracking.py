@@ -22,10 +22,10 @@ class Pair:
     true: float | None
 
 
-def pairs(study: Study) -> list[Pair]:
+def pairs(*studies: Study) -> list[Pair]:
     """A stage that several runs share counts once."""
     found: dict[tuple[object, ...], Pair] = {}
-    for result in study.results:
+    for result in (result for study in studies for result in study.results):
         for index, stage in enumerate(result.stages):
             so_far = result.stages[: index + 1]
             true = {task: 100 * now / then for task, then, now in old_tasks(so_far) if then}

@@ -1,0 +1,40 @@
+import csv
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from askfirst import Learner
+from askfirst.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_tutorials_commands_work(base, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.DOTALL))
+    # A tiny random model stands in, and cannot be expected to satisfy the guard.
+    script = script.replace("distilbert/distilgpt2", shlex.quote(base)).replace(
+        "--min-retention 80", "--min-retention 0"
+    )
+    for program, *arguments in map(shlex.split, script.splitlines()):
+        if program == "python":
+            runpy.run_path(str(ROOT / arguments[0]))
+        elif program == "rm":
+            Path(arguments[0]).unlink()
+        else:
+            monkeypatch.setattr(sys, "argv", [program, *arguments])
+            with pytest.raises(SystemExit, match=r"^0$"):
+                main()
+
+    history = Learner.open("support").history
+    assert [task.name for task in history.tasks] == ["tickets", "refunds"]
+    assert history.stages[-1].scores["tickets"] is None
+    rows = list(csv.DictReader(Path("routed.csv").read_text("utf-8-sig").splitlines()))
+    assert (len(rows), rows[7]["id"]) == (40, "007")
+    assert {row["answer"] for row in rows} <= set(history.tasks[0].labels)
+    assert Path("served/README.md").exists()
+    assert Path("support-report.html").exists()
