@@ -322,3 +322,65 @@ def test_a_long_context_is_cut_and_counted(learner, events):
     assert "lose part of their context" in notes_of(events)
     assert learner.ask("red " * 300, task="signals") in tiny.SIGNALS.values()
     assert "read only their beginning" in notes_of(events)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "message"),
+    [
+        (tiny.signals(24, 1, {"red": "GB12345678", "green": "go"}), {}, "do not look like labels"),
+        (Task("signals", (Example("Which sign?", "red", ("stop",)),) * 2), {}, "Use the same --question"),
+        (tiny.signals(96), {"rename": {"stop": "halt"}}, "already learned"),
+        (tiny.animals(), {"watch": [Task("blind", tiny.colours().train)]}, "no test examples"),
+    ],
+    ids=["identifiers as labels", "a reworded question", "a rename with nothing to learn", "nothing to watch"],
+)
+def test_what_would_spoil_the_model_in_silence_is_refused(learner, path, task, options, message):
+    before = snapshot(path)
+    with pytest.raises(InputError, match=message):
+        learner.learn(task, **options)
+    assert snapshot(path) == before
+
+
+def test_no_probes_acts_even_when_there_is_nothing_to_learn(learner, path):
+    learner.learn(tiny.signals(96), probes=False)
+    assert not (path / "generated").exists()
+
+
+def test_extending_a_task_adds_probes_only_for_unwatched_labels(learner, path):
+    before = ModelFolder(path).probes()["signals"]
+    learner.learn(tiny.signals(48, 1, tiny.SIGNALS | {"cat": "hen"}))
+    after = ModelFolder(path).probes()["signals"]
+    assert after[: len(before)] == before
+    assert {probe.answer for probe in after[len(before) :]} == {"hen"}
+
+
+def test_a_limit_is_announced_and_does_not_block_the_full_run(base, tmp_path, events):
+    learner = Learner.create(tmp_path / "model", base=base, listener=events.append, **QUICK)
+    learner.learn(tiny.colours(), limit=8)
+    assert "training on 8 of 48" in notes_of(events)
+    assert learner.learn(tiny.colours(), limit=None).stages[0].examples == 48
+
+
+def test_a_task_gains_labels_once_it_has_enough_rows_and_says_when_scored_in_part(base, tmp_path, events):
+    learner = Learner.create(tmp_path / "model", base=base, listener=events.append, **QUICK)
+    learner.learn(tiny.write_csv(tmp_path / "signals.csv", tiny.signals(3).train))
+    assert not learner.history.tasks[0].labels
+    rows = [f"{example.context},{example.answer}" for example in tiny.signals(seed=1).train]
+    (tmp_path / "signals.csv").write_text("\n".join(["text,label", *rows]))
+    learner.learn(tmp_path / "signals.csv")
+    assert set(learner.history.tasks[0].labels) == {"stop", "go", "wait"}
+    assert "only on the part" in notes_of(events)
+
+
+def test_a_spot_check_is_scored_by_the_learned_tasks_metric(learner):
+    rows = [{"text": "big old wet new red", "label": "stop now"}, {"text": "big old wet new green", "label": "go"}]
+    check = load_task(rows, name="check", question="Which signal?", hold_out=False)
+    assert check.metric == "nf1"
+    result = learner.evaluate(check)
+    assert (result.scores, list(result.label_reports["check"].recall)) == ({"check": 50}, ["(unknown)", "go"])
+
+
+def test_a_task_with_long_answers_does_not_cut_anothers_contexts(learner, events):
+    learner.learn(Task("essay", (Example("Why?", "x", ("big " * 100,)),) * 2), epochs=1, probes=False)
+    learner.ask("big " * 90, task="signals")
+    assert "too long" not in notes_of(events)

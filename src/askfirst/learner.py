@@ -13,8 +13,9 @@ from askfirst.engine.loading import exact_revision
 from askfirst.engine.team import Team
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
+from askfirst.known_tasks import load_for
 from askfirst.lifelong import Lifelong
-from askfirst.method.relabel import current_label, relabel_all
+from askfirst.method.relabel import change_labels, current_label, relabel_all
 from askfirst.method.replay import Replay, Sample
 from askfirst.method.scoring import Evaluation, Exam, evaluate
 from askfirst.method.student import Answer, Runtime, Student
@@ -25,7 +26,7 @@ from askfirst.store.exams import Exams
 from askfirst.store.export import check_destination, export
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
-from askfirst.tasks import Example, Task, load_task
+from askfirst.tasks import Example, Task
 
 _ASKED_AT_ONCE = 1024
 
@@ -101,14 +102,28 @@ class Learner:
     ) -> Learned:
         """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
         loaded, retire = [self._task(task) for task in tasks], [retire] if isinstance(retire, str) else retire
+        to_watch = [self._task(task, hold_out=False) for task in watch]
+        for task in to_watch:
+            task.split("test")
         with self._locked():
             history = self._folder.history()
+            if history.stages and settings.get("revision"):
+                settings["revision"] = exact_revision(
+                    history.settings.base, settings["revision"], self._runtime.trust_remote_code
+                )
             chosen = settle(history, settings)
             if not history.stages:
                 chosen = _pin_revision(chosen, self._runtime)
             if not (steps := plan(history, chosen, loaded, again, self._listener)):
+                if change_labels(history.tasks, [task.name for task in loaded], rename or {}, retire) != history.tasks:
+                    raise InputError(
+                        "Labels change only while learning, and this data was already learned. "
+                        "Run `askfirst undo` and then this command, or add --again."
+                    )
+                if not chosen.probes:
+                    self._runtime.team.lead(self._folder.drop_generated)
                 return Learned(history.stages[-1].scores, [])
-            watched = [self._task(task, hold_out=False).subset(None, chosen.test_limit, chosen.seed) for task in watch]
+            watched = [task.subset(None, chosen.test_limit, chosen.seed) for task in to_watch]
             self._listener(Note(f"Running on {self._runtime}."))
             keep_freed_memory()
             student = self._student() if history.stages else self._announce(self._fresh(chosen))
@@ -193,9 +208,7 @@ class Learner:
         return len(student.history.tasks) if student.settings.begin == "gen" else 1
 
     def _task(self, task: Task | str | PathLike[str], hold_out: bool = True) -> Task:
-        if isinstance(task, Task):
-            return task
-        return load_task(task, data_dir=self._exams.data_dir, hold_out=hold_out)
+        return load_for(self.history, task, data_dir=self._exams.data_dir, hold_out=hold_out)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -239,12 +252,13 @@ def _pin_revision(settings: Settings, runtime: Runtime) -> Settings:
 
 
 def _exam(task: Task, split: str, known: Sequence[TaskRecord]) -> Exam:
-    """A file of a learned task, known by its name or its question, is read with that task's labels."""
+    """A file of a learned task, known by its name or its question, is scored with that task's labels and metric."""
     examples = task.split(split)
     same = [r for r in known if r.name == task.name] or [r for r in known if r.question == examples[0].question]
     if len(same) != 1:
         return Exam.of(task, split)
-    return replace(Exam.of(task, split), examples=relabel_all(examples, same[0]), labels=list(same[0].labels))
+    metric = same[0].metric if task.metric_was_guessed else task.metric
+    return Exam(task.name, relabel_all(examples, same[0]), metric, task.is_benchmark, list(same[0].labels))
 
 
 def _as_label(student: Student, asked: Example, answer: Answer, task: TaskRecord) -> Answer:

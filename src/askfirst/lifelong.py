@@ -9,7 +9,7 @@ from pathlib import Path
 from askfirst.errors import DivergedError, InputError, RetentionError
 from askfirst.events import Listener, Note, StageFinished
 from askfirst.method import guard
-from askfirst.method.enrolment import advice
+from askfirst.method.enrolment import advice, check_extension
 from askfirst.method.recipes import recipe_for
 from askfirst.method.relabel import change_labels, relabel_task
 from askfirst.method.scoring import Exam, evaluate
@@ -75,6 +75,7 @@ class Lifelong:
             student.record(changed)
         for task in tasks:
             relabel_task(task, student.history.tasks).split("train")
+            check_extension(task, student.history.tasks)
             student.check_fit(task)
         _check_space(self.folder.path, sum(weight.nbytes for weight in student.backbone.trainable().values()))
         if student.settings.min_retention:
@@ -119,7 +120,7 @@ class Lifelong:
             watch = guard.make_probes(self.student, task, self.listener)
             if watch.copied is not None:
                 copied[task.name] = watch.copied
-            probes[task.name] = probes.get(task.name, []) + watch.probes
+            probes[task.name] = guard.extended(self.student.task(task.name), probes.get(task.name, []), watch.probes)
             if keep and not probes[task.name]:
                 self.listener(Note(f"The model wrote no usable probe of {task.name}, so the guard cannot watch it."))
             elif keep and (rare := guard.unwatched_labels(self.student.task(task.name), probes[task.name])):

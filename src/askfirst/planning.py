@@ -20,7 +20,7 @@ _NOT_NUMERICAL = {"token_budget", "gradient_checkpointing", "probes", "min_reten
 
 @dataclass(frozen=True)
 class Step:
-    """One stage to come. `digests` are those of the whole training data, and `tasks` the subsets to learn."""
+    """One stage to come. `tasks` are the subsets to learn, and `digests` those of their training data."""
 
     tasks: list[Task]
     digests: list[str]
@@ -67,6 +67,11 @@ def plan(history: History, settings: Settings, tasks: Sequence[Task], again: boo
     if joint and len({task.name for task in tasks}) < len(tasks):
         raise InputError("Two of the tasks have one name, and this method learns them at once. Join or rename them.")
 
+    whole, tasks = tasks, [task.subset(settings.limit, settings.test_limit, settings.seed) for task in tasks]
+    for full, task in zip(whole, tasks, strict=True):
+        if len(task.train) < len(full.train):
+            sizes = f"{len(task.train):,} of {len(full.train):,}"
+            listener(Note(f"{task.name}: training on {sizes} examples. The limit stays until you give --limit 0."))
     groups = [list(tasks)] if joint else [[task] for task in tasks]
     digests = [[digest(task.train) for task in group] for group in groups]
     request = fingerprint(settings, digests, [task.name for task in tasks])
@@ -80,8 +85,7 @@ def plan(history: History, settings: Settings, tasks: Sequence[Task], again: boo
             listener(Note(f"Skipping {names}: the same data was learned {learned[data[0]]}. Use --again to repeat it."))
             continue
         learned |= dict.fromkeys(data, "earlier in this run")
-        subsets = [task.subset(settings.limit, settings.test_limit, settings.seed) for task in group]
-        steps.append(Step(subsets, data, (request, place, len(groups))))
+        steps.append(Step(group, data, (request, place, len(groups))))
     if steps and joint and history.stages:
         raise InputError(
             f"{settings.method} learns all its tasks at once, into a new model. Use a new folder, or another --method."
@@ -93,5 +97,6 @@ def plan(history: History, settings: Settings, tasks: Sequence[Task], again: boo
 
 def fingerprint(settings: Settings, *more: object) -> str:
     """Stands for the settings that decide a stage's weights, and for `more`."""
-    content = json.dumps([settings.model_dump(exclude=_NOT_NUMERICAL), *more], sort_keys=True)
+    numerical = settings.model_dump(exclude=_NOT_NUMERICAL) | {"format": recipe_for(settings).format}
+    content = json.dumps([numerical, *more], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()[:24]

@@ -21,7 +21,8 @@ _LARGEST_SIZE_OWED_REPLAY = 2500
 class Settings(BaseModel):
     """None means "as the method says" for `format` and the loss weights, and "from the data" for the others."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # A stored setting that this release does not know is ignored; `updated` refuses one from a user.
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     base: str = Field("openai-community/gpt2", min_length=1)
     revision: str | None = None
@@ -60,6 +61,8 @@ class Settings(BaseModel):
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A checked copy. Anything wrong is an InputError that names the setting."""
+        if unknown := [name for name in changes if name not in Settings.model_fields]:
+            raise InputError(f"There is no setting {unknown[0]!r}. {suggest(unknown[0], Settings.model_fields)}")
         try:
             new = self.model_validate({**self.model_dump(), **changes})
         except ValidationError as error:
@@ -103,6 +106,4 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def _explain(error: ValidationError) -> str:
     problem = error.errors()[0]
     name = str(problem["loc"][0])
-    if problem["type"] == "extra_forbidden":
-        return f"There is no setting {name!r}. {suggest(name, Settings.model_fields)}"
     return f"{name} cannot be {problem['input']!r}. {problem['msg'].replace('Input', 'It', 1)}."

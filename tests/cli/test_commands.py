@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from askfirst import Learner, load_task
@@ -47,6 +48,11 @@ def test_learn_reports_in_the_documented_shape_and_keeps_earlier_settings(askfir
     assert "After animals" in run.err
     assert json.loads(askfirst("info", model, "--json").out)["tasks"] == ["signals", "animals"]
     assert json.loads(askfirst("undo", model, "--json").out)["tasks"] == ["signals"]
+
+
+def test_running_out_of_memory_names_the_remedy(askfirst, model, animals, monkeypatch):
+    monkeypatch.setattr("askfirst.engine.training.backpropagate", lambda *args, **kwargs: torch.empty(2**58))
+    assert "--token-budget" in askfirst("learn", model, animals, code=2).err
 
 
 def test_the_guard_exits_with_3(askfirst, model, animals):
@@ -123,6 +129,7 @@ def test_bad_input_gets_one_message_and_leaves_no_folder(
     [
         (["ask", "x"], "--task with one of: signals"),
         (["ask", "x", "--task", "signal"], "Did you mean 'signals'"),
+        (["ask", "caf\udce9", "--task", "signals"], "not valid text"),
         (["ask", "--task", "signals"], "either a CONTEXT"),
         (["replay", "--task", "colours"], "has not learned"),
         (["eval", "--split", "train"], "dev or test"),

@@ -61,11 +61,12 @@ def test_bounding_memory_does_not_change_the_result(architecture):
     assert found == pytest.approx(training.train(backbone(architecture), BATCHES, SETTINGS, 0).losses, abs=1e-5)
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2"])
 def test_lora_gradients_match_autograd_and_reach_the_new_tokens(architecture):
     model = tiny.model(architecture, 24)
     add_adapters(model, 2, [2, 5], seed=0)
     plain, fast = copy.deepcopy(model).eval(), Backbone(model, tiny.runtime().hardware)
+    del plain.get_input_embeddings().token_adapter.forward  # back to PEFT's own
     assert fast.packs
     plain_loss(plain, BATCHES[0]).backward()
     backpropagate(fast, BATCHES[0])

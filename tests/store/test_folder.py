@@ -70,6 +70,23 @@ def test_it_holds_only_json_and_safetensors(path):
     assert {file.suffix for file in path.rglob("*") if file.is_file()} - {".lock"} == {".json", ".safetensors"}
 
 
+def test_a_stored_setting_that_is_unknown_here_is_no_damage(path):
+    manifest = json.loads((path / MANIFEST).read_text())
+    manifest["created_with"]["from_the_future"] = 1
+    (path / MANIFEST).write_text(json.dumps(manifest))
+    assert names(path) == ["colours", "animals"]
+
+
+def test_export_fills_an_empty_folder_and_spares_its_neighbours(path, tmp_path):
+    for name in ("out", "out.partial"):
+        (tmp_path / name).mkdir()
+    inode = (tmp_path / "out").stat().st_ino
+    Learner.open(path).export(tmp_path / "out")
+    assert (tmp_path / "out").stat().st_ino == inode
+    assert (tmp_path / "out" / "model.safetensors").exists()
+    assert (tmp_path / "out.partial").exists()
+
+
 def test_a_newer_format_is_named_as_such(path):
     (path / MANIFEST).write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="newer askfirst"):

@@ -60,6 +60,7 @@ def assert_whole_and_resumable(path, story, **options):
     learn_more(path, **options)
     assert stored_weights(path) == weights
     assert len(ModelFolder(path).history().stages) == 3
+    assert not list(path.rglob("unfinished"))
 
 
 def at_the_nth_flush(number, act):
@@ -106,7 +107,6 @@ def test_ctrl_c_resumes_inside_the_stage_and_leaves_no_replay(story, tmp_path):
     assert any((path / "generated" / "unfinished").iterdir())
     assert_whole_and_resumable(path, story, listener=events.append)
     assert Note("Resuming after step 2.") in events
-    assert not list(path.rglob("unfinished"))
 
 
 def test_an_interrupted_repeat_does_not_repeat_what_it_finished(story, tmp_path):
@@ -182,3 +182,14 @@ def test_lora_resumes_to_the_same_adapters(base, tmp_path):
     assert Note("Resuming after step 2.") in events
     whole, cut = (ModelFolder(tmp_path / name).versions[-1].checksums for name in ("whole", "cut"))
     assert cut["adapters.safetensors"] == whole["adapters.safetensors"]
+
+
+def test_a_new_model_resumes_a_repeat_too(base, tmp_path):
+    def interrupt(event):
+        if hasattr(event, "stage"):
+            raise KeyboardInterrupt
+
+    Learner.create(tmp_path / "model", base=base, probes=False)
+    with pytest.raises(KeyboardInterrupt):
+        learn_more(tmp_path / "model", interrupt, again=True)
+    assert [stage.task for stage in learn_more(tmp_path / "model", again=True).stages] == ["signals"]

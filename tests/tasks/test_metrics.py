@@ -90,7 +90,7 @@ def test_bad_calls_are_refused():
 
 def test_label_report_holds_no_generated_text():
     examples = [Example("q", "c", (label,)) for label in "aaaabb"]
-    report = label_report(["A", "b", "b", "account 991", "b", "c"], examples, labels=["c"])
+    report = label_report(["A", "b", "b", "account 991", "b", "c"], examples, labels=["a", "b", "c"])
     assert report.recall == {"a": 25, "b": 50}
     assert report.macro_f1 == pytest.approx(40)
     assert report.confusions == [("a", "b", 2), ("a", "(other)", 1), ("b", "c", 1)]

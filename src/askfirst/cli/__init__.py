@@ -1,9 +1,11 @@
 """The command line: argument parsing and terminal output. Nothing is imported here that needs torch."""
 
 import os
+import re
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -48,9 +50,29 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     # Threads that spin while they wait gain nothing, and crawl when another program wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    if not options.is_first_process():
+        sys.stdout = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115 (open until the process ends)
     try:
+        _check_arguments()
         app(prog_name="askfirst")
-    except (InputError, RetentionError) as error:
-        if options.is_first_process():
-            say(f"Error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 3)
+    except RetentionError as error:
+        _fail(str(error), 3)
+    except InputError as error:
+        _fail(str(error), 2)
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not re.search("out of memory|can't allocate memory", str(error)):
+            raise
+        _fail("Out of memory. Try a lower --token-budget, --gradient-checkpointing, --lora or a smaller --base.", 2)
+
+
+def _check_arguments() -> None:
+    for argument in sys.argv[1:]:
+        # Python keeps bytes that are not text as lone surrogates, which no tokenizer or JSON file takes.
+        if re.search("[\ud800-\udfff]", argument):
+            raise InputError(f"The argument {argument!a} is not valid text. Convert it, or rename the file, to UTF-8.")
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    if options.is_first_process():
+        say(f"Error: {message}")
+    sys.exit(status)

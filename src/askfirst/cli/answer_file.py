@@ -10,6 +10,7 @@ from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from askfirst.cli.options import is_first_process
 from askfirst.errors import InputError
 from askfirst.events import Listener, Progress
 from askfirst.store.files import replacing
@@ -82,7 +83,7 @@ def _free_names(columns: list[str]) -> dict[str, str]:
 
 @contextmanager
 def _opened(output: Path | None, as_json: bool) -> Iterator[TextIO]:
-    if output is None:
+    if output is None or not is_first_process():
         yield sys.stdout
         return
     # Without a byte-order mark Excel does not read a CSV file as UTF-8.

@@ -100,8 +100,6 @@ def evaluate(
     ]
     with listening() as listener:
         result = _open(context, listener).evaluate(*wanted, split=split, test_limit=test_limit)
-    if not options.is_first_process():
-        return
     for gone in (task for task, score in result.scores.items() if score is None):
         say(f"{gone} has no test data, or its file is gone or changed. Give a file to score it on.")
     if as_json:

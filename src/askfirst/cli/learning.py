@@ -97,7 +97,9 @@ def learn(
     if not exists and "WORLD_SIZE" not in os.environ:
         ModelFolder.check_vacant(model)
     history = ModelFolder(model).history() if exists else History(settings=Settings())
-    settings, loaded = settle(history, changes), read_tasks(tasks, context.params, history)
+    # A branch or tag can be compared with the stored commit only by asking the hub, which the Learner does.
+    settings = settle(history, {key: value for key, value in changes.items() if key != "revision"})
+    loaded = read_tasks(tasks, context.params, history)
 
     from askfirst.learner import Learner
     from askfirst.tracking import tracking
@@ -112,14 +114,11 @@ def learn(
             result = learner.learn(
                 *loaded, again=again, rename=renames, retire=retire or (), watch=watch or (), **changes
             )
-        except BaseException as error:
+        except BaseException:
             if not exists and options.is_first_process():
                 with suppress(InputError):
-                    keep_work = not isinstance(error, InputError)
-                    ModelFolder(model).discard_if_empty(keep_folder=folder_existed, keep_work=keep_work)
+                    ModelFolder(model).discard_if_empty(keep_folder=folder_existed)
             raise
-    if not options.is_first_process():
-        return
     if as_json:
         stages = [stage.model_dump(mode="json", exclude={"digests", "request"}) for stage in result.stages]
         print_json({"scores": result.scores, "mean": result.mean, "stages": stages})

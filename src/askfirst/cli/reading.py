@@ -1,15 +1,15 @@
 """From TASK arguments and the options for data files to tasks."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from askfirst.cli.display import say
 from askfirst.cli.options import is_first_process
 from askfirst.errors import InputError
+from askfirst.known_tasks import load_for
 from askfirst.records import History
-from askfirst.tasks import MissingQuestionError, Task, load_task
+from askfirst.tasks import Task
 
 FILE_OPTIONS = (
     "name",
@@ -36,15 +36,7 @@ def read_tasks(
     tasks = []
     for name in names:
         own = reading if name in files or not files else {}
-        load = partial(load_task, name, data_dir=given.get("data_dir"), hold_out=hold_out, **own)
-        try:
-            tasks.append(load())
-        except MissingQuestionError:
-            # A file of a known task asks that task's question.
-            called = own.get("name") or Path(name).name.partition(".")[0]
-            if not (question := next((task.question for task in history.tasks if task.name == called), None)):
-                raise
-            tasks.append(load(question=question))
+        tasks.append(load_for(history, name, data_dir=given.get("data_dir"), hold_out=hold_out, **own))
         for note in tasks[-1].notes if is_first_process() else ():
             say(note)
     return tasks

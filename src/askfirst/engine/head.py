@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from askfirst.engine.lora import token_rows
+
 # On x86 CPUs oneDNN multiplies a few rows by a wide matrix up to three times as fast as the default BLAS.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
@@ -23,12 +25,16 @@ class Head:
 
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         layer, config = model.get_output_embeddings(), model.config.get_text_config()
+        self._token_rows = token_rows(layer)
+        if self._token_rows:
+            layer, ids, rows = self._token_rows
         self._weight, self._bias = layer.weight, getattr(layer, "bias", None)
         self._working_weight = self._weight.detach().to(dtype)
+        if self._token_rows:
+            self._working_weight = self._working_weight.index_copy(0, ids, rows.detach().to(dtype))
         self._working_bias = None if self._bias is None else self._bias.detach().to(dtype)
         self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         self._cap = getattr(config, "final_logit_softcapping", None)
-        self._derived_gradient: Tensor | None = None
 
     def logits(self, hidden: Tensor) -> Tensor:
         logits = linear(
@@ -49,13 +55,18 @@ class Head:
             gradient.mul_(self._scale)
         if self._bias is not None and self._bias.requires_grad:
             self._bias.backward(gradient.sum(0).to(self._bias.dtype))
+        if self._token_rows:
+            _, ids, trainable = self._token_rows
+            trainable.backward(gradient.index_select(1, ids).T @ hidden.detach().float())
         weight, rows = self._working_weight, None
         if 0 < sample < len(weight) // 2:
             rows, chances = _sample_columns(gradient, sample)
             gradient, weight = gradient.index_select(1, rows).div_(chances), weight.index_select(0, rows)
         gradient, inputs = gradient.to(weight.dtype), hidden.detach().to(weight.dtype)
         if self._weight.requires_grad:
-            total = self._weight_gradient()
+            if self._weight.grad is None:
+                self._weight.grad = torch.zeros_like(self._weight)
+            total = self._weight.grad
             if rows is not None:
                 total.index_add_(0, rows, (gradient.T @ inputs).to(total.dtype))
             elif total.dtype == gradient.dtype:
@@ -63,21 +74,6 @@ class Head:
             else:
                 total.add_(gradient.T @ inputs)
         return torch.mm(gradient, weight).to(hidden.dtype)
-
-    def finish(self) -> None:
-        """Under LoRA the weight is computed from the trainable token rows: pass its gradient on to them."""
-        if self._derived_gradient is not None:
-            self._weight.backward(self._derived_gradient)
-
-    def _weight_gradient(self) -> Tensor:
-        if not self._weight.is_leaf:
-            if self._derived_gradient is None:
-                self._derived_gradient = torch.zeros_like(self._weight)
-            return self._derived_gradient
-        if self._weight.grad is None:
-            self._weight.grad = torch.zeros_like(self._weight)
-        gradient: Tensor = self._weight.grad
-        return gradient
 
 
 def _sample_columns(gradient: Tensor, count: int) -> tuple[Tensor, Tensor]:

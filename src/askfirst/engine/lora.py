@@ -1,5 +1,6 @@
 """Low-rank adapters through PEFT, with the rows of our own tokens trainable."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,7 +29,26 @@ def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
     for weight in model.parameters():
         if weight.requires_grad:
             weight.data = weight.data.float()
+    for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
+        adapter = layer.token_adapter
+        adapter.register_buffer("ids", torch.tensor(token_ids, device=adapter.base_layer.weight.device), False)
+    embedding = model.get_input_embeddings().token_adapter
+    embedding.forward = partial(_embed, embedding)
     return wrapper
+
+
+def token_rows(layer: Any) -> tuple[Any, Tensor, Tensor] | None:
+    """If some of `layer`'s rows are PEFT's trainable tokens: the frozen layer, those tokens, and their rows."""
+    adapter = getattr(layer, "token_adapter", None)
+    return None if adapter is None else (adapter.base_layer, adapter.ids, adapter.trainable_tokens_delta["default"])
+
+
+def _embed(adapter: Any, tokens: Tensor) -> Tensor:
+    """PEFT's own lookup copies the whole table at every call, and waits for the device."""
+    frozen, matches = adapter.base_layer(tokens), tokens[..., None] == adapter.ids
+    ours = adapter.trainable_tokens_delta["default"][matches.int().argmax(-1)]
+    scaled = (ours * getattr(adapter.base_layer, "embed_scale", 1)).to(frozen.dtype)
+    return torch.where(matches.any(-1, keepdim=True), scaled, frozen)
 
 
 def adapter_weights(model: Any) -> dict[str, Tensor]:

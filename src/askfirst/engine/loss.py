@@ -57,8 +57,6 @@ def backpropagate(
     for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
         run = passes.packed if backbone.packs else passes.padded
         loss += run([sequences[index] for index in group])
-    if backbone.packs:
-        passes.head.finish()
     return loss
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from askfirst.engine.lora import token_rows
+
 
 def add_tokens(model: Any, tokenizer: Any, meanings: Mapping[str, str]) -> None:
     """Add each token that the tokenizer lacks. Left to itself, resizing makes the new rows nearly identical."""
@@ -33,8 +35,8 @@ def give_meaning(model: Any, tokenizer: Any, token: str, words: str) -> None:
 
 def _row(layer: Any, index: int) -> Tensor:
     """Where a token's row is kept: under LoRA, among PEFT's trainable tokens."""
-    if adapter := getattr(layer, "token_adapter", None):
-        row: Tensor = adapter.trainable_tokens_delta["default"][adapter.token_indices["default"].index(index)]
-    else:
-        row = layer.weight[index]
+    if trainable := token_rows(layer):
+        _, ids, rows = trainable
+        return rows[ids.tolist().index(index)]
+    row: Tensor = layer.weight[index]
     return row

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from askfirst.errors import InputError
 from askfirst.method.layout import Encoded
 from askfirst.method.relabel import current_label
 from askfirst.method.student import Student
 from askfirst.records import TaskRecord, TestData
-from askfirst.tasks import Task, near_duplicate_labels
+from askfirst.tasks import Task, could_be_new_labels, near_duplicate_labels
 
 
 def describe(student: Student, task: Task, encoded: Sequence[Encoded], generative: bool) -> TaskRecord:
@@ -43,6 +44,22 @@ def describe(student: Student, task: Task, encoded: Sequence[Encoded], generativ
     )
 
 
+def check_extension(task: Task, known: Sequence[TaskRecord]) -> None:
+    """Refuse more data for a known task if it is plainly another task's."""
+    for old in (record for record in known if record.name == task.name):
+        if old.question and task.question and task.question != old.question:
+            raise InputError(
+                f"{old.name} asks {old.question!r}, but this data asks {task.question!r}. "
+                "Use the same --question to extend it, or another --name for a new task."
+            )
+        new = Counter({label: n for label, n in _labels_added(old, task).items() if label not in old.labels})
+        if old.labels and not could_be_new_labels(new, len(task.train)):
+            raise InputError(
+                f"{old.name} answers with labels, but this data has {len(new)} new answers that do not look like "
+                "labels and would be stored as such. Check --answer-column, or use another --name for a new task."
+            )
+
+
 def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
     for old in known:
         if old.name == task.name and old.labels:
@@ -61,5 +78,5 @@ def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
 def _labels_added(old: TaskRecord, task: Task) -> Counter[str]:
     """A month's rows may be too few to look like a closed set, but a task that had labels keeps having them."""
     if not old.labels:
-        return Counter()
+        return Counter(task.labels)
     return Counter(label for example in task.train if (label := current_label(example.answer, old)) is not None)

@@ -61,6 +61,12 @@ def make_probes(student: Student, task: Task, listener: Listener = ignore) -> Wa
     return Watch(list(probes.values()), copied)
 
 
+def extended(task: TaskRecord, old: list[Probe], new: list[Probe]) -> list[Probe]:
+    """New probes cannot be checked against a task's earlier rows, so only those of unwatched labels join old ones."""
+    unwatched = unwatched_labels(task, old)
+    return old + [probe for probe in new if not old or probe.answer in unwatched]
+
+
 def unwatched_labels(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
     covered = Counter(current_label(probe.answer, task) for probe in probes)
     return [label for label in task.labels if covered[label] < _FEWEST_TO_JUDGE]

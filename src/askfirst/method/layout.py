@@ -61,14 +61,15 @@ class Layout:
     def token(self, name: str) -> int:
         return int(self._tokenizer.convert_tokens_to_ids(name))
 
-    def encode(self, examples: Sequence[Example], answer_room: int = 0) -> list[Encoded | None]:
+    def encode(self, examples: Sequence[Example], answer_rooms: Sequence[int] = ()) -> list[Encoded | None]:
         """An example that is too long loses the end of its context. It is None if even that is not enough."""
         first, second, third = self._frame.glue
         questions = self._tokenize([e.question for e in examples], first if self.question_first else second)
         contexts = self._tokenize([e.context for e in examples], second if self.question_first else first)
         encoded: list[Encoded | None] = []
         answers = self._tokenize([e.answer for e in examples], third)
-        for question, context, answer in zip(questions, contexts, answers, strict=True):
+        rooms = answer_rooms or [0] * len(examples)
+        for question, context, answer, answer_room in zip(questions, contexts, answers, rooms, strict=True):
             room = self.max_length - self.overhead - len(question) - max(len(answer), answer_room)
             encoded.append(Encoded(question, context[:room], answer, len(context) > room) if room >= 0 else None)
         return encoded

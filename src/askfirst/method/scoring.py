@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from askfirst.events import Listener, ticker
+from askfirst.events import Listener, Note, ticker
 from askfirst.method.student import Student, Ticker
 from askfirst.method.workspace import Workspace, in_pieces
 from askfirst.records import mean_score
@@ -12,13 +12,14 @@ from askfirst.tasks import Example, LabelReport, Task, digest, label_report, sco
 
 @dataclass(frozen=True)
 class Exam:
-    """No examples means that the task's test data is gone."""
+    """No examples means that the task's test data is gone, and `partial` that some of it is."""
 
     name: str
     examples: Sequence[Example]
     metric: str
     benchmark: bool
     labels: Sequence[str] = ()
+    partial: bool = False
 
     @classmethod
     def of(cls, task: Task, split: str = "test") -> "Exam":
@@ -51,6 +52,10 @@ def evaluate(
 
 
 def _predict(student: Student, exam: Exam, listener: Listener, workspace: Workspace, when: str) -> list[str]:
+    if exam.partial:
+        listener(Note(f"{exam.name} is scored only on the part of its test data that can still be read."))
+    if cut := student.count_cut(exam.examples):
+        listener(Note(f"{cut} test examples of {exam.name} are too long, and lose the end of their context."))
     room = None
     if all(task.name != exam.name for task in student.history.tasks):
         # Nothing is known of this task's answers, so allow for the longest that is wanted.

@@ -26,6 +26,7 @@ from askfirst.tasks import Example, Task
 
 Ticker = Callable[[int, int], None]
 _ANSWER_SLACK = 8
+_UNKNOWN_ANSWER = 56
 
 
 def _quiet(done: int, total: int) -> None:
@@ -107,12 +108,12 @@ class Student:
 
     @property
     def answer_room(self) -> int:
-        return max((task.longest_answer for task in self.history.tasks), default=56) + _ANSWER_SLACK
+        return max((task.longest_answer for task in self.history.tasks), default=_UNKNOWN_ANSWER) + _ANSWER_SLACK
 
     def answer(self, inputs: Sequence[Example], *, room: int | None = None, progress: Ticker = _quiet) -> list[Answer]:
         """Greedy, unconstrained answers."""
         room = room or self.answer_room
-        prompts = [Prompt(prompt, room) for prompt in self._prompts(inputs, room)]
+        prompts = [Prompt(prompt, room) for prompt in self._prompts(inputs)]
         results = decode(self.backbone, prompts, self.layout.end, progress=progress)
         return [
             Answer(asked.question, asked.context, self.layout.text(result.tokens), math.exp(result.log_probability))
@@ -123,7 +124,7 @@ class Student:
         """The likeliest of `labels`."""
         encoded = self.layout.encode([Example("", "", (label,)) for label in labels])
         endings = [(*label.answer, self.layout.end) for label in encoded if label]
-        chances = log_probabilities(self.backbone, self._prompts([asked], self.answer_room)[0], endings)
+        chances = log_probabilities(self.backbone, self._prompts([asked])[0], endings)
         best = chances.index(max(chances))
         return Answer(asked.question, asked.context, labels[best], math.exp(chances[best]))
 
@@ -144,8 +145,8 @@ class Student:
             for prompt, result in zip(prompts, results, strict=True)
         ]
 
-    def encode(self, examples: Sequence[Example], answer_room: int = 0) -> list[Encoded]:
-        encoded = self.layout.encode(examples, answer_room)
+    def encode(self, examples: Sequence[Example], answer_rooms: Sequence[int] = ()) -> list[Encoded]:
+        encoded = self.layout.encode(examples, answer_rooms)
         if None in encoded:
             example = examples[encoded.index(None)]
             raise InputError(
@@ -160,15 +161,19 @@ class Student:
         self.encode([Example(example.question, "", example.answers) for example in task.train + task.test])
 
     def count_cut(self, inputs: Sequence[Example]) -> int:
-        return sum(example.truncated for example in self._encode_inputs(inputs, self.answer_room))
+        return sum(example.truncated for example in self._encode_inputs(inputs))
 
-    def _prompts(self, inputs: Sequence[Example], room: int) -> list[Tokens]:
-        return [self.layout.prompt(self.asking, example) for example in self._encode_inputs(inputs, room)]
+    def _prompts(self, inputs: Sequence[Example]) -> list[Tokens]:
+        return [self.layout.prompt(self.asking, example) for example in self._encode_inputs(inputs)]
 
-    def _encode_inputs(self, inputs: Sequence[Example], room: int) -> list[Encoded]:
-        # A prompt must not depend on the reference answer, not even by how much of its context fits.
+    def _encode_inputs(self, inputs: Sequence[Example]) -> list[Encoded]:
+        """A context gives way only to the answers that its question has had, and never to the reference answer."""
+        longest: dict[str | None, int] = {}
+        for task in self.history.tasks:
+            longest[task.question] = max(task.longest_answer, longest.get(task.question, 0))
+        rooms = [longest.get(asked.question, longest.get(None, _UNKNOWN_ANSWER)) + _ANSWER_SLACK for asked in inputs]
         blank = [Example(asked.question, asked.context, ("",)) for asked in inputs]
-        return self.encode(blank, min(room, self.layout.max_length // 2))
+        return self.encode(blank, [min(room, self.layout.max_length // 2) for room in rooms])
 
     def _equip(self, model: Any, tasks: int) -> None:
         """Give `model` the tokens for so many tasks, and its adapters."""

@@ -25,9 +25,11 @@ class Exams:
 
     def of(self, record: TaskRecord, more: Task | None = None) -> Exam:
         parts = [self._reload(test) for test in record.tests if not more or test.source != more.source]
+        partial = not all(parts)
         parts += [self._in_memory.get(record.name, ()), more.test if more else ()]
         examples = relabel_all([example for part in dict.fromkeys(parts) for example in part], record)
-        return Exam(record.name, examples, record.metric, record.benchmark, list(record.labels))
+        labels = list(record.labels | (more.labels if more else {}))
+        return Exam(record.name, examples, record.metric, record.benchmark, labels, partial)
 
     def learned(self, tasks: Sequence[Task]) -> None:
         for task in tasks:

@@ -10,7 +10,7 @@ from askfirst.engine.loading import quietly
 from askfirst.errors import InputError
 from askfirst.method.layout import ANS, SEP
 from askfirst.method.student import Student
-from askfirst.store.files import replacing
+from askfirst.store.files import PARTIAL, replacing
 from askfirst.store.weights import share_like_folder
 
 _TEMPLATE = """\
@@ -72,12 +72,18 @@ def export(student: Student, path: Path) -> None:
     if student.settings.format != "chat":
         tokenizer.chat_template = _chat_template(student)
     decoding = GenerationConfig(do_sample=False, max_new_tokens=student.answer_room, eos_token_id=end, pad_token_id=end)
-    with replacing(path.absolute()) as partial, quietly():
+    # An existing folder may be a mount point or someone's working folder, so it is filled, not replaced.
+    staging = path / f"model{PARTIAL}" if path.exists() else path
+    with replacing(staging.absolute()) as partial, quietly():
         model.save_pretrained(partial)
         tokenizer.save_pretrained(partial)
         decoding.save_pretrained(partial)
         (partial / "README.md").write_text(_card(student), encoding="utf-8")
         share_like_folder(partial)
+    if staging != path:
+        for file in list(staging.iterdir()):
+            file.replace(path / file.name)
+        staging.rmdir()
 
 
 def _chat_template(student: Student) -> str:

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from askfirst.errors import InputError
 
-PARTIAL = ".partial"
+PARTIAL = ".askfirst-partial"
 
 
 @contextmanager

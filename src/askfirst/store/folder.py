@@ -90,11 +90,12 @@ class ModelFolder:
 
     @property
     def unfinished(self) -> Path:
-        return self.path / "unfinished"
+        """Named after the version that the stage builds on, so that a finished stage's leftovers can be told."""
+        return self.path / "unfinished" / (self.version or "base")
 
     @property
     def unfinished_text(self) -> Path:
-        return self.path / "generated" / "unfinished"
+        return self.path / "generated" / "unfinished" / self.unfinished.name
 
     def read(self, load: Callable[[], Value]) -> Value:
         """`load()` on the newest version. If a writer prunes that meanwhile, on the one that replaced it."""
@@ -145,6 +146,8 @@ class ModelFolder:
             yield
 
     def commit(self, history: History, save_weights: Callable[[Path], None], probes: Probes, real: RealData) -> None:
+        # A record that could not be read back must never become the model's.
+        History.model_validate_json(history.model_dump_json())
         # Undoing a stage frees its number, and a reader must never take the new version for the old.
         name = f"{len(history.stages):04}-{secrets.token_hex(4)}"
         try:
@@ -162,9 +165,8 @@ class ModelFolder:
         finally:
             self.refresh()
             self._sweep()
-        self.drop_unfinished()
         if not history.settings.probes:
-            remove(self.path / "generated")
+            self.drop_generated()
 
     def undo(self) -> None:
         if self.version is None:
@@ -178,17 +180,19 @@ class ModelFolder:
             for name in self.versions[-2].checksums:
                 self._checked(name, self.versions[-2])
         self._set_versions(self.versions[:-1])
-        self.drop_unfinished()
         self._sweep()
 
     def drop_unfinished(self) -> None:
-        remove(self.unfinished_text)
-        remove(self.unfinished)
+        remove(self.unfinished_text.parent)
+        remove(self.unfinished.parent)
 
-    def discard_if_empty(self, *, keep_folder: bool, keep_work: bool) -> None:
-        """Take back `create`, unless something has been learned or, with `keep_work`, could be resumed."""
+    def drop_generated(self) -> None:
+        remove(self.path / "generated")
+
+    def discard_if_empty(self, *, keep_folder: bool) -> None:
+        """Take back `create`, unless something has been learned or could be resumed."""
         with self.locked():
-            if self.versions or (keep_work and any(self.unfinished.glob("*.safetensors"))):
+            if self.versions or any(self.unfinished.glob("*.safetensors")):
                 return
             for name in ("generated", "unfinished", "versions", MANIFEST):
                 remove(self.path / name)
@@ -203,6 +207,9 @@ class ModelFolder:
 
     def _sweep(self) -> None:
         """Remove the versions that the manifest does not name: pruned, undone or never finished."""
+        for work in (self.unfinished_text, self.unfinished):
+            if not work.exists():
+                remove(work.parent)
         names = [version.name for version in self.versions]
         wanted = {*names, *(self._probes_file(name).name for name in names)}
         for path in [*self.path.glob("versions/[0-9][0-9][0-9][0-9]*-*"), *self.path.glob("generated/probes-*")]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +76,11 @@ class _Checkpoint:
 
     def save(self, tensors: dict[str, Tensor]) -> None:
         if not self.team.leads:
+            return
+        size = sum(tensor.nbytes for tensor in tensors.values())
+        # A checkpoint is three times the weights, and must leave room for the version that it leads to.
+        if shutil.disk_usage(self.path.parent).free < (size if self.path.exists() else size * 4 / 3):
+            self.listener(Note("Going on without a new checkpoint: the disk has too little space for one."))
             return
         try:
             with replacing(self.path) as partial:

@@ -8,9 +8,10 @@ from askfirst.tasks.demo import demo_tasks
 from askfirst.tasks.example import Example, digest
 from askfirst.tasks.files.columns import MissingQuestionError
 from askfirst.tasks.inputs import read_predictions, spreadsheet_safe, stream_inputs
-from askfirst.tasks.labels import near_duplicate_labels
+from askfirst.tasks.labels import could_be_new_labels, near_duplicate_labels
 from askfirst.tasks.load import load_task, reload_test
 from askfirst.tasks.metrics import METRICS, register_metric, score
+from askfirst.tasks.own_data import name_of_file
 from askfirst.tasks.source import TaskSource
 from askfirst.tasks.task import Task
 
@@ -25,10 +26,12 @@ __all__ = [
     "TaskCheck",
     "TaskSource",
     "check_task",
+    "could_be_new_labels",
     "demo_tasks",
     "digest",
     "label_report",
     "load_task",
+    "name_of_file",
     "near_duplicate_labels",
     "read_predictions",
     "register_metric",

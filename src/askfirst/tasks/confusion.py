@@ -10,7 +10,7 @@ from askfirst.errors import InputError
 from askfirst.tasks.example import Example
 from askfirst.tasks.words import fold
 
-OTHER = "(other)"
+OTHER, UNKNOWN = "(other)", "(unknown)"
 
 
 class LabelReport(BaseModel):
@@ -22,21 +22,21 @@ class LabelReport(BaseModel):
 
 
 def label_report(predictions: Sequence[str], examples: Sequence[Example], labels: Iterable[str] = ()) -> LabelReport:
-    """Compare as exact match does. `labels` adds known labels that no example here has.
+    """Compare as exact match does. `labels` are the task's; by default, the examples' answers.
 
-    Any other prediction is reported as "(other)", so the report holds no generated text.
+    Any other prediction is reported as "(other)" and any other true answer as "(unknown)", so only labels are stored.
     """
     if not examples or len(predictions) != len(examples):
         raise InputError(
             f"There are {len(predictions):,} predictions for {len(examples):,} examples. Give one for each, in order."
         )
     spelling: dict[str, str] = {}
-    for label in (*labels, *(example.answer for example in examples)):
+    for label in list(labels) or [example.answer for example in examples]:
         spelling.setdefault(fold(label).strip(), label)
     pairs: Counter[tuple[str, str]] = Counter()
     for prediction, example in zip(predictions, examples, strict=True):
         said = fold(prediction).strip()
-        label = spelling[fold(example.answer).strip()]
+        label = spelling.get(fold(example.answer).strip(), UNKNOWN)
         right = any(said == fold(answer).strip() for answer in example.answers)
         pairs[label, label if right else spelling.get(said, OTHER)] += 1
     true: Counter[str] = Counter()

@@ -10,13 +10,15 @@ from askfirst.tasks.words import words
 
 _NEARLY = 0.8
 _RECITED_WORDS = 12
+_SHORTEST_TO_RECOGNISE = 4
 # Only a tiny vocabulary leaves more rows than this to compare in full; those sharing the most words go first.
 _MAX_COMPARED = 200
 
 
 class CopyIndex:
-    """An input is a copy if four fifths of its words match a training input's, in order, or if it is an unbroken
-    passage of twelve words or more from one. Case and punctuation do not count."""
+    """An input is a copy if four fifths of its words match a training input's, in order, or if it holds a whole one
+    of four words or more, or an unbroken passage of twelve words from one.
+    Case and punctuation do not count."""
 
     def __init__(self, examples: Iterable[Example]) -> None:
         examples = list(examples)
@@ -32,7 +34,8 @@ class CopyIndex:
 
     def copies(self, example: Example) -> bool:
         query = self._words(example)
-        return " ".join(query) in self._exact or self._recites(words(example.context)) or self._nearly_repeats(query)
+        whole = " ".join(query) in self._exact or self._holds_one(query)
+        return whole or self._recites(words(example.context)) or self._nearly_repeats(query)
 
     def _words(self, example: Example) -> list[str]:
         return words(f"{example.question} {example.context}" if self._free_questions else example.context)
@@ -41,10 +44,17 @@ class CopyIndex:
         return self._rows_with.get(word, ())
 
     def _recites(self, passage: list[str]) -> bool:
-        if len(passage) < _RECITED_WORDS:
-            return False
-        text = " ".join(passage)
-        return any(text in self._inputs[row] for row in min(map(self._rows, passage), key=len))
+        for start in range(len(passage) - _RECITED_WORDS + 1):
+            window = passage[start : start + _RECITED_WORDS]
+            text = " ".join(window)
+            if any(text in self._inputs[row] for row in min(map(self._rows, window), key=len)):
+                return True
+        return False
+
+    def _holds_one(self, query: list[str]) -> bool:
+        """A longer input than this looks for is a recited passage."""
+        sizes = range(_SHORTEST_TO_RECOGNISE, _RECITED_WORDS)
+        return any(" ".join(query[at : at + n]) in self._exact for n in sizes for at in range(len(query) - n + 1))
 
     def _nearly_repeats(self, query: list[str]) -> bool:
         import numpy as np

@@ -27,6 +27,11 @@ def closed_labels(examples: Sequence[Example]) -> dict[str, int]:
     return dict(counts.most_common()) if closed else {}
 
 
+def could_be_new_labels(new: Counter[str], rows: int) -> bool:
+    """Whether answers that a labelled task has not had before, in a file of so many rows, are names of classes too."""
+    return _look_like_names(new) and sum(count == 1 for count in new.values()) <= max(5, rows / 20)
+
+
 def _repeat_enough(counts: Counter[str]) -> bool:
     rows = counts.total()
     # Answers seen once estimate the chance that the next row has a new one (Good-Turing).

@@ -15,7 +15,7 @@ from askfirst.tasks.holdout import held_out_rows, shared_inputs
 from askfirst.tasks.labels import closed_labels, copied_from_context, near_duplicates_within
 from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
 from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
-from askfirst.tasks.task import Reading, Task
+from askfirst.tasks.task import CHOSEN_METRIC, Reading, Task
 from askfirst.tasks.words import words
 
 _SHORT_ANSWER_WORDS = 5
@@ -30,7 +30,7 @@ def load_own_data(
         name = name or lamol.task
         dev = lamol.sibling("dev") if dev is None else dev
         test = lamol.sibling("test") if test is None else test
-    name = name or (plain_name(path).stem if path else None)
+    name = name or (name_of_file(path) if path else None)
     if name is None:
         raise InputError(
             "Data in memory has no file to take a name from. Give one, as in load_task(rows, name='tickets')."
@@ -65,6 +65,10 @@ def load_own_data(
         needs_dialogues = any(example.group for example in test_rows)
         source = source.model_copy(update={"converted_benchmark": True, "needs_dialogues": needs_dialogues})
     return Task(name, train, test_rows, dev_rows, metric, source, tuple(notes), Reading(columns, reason, held_out))
+
+
+def name_of_file(path: Path) -> str:
+    return plain_name(path).stem
 
 
 def own_test(source: TaskSource) -> tuple[Example, ...] | None:
@@ -104,7 +108,7 @@ def _settle_metric(
     if given:
         if given == "dsem" and not has_dialogues:
             notes.append("No dialogue_id column ties the turns together, so dsem scores each row as its own dialogue.")
-        return given, "you chose it"
+        return given, CHOSEN_METRIC
     if lamol and lamol.metric == "dsem":
         if has_dialogues:
             notes.append(f"{DIALOGUE_FILE} covers only the test file; dsem scores any dev turn as its own dialogue.")

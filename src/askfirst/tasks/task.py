@@ -10,6 +10,7 @@ from askfirst.tasks.example import Example
 from askfirst.tasks.labels import closed_labels
 from askfirst.tasks.source import TaskSource
 
+CHOSEN_METRIC = "you chose it"
 SPLITS = ("train", "dev", "test", "all")
 
 
@@ -18,7 +19,7 @@ class Reading:
     """The choices made in reading a task, for `inspect` to show."""
 
     columns: dict[str, str] = field(default_factory=dict)
-    metric_reason: str = "given with the task"
+    metric_reason: str = CHOSEN_METRIC
     held_out_rows: tuple[int, ...] = ()
 
 
@@ -51,6 +52,10 @@ class Task:
     @property
     def is_benchmark(self) -> bool:
         return self.source is not None and self.source.is_benchmark
+
+    @property
+    def metric_was_guessed(self) -> bool:
+        return not self.is_benchmark and self.reading.metric_reason != CHOSEN_METRIC
 
     def split(self, name: str) -> tuple[Example, ...]:
         """The examples of train, dev, test or all. A split with no examples is refused."""
