@@ -383,4 +383,4 @@ def test_a_spot_check_is_scored_by_the_learned_tasks_metric(learner):
 def test_a_task_with_long_answers_does_not_cut_anothers_contexts(learner, events):
     learner.learn(Task("essay", (Example("Why?", "x", ("big " * 100,)),) * 2), epochs=1, probes=False)
     learner.ask("big " * 90, task="signals")
-    assert "too long" not in notes_of(events)
+    assert "so long" not in notes_of(events)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from askfirst.errors import InputError
 from askfirst.records import History
 from askfirst.tasks import MissingQuestionError, Task, load_task, name_of_file
 
@@ -13,8 +14,13 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
         return source
     try:
         return load_task(source, **options)
-    except MissingQuestionError:
+    except MissingQuestionError as error:
         name = options.get("name") or name_of_file(Path(source))
-        if not (question := next((task.question for task in history.tasks if task.name == name), None)):
-            raise
-        return load_task(source, **options | {"question": question})
+        questions = {task.name: task.question for task in history.tasks if task.question}
+        if name in questions:
+            return load_task(source, **options | {"question": questions[name]})
+        if questions:
+            raise InputError(
+                f"{error} If it belongs to a known task, give that --name: {', '.join(questions)}."
+            ) from None
+        raise

@@ -69,6 +69,8 @@ class Learner:
         runtime.team.lead(lambda: ModelFolder.check_vacant(Path(path)))
         chosen = _pin_revision(chosen, runtime)
         folder = runtime.team.lead(lambda: ModelFolder.create(Path(path), chosen))
+        if runtime.team.leads:
+            listener(Note(f"Starting a new model in {path}."))
         return cls(folder, runtime, listener, Path(data_dir) if data_dir else None)
 
     @classmethod
@@ -118,7 +120,7 @@ class Learner:
                 if change_labels(history.tasks, [task.name for task in loaded], rename or {}, retire) != history.tasks:
                     raise InputError(
                         "Labels change only while learning, and this data was already learned. "
-                        "Run `askfirst undo` and then this command, or add --again."
+                        "Add --again, or make the change with the next file."
                     )
                 if not chosen.probes:
                     self._runtime.team.lead(self._folder.drop_generated)
@@ -151,9 +153,14 @@ class Learner:
             pairs = [(question, one) if isinstance(one, str) else one for one in batch]
             examples = [Example(student.history.question(asked, task), context, ("",)) for asked, context in pairs]
             if cut := student.count_cut(examples):
-                self._listener(Note(f"{cut} of the texts were too long, and the model read only their beginning."))
+                self._listener(Note(f"Texts so long that the model read only their beginning: {cut}."))
+            fixed = {known.question for known in student.history.tasks}
+            blank = {example for example in examples if example.question in fixed and not example.context.strip()}
+            if blank:
+                self._listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
             for example, answer in zip(examples, student.answer(examples), strict=True):
-                yield _as_label(student, example, answer, record) if record and record.labels else answer
+                held = _as_label(student, example, answer, record) if record and record.labels else answer
+                yield replace(held, confidence=0.0) if example in blank else held
 
     def evaluate(
         self, *tasks: Task | str | PathLike[str], split: str = "test", test_limit: int | None = None

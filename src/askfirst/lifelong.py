@@ -107,8 +107,9 @@ class Lifelong:
         if low := [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]:
             self.student.runtime.team.lead(self.folder.drop_unfinished)
             raise RetentionError(
-                f"Learning {stage.name} left the estimated retention of {' and '.join(low)}, below {least:g}, so the "
-                "model stays as it was. Try a higher --gamma, fewer --epochs or a lower --lr."
+                f"Learning {stage.name} left the estimated retention of {' and '.join(low)}, below "
+                f"--min-retention {least:g}, so the model stays as it was. "
+                "Try a higher --gamma, fewer --epochs or a lower --lr; or --name, if this extends a known task."
             )
 
     def _add_probes(self, tasks: Sequence[Task], probes: Probes) -> tuple[Probes, dict[str, float]]:

@@ -2,6 +2,7 @@ import csv
 import json
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -46,6 +47,8 @@ def test_learn_reports_in_the_documented_shape_and_keeps_earlier_settings(askfir
     assert {"asked", "generated", "kept", "corresponding"} <= set(stage["replay"]["signals"])
     assert (stage["settings"]["lr"], stage["epochs"]) == (5e-3, 2)
     assert "After animals" in run.err
+    assert "\\" not in run.err
+    assert "Estimated retention" in askfirst("info", model).out
     assert json.loads(askfirst("info", model, "--json").out)["tasks"] == ["signals", "animals"]
     assert json.loads(askfirst("undo", model, "--json").out)["tasks"] == ["signals"]
 
@@ -53,6 +56,25 @@ def test_learn_reports_in_the_documented_shape_and_keeps_earlier_settings(askfir
 def test_running_out_of_memory_names_the_remedy(askfirst, model, animals, monkeypatch):
     monkeypatch.setattr("askfirst.engine.training.backpropagate", lambda *args, **kwargs: torch.empty(2**58))
     assert "--token-budget" in askfirst("learn", model, animals, code=2).err
+
+
+def test_an_interrupt_exits_with_130_and_says_what_to_do(askfirst, model, animals, monkeypatch):
+    monkeypatch.setattr("askfirst.engine.training.backpropagate", lambda *a, **k: signal.raise_signal(signal.SIGINT))
+    assert "the same command goes on" in askfirst("learn", model, animals, code=130).err
+    assert "interrupted" in askfirst("info", model).out
+
+
+def test_a_file_with_no_question_is_offered_the_known_tasks(askfirst, model, tmp_path):
+    (tmp_path / "july.csv").write_text("text,label\nbig red,stop\n")
+    assert "give that --name: signals" in askfirst("learn", model, tmp_path / "july.csv", code=2).err
+
+
+def test_an_empty_text_gets_no_confidence_and_semicolons_can_stay(askfirst, learned, tmp_path):
+    (tmp_path / "in.csv").write_text("id;text\n1;\n")
+    shown = askfirst("ask", learned, "--task", "signals", "--input", tmp_path / "in.csv", "--separator", ";").out
+    assert shown.startswith("id;text;answer;confidence\n1;;")
+    assert shown.endswith(";0.0\n")
+    assert "use --input" in askfirst("ask", learned, tmp_path / "in.csv", "--task", "signals").err
 
 
 def test_the_guard_exits_with_3(askfirst, model, animals):

@@ -40,13 +40,11 @@ def test_a_reader_follows_a_writer_that_prunes_its_version(path):
     assert len(attempts) == 2
 
 
-def test_undo_goes_back_to_the_beginning(path):
+def test_undo_never_deletes_the_only_stage(path):
     Learner.open(path).undo()
-    assert names(path) == ["colours"]
-    Learner.open(path).undo()
-    assert names(path) == []
-    with pytest.raises(InputError, match="no stage to undo"):
+    with pytest.raises(InputError, match="no earlier stage"):
         Learner.open(path).undo()
+    assert names(path) == ["colours"]
 
 
 def test_undo_stops_at_what_was_pruned(path):

@@ -48,6 +48,7 @@ def answer_file(
     answer_all: Callable[[Iterable[tuple[str, str]]], Iterator["Answer"]],
     output: Path | None,
     as_json: bool,
+    separator: str | None,
     listener: Listener,
 ) -> None:
     as_json = output.suffix.lower() == ".jsonl" if output else as_json
@@ -55,7 +56,7 @@ def answer_file(
     kept, asked = tee(rows)
     answers = answer_all((question, context) for _, question, context in asked)
     with _opened(output, as_json) as file:
-        writer = csv.writer(file, lineterminator="\r\n" if output else "\n")
+        writer = csv.writer(file, delimiter=";" if separator == ";" else ",", lineterminator="\r\n" if output else "\n")
         if not as_json:
             writer.writerow(map(_cell, [*names.values(), "answer", "confidence"]))
         for done, ((row, question, context), answer) in enumerate(zip(kept, answers, strict=True), 1):

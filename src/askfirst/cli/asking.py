@@ -1,5 +1,6 @@
 """The commands that use a model: `ask`, `eval` and `replay`."""
 
+import os
 from dataclasses import asdict
 from functools import partial
 from json import dumps
@@ -17,6 +18,7 @@ from askfirst.events import Listener
 from askfirst.plugins import load_plugin
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import LabelReport, stream_inputs
+from askfirst.tasks.confusion import UNKNOWN
 
 if TYPE_CHECKING:
     from askfirst.learner import Learner
@@ -50,6 +52,8 @@ def ask(
     with listening() as listener:
         if input is None:
             question = history.question(question, task)
+            if os.path.isfile(str(text)):  # noqa: PTH113 (any text may be given, and this never raises)
+                say(f"Answering about the words {text!r}. To answer the rows of that file, use --input.")
             answer = next(_open(context, listener).ask_many([str(text)], question=question, task=task))
             print(dumps(asdict(answer)) if as_json else "\n".join(map(visible, answer.answer.split("\n"))))
             if not as_json:
@@ -62,7 +66,7 @@ def ask(
         rows = partial(stream_inputs, input, question=question or (None if question_column else own), **reading)
         shape = survey(rows(), input, output)
         answer_all = partial(_open(context, listener).ask_many, task=task)
-        answer_file(rows(), shape, answer_all, output, as_json, listener)
+        answer_file(rows(), shape, answer_all, output, as_json, separator, listener)
 
 
 def evaluate(
@@ -146,5 +150,7 @@ def _open(context: Context, listener: Listener) -> "Learner":
 
 def _show_labels(task: str, report: LabelReport) -> None:
     out.print("", table(["Label", "Recall"], report.recall.items(), f"{task}: macro-F1 {report.macro_f1:.1f}"))
+    if UNKNOWN in report.recall:
+        say(f"{UNKNOWN} stands for answers in the file that are not among the task's labels; `inspect` lists them.")
     if report.confusions:
         out.print("", table(["True label", "Answered", "Times"], report.confusions[:5]))

@@ -52,7 +52,7 @@ def stage_table(stage: StageRecord) -> Table:
     replay, retention = stage.replay.items(), stage.retention.items()
     columns: dict[str, dict[str, object]] = {
         "Score": {**stage.scores},
-        "Estimated\nretention": {name: found.estimate for name, found in retention},
+        "Est. retention": {name: found.estimate for name, found in retention},
         "Replayed": {name: f"{n.kept} of {n.asked}" if n.asked else n.kept for name, n in replay},
         "Generated": {name: n.generated for name, n in replay if n.generated},
         "Correspond": {
@@ -121,8 +121,10 @@ class _Log:
         self._last, parts = event, [f"{event.done:,} of {event.total:,}"]
         if event.loss is not None:
             parts.append(f"loss {event.loss:.3f}")
-        if done := event.done - self._first.done:
-            parts.append(f"{duration((time.monotonic() - self._began) / done * (event.total - event.done))} left")
+        done, elapsed = event.done - self._first.done, time.monotonic() - self._began
+        # The first few of a batch of samples say little about the rest.
+        if done and (event.loss is not None or done >= event.total / 5 or elapsed > _SECONDS_BETWEEN_LOG_LINES):
+            parts.append(f"{duration(elapsed / done * (event.total - event.done))} left")
         return ", ".join(parts)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from askfirst.cli import options
-from askfirst.cli.display import listening, out, print_json, score_matrix
+from askfirst.cli.display import listening, out, print_json, say, score_matrix
 from askfirst.cli.reading import read_tasks
 from askfirst.errors import InputError
 from askfirst.planning import settle
@@ -114,7 +114,11 @@ def learn(
             result = learner.learn(
                 *loaded, again=again, rename=renames, retire=retire or (), watch=watch or (), **changes
             )
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                say(
+                    "Interrupted. Every finished stage is saved, and the same command goes on from the last checkpoint."
+                )
             if not exists and options.is_first_process():
                 with suppress(InputError):
                     ModelFolder(model).discard_if_empty(keep_folder=folder_existed)

@@ -27,9 +27,12 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
         }
         print_json(content | facts | {"task_details": content["tasks"], "versions": len(folder.versions)})
         return
-    shown = settings.model_dump(include={"revision", "method", "format", "begin", "objective", "lora", "limit"})
-    out.print(visible(f"{settings.base}: " + ", ".join(f"{key} {value}" for key, value in shown.items() if value)))
+    shown = settings.model_dump(include={"method", "format", "begin", "objective"})
+    shown |= settings.model_dump(exclude={"base"}, exclude_defaults=True)
+    out.print(visible(f"{settings.base}: " + ", ".join(f"{key} {value}" for key, value in shown.items())))
     out.print(f"Folder format {FORMAT_VERSION}; versions kept: {len(folder.versions)}")
+    if folder.unfinished.exists():
+        out.print("A stage is under way or was interrupted; the same `learn` command goes on with it.")
     if not history.stages:
         out.print("It has learned nothing yet.")
         return
@@ -46,6 +49,9 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     ]
     out.print("", table(["Stage", "Date (UTC)", "Took", "Files and SHA-256"], stages))
     out.print("", score_matrix(history.stages))
+    if retention := history.stages[-1].retention:
+        rows = [(name, found.estimate, ", ".join(found.dead_labels)) for name, found in retention.items()]
+        out.print("", table(["Task", "Estimated retention", "Labels lost"], rows))
 
 
 def undo(model: options.Model, as_json: options.Json = False) -> None:
@@ -53,7 +59,8 @@ def undo(model: options.Model, as_json: options.Json = False) -> None:
     folder = ModelFolder(model)
     with folder.locked():
         folder.undo()
-    say("Went back one stage.")
+        stages = folder.history().stages
+    say(f"Deleted stage {len(stages) + 1}. The model is as it was after learning {stages[-1].task}.")
     info(model, as_json)
 
 

@@ -169,16 +169,15 @@ class ModelFolder:
             self.drop_generated()
 
     def undo(self) -> None:
-        if self.version is None:
-            raise InputError(f"{self.path} has learned nothing, so there is no stage to undo.")
-        if len(self.versions) == 1 and not self.version.startswith("0001-"):
+        if self.version is None or self.version.startswith("0001-"):
+            raise InputError(f"{self.path} has no earlier stage to go back to. To start again, delete the folder.")
+        if len(self.versions) == 1:
             raise InputError(
                 f"The version before this one was pruned, so {self.path} cannot go back. "
                 "Learn with a higher --keep-versions to keep more in future."
             )
-        if len(self.versions) > 1:
-            for name in self.versions[-2].checksums:
-                self._checked(name, self.versions[-2])
+        for name in self.versions[-2].checksums:
+            self._checked(name, self.versions[-2])
         self._set_versions(self.versions[:-1])
         self._sweep()
 
@@ -237,7 +236,8 @@ class ModelFolder:
             raise InputError(f"You may not read {self.path / name}. Check its permissions.") from None
         except (OSError, ValueError, KeyError, TypeError) as error:
             state = "is missing" if isinstance(error, FileNotFoundError) else "is not as it was written"
-            undo = ", or go back a stage with `askfirst undo`" if name.startswith(f"versions/{self.version}") else ""
+            can_undo = len(self.versions) > 1 and name.startswith(f"versions/{self.version}")
+            undo = ", or go back a stage with `askfirst undo`" if can_undo else ""
             raise InputError(f"{self.path} is damaged: {name} {state}. Restore it from a backup{undo}.") from error
 
 

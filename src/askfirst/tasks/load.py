@@ -91,7 +91,8 @@ def _benchmark_path_or_data(source: Any) -> Any:
         return str(path)
     neighbours = [str(file) for file in path.parent.glob("*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
     nearest = get_close_matches(str(path), [*BENCHMARKS, *neighbours], n=1, cutoff=0.6)
-    remedy = f"Did you mean {nearest[0]}?" if nearest else f"Check the path, or use one of {', '.join(BENCHMARKS)}."
+    check = "Check the path." if path.suffix else f"Check the path, or use one of {', '.join(BENCHMARKS)}."
+    remedy = f"Did you mean {nearest[0]}?" if nearest else check
     raise InputError(f"{source} is not a benchmark, and no such file exists. {remedy}")
 
 
