@@ -32,9 +32,14 @@ def measure_training(job: Job) -> dict[str, Any]:
         "authors, our batch": alone(training.authors, job, BATCH, False),
         "paper": alone(training.ours, job, "paper"),
         "fused": alone(training.ours, job, "fused"),
+        "fused, sampled": alone(training.ours, job, "fused", vocabulary_sample=4096),
     }
     if find_spec("trl"):
-        ways |= {"TRL": alone(training.trl, job, False), "TRL, our allocator": alone(training.trl, job, True)}
+        ways |= {
+            "TRL, grouped": alone(training.trl, job, False, False),
+            "TRL, packed": alone(training.trl, job, True, False),
+            "TRL, our allocator": alone(training.trl, job, True, True),
+        }
     for way in ways.values():
         way["ratio"] = way["examples_per_second"] / ways["authors"]["examples_per_second"]
         way["fused_ratio"] = ways["fused"]["examples_per_second"] / way["examples_per_second"]
@@ -72,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--base", default="openai-community/gpt2", help="a model of GPT-2's architecture")
-    parser.add_argument("--batches", type=int, default=4, help="timed batches of our size; use 50 or more on a GPU")
+    parser.add_argument("--batches", type=int, default=8, help="timed batches of our size; use 50 or more on a GPU")
     parser.add_argument("--model", type=Path, help="a model that has learned srl, woz and sst; else one is trained")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")

@@ -126,8 +126,8 @@ def authors(job: Job, batch_size: int, dropout: bool) -> dict[str, object]:
     return _row(job, clock, f"batch {batch_size}, dropout {'on' if dropout else 0}, fp32, default allocator")
 
 
-def trl(job: Job, keep_memory: bool) -> dict[str, object]:
-    """SFTTrainer, on one plain language-model pass. Its packing needs FlashAttention, so it groups by length."""
+def trl(job: Job, packed: bool, keep_memory: bool) -> dict[str, object]:
+    """SFTTrainer, on one plain language-model pass. Each batch is packed into one row, or grouped by length."""
     from datasets import Dataset, disable_progress_bars
     from transformers import AutoTokenizer, PrinterCallback, TrainerCallback
     from trl import SFTConfig, SFTTrainer
@@ -153,8 +153,10 @@ def trl(job: Job, keep_memory: bool) -> dict[str, object]:
                 bf16=hardware.precision == "bf16",
                 fp16=hardware.precision == "fp16",
                 use_cpu=hardware.device.type == "cpu",
-                gradient_checkpointing=False,
-                train_sampling_strategy="group_by_length",
+                activation_checkpointing=False,
+                padding_free=packed,
+                max_length=None,
+                train_sampling_strategy="random" if packed else "group_by_length",
                 save_strategy="no",
                 logging_strategy="no",
                 report_to="none",
@@ -172,10 +174,9 @@ def trl(job: Job, keep_memory: bool) -> dict[str, object]:
 
     run(rows[:BATCH], [])
     run(rows[BATCH:], [Start(), Timing()])
+    batches = "padding-free" if packed else "grouped by length"
     allocator = "memory kept" if keep_memory else "default allocator"
-    return _row(
-        job, clock, f"batch {BATCH}, dropout 0, {hardware.precision}, grouped by length, fused AdamW, {allocator}"
-    )
+    return _row(job, clock, f"batch {BATCH}, dropout 0, {hardware.precision}, {batches}, fused AdamW, {allocator}")
 
 
 def matmul_peak(job: Job) -> float:
