@@ -21,7 +21,7 @@ from askfirst.method.objective import Item, Lesson
 from askfirst.method.recipes import recipe_for
 from askfirst.method.stage import objective, optimisation
 from askfirst.method.student import Runtime, Student
-from askfirst.records import History
+from askfirst.records import ANY_TASK, History
 from askfirst.settings import Settings
 from askfirst.tasks import load_task
 from benchmarks.reference import Reference
@@ -76,7 +76,7 @@ def sst_with_replay(student: Student, count: int) -> list[Item]:
     items, chance = [], random.Random(0)
     for slot, (name, size) in enumerate([("srl", count // 12), ("woz", count // 12), ("sst", count - count // 12 * 2)]):
         examples = student.encode(chance.sample(load_task(name).train, size))
-        items += [Item(example, (student.layout.token(task_token(slot)),), name != "sst") for example in examples]
+        items += [Item(example, _begin(student, slot), name != "sst") for example in examples]
     return chance.sample(items, len(items))
 
 
@@ -105,7 +105,7 @@ def long_against_short(job: Job) -> dict[str, float]:
     student, rates = new_student(job), {}
     for name, count in (("sst", BATCH + job.examples), ("squad.split", 2 * BATCH)):
         examples = student.encode(random.Random(0).sample(load_task(name).train, count))
-        begin, clock = (student.layout.token(task_token(0)),), Clock(BATCH)
+        begin, clock = _begin(student, 0), Clock(BATCH)
         batches = batches_of(student, [Item(example, begin) for example in examples], BATCH)
         train(student.backbone, batches, optimisation(student.settings), 0, after_step=clock)
         rates[name] = sum(nodes for batch in batches[1:] for nodes, _ in _passes(student, batch)) / clock.seconds
@@ -197,7 +197,7 @@ def matmul_peak(job: Job) -> float:
 def _plain_model(
     job: Job, dropout: bool, fused_activation: bool = False
 ) -> tuple[Callable, list[Item], tuple[int, ...]]:
-    student = new_student(job)
+    student = new_student(job, objective="paper")
     layout, size = student.layout, student.backbone.vocabulary_size
     items = sst_with_replay(student, BATCH + job.examples)
     del student
@@ -206,6 +206,10 @@ def _plain_model(
     model = AutoModelForCausalLM.from_pretrained(job.base, dtype=torch.float32, **options)
     model.resize_token_embeddings(size, mean_resizing=False)
     return model.to(job.hardware.device).train(), items, (layout.token(SEP), layout.token(ANS), layout.end)
+
+
+def _begin(student: Student, slot: int) -> tuple[int, ...]:
+    return (*student.begin(ANY_TASK)[:-1], student.layout.token(task_token(slot)))
 
 
 def _row(job: Job, clock: Clock, settings: str) -> dict[str, object]:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from askfirst.method.layout import ANS, GEN, SEP
 from askfirst.method.student import Student
-from askfirst.records import History
+from askfirst.records import ANY_TASK, History
 from askfirst.settings import Settings
 from askfirst.tasks import Example
 from tests import tiny
@@ -67,6 +67,12 @@ def test_only_the_context_is_ever_cut(format):
     layout = layout_of(format, 16)
     cut, hopeless = layout.encode([Example("Which colour?", "big " * 40, ("red",)), Example("big " * 40, "", ("red",))])
     assert cut.truncated
-    assert len(layout.sequence((layout.token(GEN),), cut)) == 16
+    assert len(layout.sequence((layout.end, layout.token(GEN)), cut)) == 16
     assert (layout.text(cut.question), layout.text(cut.answer)) == ("Which colour?", "red")
     assert hopeless is None
+
+
+@pytest.mark.parametrize(("objective", "expected"), [("fused", "<|endoftext|>[GEN]"), ("paper", "[GEN]")])
+def test_the_begin_token_stands_first_only_for_the_papers_objective(objective, expected):
+    student = Student(tiny.model(), tiny.tokenizer(), History(settings=Settings(objective=objective)), tiny.runtime())
+    assert student.tokenizer.decode(student.layout.start(student.begin(ANY_TASK))) == expected

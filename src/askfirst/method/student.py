@@ -99,7 +99,11 @@ class Student:
 
     def begin(self, task: str) -> Tokens:
         common = self.settings.begin == "gen" or task == ANY_TASK
-        return (self.layout.token(GEN if common else task_token(self.task(task).slot)),)
+        token = self.layout.token(GEN if common else task_token(self.task(task).slot))
+        # A model barely notices which token stands first: that position is where attention rests. There, task tokens
+        # are not told apart, so unless the paper is to be followed exactly they stand second.
+        second = self.settings.objective == "fused" and not self.layout.lead
+        return (self.tokenizer.eos_token_id, token) if second else (token,)
 
     @property
     def asking(self) -> Tokens:
