@@ -2,9 +2,9 @@ import csv
 import json
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -59,7 +59,7 @@ def test_running_out_of_memory_names_the_remedy(askfirst, model, animals, monkey
 
 
 def test_an_interrupt_exits_with_130_and_says_what_to_do(askfirst, model, animals, monkeypatch):
-    monkeypatch.setattr("askfirst.engine.training.backpropagate", lambda *a, **k: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr("askfirst.engine.training.backpropagate", Mock(side_effect=KeyboardInterrupt))
     assert "the same command goes on" in askfirst("learn", model, animals, code=130).err
     assert "interrupted" in askfirst("info", model).out
 

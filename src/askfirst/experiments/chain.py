@@ -98,7 +98,7 @@ class Chain:
             raise InputError(f"{entry.path} was deleted while it was in use. Run the same command again.")
         own = {
             "settings": step.settings,
-            "digests": [part.whole for part in step.parts],
+            "digests": [part.train for part in step.parts],
             "checksums": {n: sha for task in step.tasks if task.source for n, sha in task.source.checksums.items()},
             "retention": (entry.read(self._retained, _Retained) or _Retained()).retention,
             "copied": (entry.read(self._probes, _Probes) or _Probes()).copied,

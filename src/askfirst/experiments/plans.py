@@ -18,12 +18,11 @@ from askfirst.tasks.benchmarks import benchmark_named
 
 @dataclass(frozen=True)
 class Part:
-    """The subset of a task that is learned, with the digests of its two splits and of the whole training data."""
+    """The subset of a task that is learned, with the digests of its two splits."""
 
     task: Task
     train: str
     test: str
-    whole: str
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
     """Read every task once, so that bad data is refused before the first stage."""
 
     @cache
-    def whole(written: str, source: str, options: TaskOptions) -> tuple[Task, str]:
+    def whole(written: str, source: str, options: TaskOptions) -> Task:
         task = load_task(
             source if benchmark_named(source) else experiment.path.parent / Path(source).expanduser(),
             name=written if options.source else None,
@@ -73,16 +72,16 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
         )
         if not task.test:
             raise InputError(f"{task.name} has no test examples to be scored on. Give it a test file, or more rows.")
-        train = task.split("train")
+        task.split("train")
         for note in task.notes:
             listener(Note(note))
-        return task, digest(train)
+        return task
 
     @cache
     def part(choice: TaskChoice, seed: int) -> Part:
-        task, everything = whole(choice.written, choice.source, choice.options)
+        task = whole(choice.written, choice.source, choice.options)
         subset = task.subset(choice.limit, choice.test_limit, seed)
-        return Part(subset, digest(subset.train), digest(subset.test), everything)
+        return Part(subset, digest(subset.train), digest(subset.test))
 
     def step(settings: Settings, choices: Sequence[TaskChoice]) -> Step:
         limits = {"limit": choices[0].limit, "test_limit": choices[0].test_limit}
