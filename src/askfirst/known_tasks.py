@@ -18,7 +18,8 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
         name = options.get("name") or name_of_file(Path(source))
         questions = {task.name: task.question for task in history.tasks if task.question}
         if name in questions:
-            return load_task(source, **options | {"question": questions[name]})
+            options["question"] = questions[name]
+            return load_task(source, **options)
         if questions:
             raise InputError(
                 f"{error} If it belongs to a known task, give that --name: {', '.join(questions)}."

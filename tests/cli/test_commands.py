@@ -185,8 +185,10 @@ def test_light_commands_do_not_import_torch(learned, animals, tmp_path):
 
 
 def test_the_demo_leaves_a_model_to_ask_and_spares_any_other(askfirst, base, learned, tmp_path, monkeypatch):
-    monkeypatch.setattr(demo, "_SETTINGS", demo._SETTINGS | {"epochs": 1, "limit": 8, "test_limit": 4})
+    monkeypatch.setattr(demo, "_SETTINGS", demo._SETTINGS | {"epochs": 1, "test_limit": 4, "probes": False})
+    monkeypatch.setattr(demo, "_EXAMPLES", 16)
     shown = askfirst("demo", "--out", tmp_path / "demo", "--base", base).out
     assert "Plain fine-tuning" in shown
     assert askfirst(*shlex.split(shown.splitlines()[-1])[1:]).out.strip() in demo_tasks()[0].labels
+    assert "Skipping route" in askfirst("demo", "--out", tmp_path / "demo", "--base", base).err
     assert "another --out" in askfirst("demo", "--out", learned, "--base", base, code=2).err

@@ -1,6 +1,7 @@
 """The `demo` command."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -13,7 +14,9 @@ from askfirst.errors import InputError
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import demo_tasks, digest
 
-_SETTINGS: dict[str, Any] = {"epochs": 3, "batch_size": 8, "limit": 128, "keep_versions": 1}
+_EXAMPLES = 96
+_TRY = "Hello, my card was charged twice. Can you help?"
+_SETTINGS: dict[str, Any] = {"epochs": 3, "batch_size": 8, "keep_versions": 1}
 
 
 def demo(
@@ -23,7 +26,8 @@ def demo(
     precision: options.Precision = "auto",
 ) -> None:
     """Learn three small synthetic tasks with AQF-RQ, and again with plain fine-tuning."""
-    tasks, exists = demo_tasks(), ModelFolder.is_at(out)
+    tasks = [replace(task, train=task.train[:_EXAMPLES]) for task in demo_tasks()]
+    exists = ModelFolder.is_at(out)
     ours = {digest(task.train) for task in tasks}
     if not exists:
         ModelFolder.check_vacant(out)
@@ -41,11 +45,11 @@ def demo(
         samples = learner.replay(6)
         say("2 of 2: plain fine-tuning.")
         plain = Learner.create(Path(scratch) / "plain", base=base, method="finetune", format="bqca", **where)
-        forgetful = plain.learn(*tasks, probes=False, **_SETTINGS)
+        forgetful = plain.learn(*tasks, **_SETTINGS | {"probes": False})
 
     rows = [(sample.task, sample.example.context, sample.example.answer) for sample in samples]
     display.out.print(score_matrix(forgetful.stages, "Plain fine-tuning: test scores, 0 to 100"), "")
     display.out.print(score_matrix(learner.history.stages, "AQF-RQ"), "")
     display.out.print(table(["Task", "Context", "Answer"], rows, "Samples that the AQF-RQ model wrote itself"), "")
-    command = ["askfirst", "ask", str(out), tasks[0].test[0].context, "--task", tasks[0].name]
+    command = ["askfirst", "ask", str(out), _TRY, "--task", tasks[0].name]
     display.out.print(f"Now try:\n  {shlex.join(command)}", soft_wrap=True)
