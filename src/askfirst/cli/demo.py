@@ -1,7 +1,6 @@
 """The `demo` command."""
 
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -14,7 +13,7 @@ from askfirst.errors import InputError
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import demo_tasks, digest
 
-_EXAMPLES = 96
+_EXAMPLES = 128
 _TRY = "Hello, my card was charged twice. Can you help?"
 _SETTINGS: dict[str, Any] = {"epochs": 3, "batch_size": 8, "keep_versions": 1}
 
@@ -26,7 +25,7 @@ def demo(
     precision: options.Precision = "auto",
 ) -> None:
     """Learn three small synthetic tasks with AQF-RQ, and again with plain fine-tuning."""
-    tasks = [replace(task, train=task.train[:_EXAMPLES]) for task in demo_tasks()]
+    tasks = [task.subset(_EXAMPLES, None, seed=0) for task in demo_tasks()]
     exists = ModelFolder.is_at(out)
     ours = {digest(task.train) for task in tasks}
     if not exists:
