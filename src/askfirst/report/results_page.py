@@ -37,6 +37,11 @@ def results_page(folder: Path) -> str:
         f"For plots, run `askfirst report {where}`. Scores are from 0 to 100.\n",
     ]
     found = studies(read_results(folder))
+    custom = [study for study in found if study.scale == CUSTOM]
+    if len(custom) == len(found):
+        parts.append(
+            "No run at `small` or `paper` scale is recorded. `askfirst experiment headline` makes the first.\n"
+        )
     for study in (study for study in found if study.scale != CUSTOM):
         parts.append(f"## {escape_markdown(study.title)}\n")
         parts += [to_markdown(table) for table in _tables(study) if table.rows]
@@ -47,6 +52,7 @@ def results_page(folder: Path) -> str:
     if pairs := tracking.pairs(*found):
         parts.append("## The forgetting guard\n\nEvery run counts here, including those that fit no scale.\n")
         parts += [to_markdown(tracking.agreement(pairs)), to_markdown(tracking.each_pair(pairs))]
+        parts += [to_markdown(build(study)) for study in custom for build in (provenance.origin, provenance.settings)]
     return "\n".join(parts)
 
 
