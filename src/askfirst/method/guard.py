@@ -1,10 +1,11 @@
 """The forgetting guard: inputs that the model made up, and the answers that it once gave to them."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from askfirst.engine.packing import Tokens
 from askfirst.engine.training import train
@@ -85,14 +86,24 @@ def estimate_retention(
         answers = [a.answer for a in student.answer(examples, progress=ticker(listener, f"probing {name}"))]
         asked = Counter(example.answer for example in examples)
         alive = {answer for answer, example in zip(answers, examples, strict=True) if answer == example.answer}
-        # Probes are single turns, which the dialogue metric cannot judge.
-        metric = task.metric if task.metric in {"nf1", "rouge"} else "em"
         found[name] = Retention(
-            estimate=score(metric, answers, examples),
+            estimate=agreement(task, answers, examples),
             probes=len(examples),
             dead_labels=[label for label in task.labels if asked[label] >= _FEWEST_TO_JUDGE and label not in alive],
         )
     return found
+
+
+def agreement(task: TaskRecord, answers: Sequence[str], probes: Sequence[Example]) -> float:
+    # Probes are single turns, which the dialogue metric cannot judge.
+    metric = task.metric if task.metric in {"nf1", "rouge"} else "em"
+    if task.labels:
+        return score(metric, answers, probes)
+    # Samples crowd around the easiest answer, which a model that has lost the task still gives. So each counts once.
+    by_answer = defaultdict(list)
+    for answer, probe in zip(answers, probes, strict=True):
+        by_answer[probe.answer].append(score(metric, [answer], [probe]))
+    return fmean(map(fmean, by_answer.values()))
 
 
 def _asks(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:

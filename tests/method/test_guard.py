@@ -1,0 +1,13 @@
+from types import SimpleNamespace
+
+import pytest
+
+from askfirst.method.guard import agreement
+from askfirst.tasks import Example
+
+PROBES = [Example("State?", "x", (answer,)) for answer in ["None"] * 7 + ["; phone", "area: east;", "food: thai;"]]
+
+
+@pytest.mark.parametrize(("metric", "labels", "expected"), [("dsem", {}, 25), ("em", {"None": 7}, 70)])
+def test_giving_only_the_commonest_free_answer_does_not_pass_for_retention(metric, labels, expected):
+    assert agreement(SimpleNamespace(metric=metric, labels=labels), ["None"] * 10, PROBES) == pytest.approx(expected)
