@@ -1,6 +1,8 @@
 """A task from the user's own files or objects."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -21,6 +23,19 @@ from askfirst.tasks.words import words
 _SHORT_ANSWER_WORDS = 5
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Rows hold no cycles, and the collector's passes over all those read so far grow faster than the file."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collection()
 def load_own_data(
     data: Any, *, dev: Any, test: Any, name: str | None, metric: str | None, options: ReadOptions, hold_out: bool
 ) -> Task:
