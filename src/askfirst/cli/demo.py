@@ -44,7 +44,8 @@ def demo(
         samples = learner.replay(6)
         say("2 of 2: plain fine-tuning.")
         plain = Learner.create(Path(scratch) / "plain", base=base, method="finetune", format="bqca", **where)
-        forgetful = plain.learn(*tasks, **_SETTINGS | {"probes": False})
+        unguarded: dict[str, Any] = _SETTINGS | {"probes": False}
+        forgetful = plain.learn(*tasks, **unguarded)
 
     rows = [(sample.task, sample.example.context, sample.example.answer) for sample in samples]
     display.out.print(score_matrix(forgetful.stages, "Plain fine-tuning: test scores, 0 to 100"), "")
