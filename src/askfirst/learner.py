@@ -26,7 +26,7 @@ from askfirst.store.exams import Exams
 from askfirst.store.export import check_destination, export
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
-from askfirst.tasks import Example, Task
+from askfirst.tasks import Example, Task, sample_tests
 
 _ASKED_AT_ONCE = 1024
 
@@ -175,8 +175,7 @@ class Learner:
             record = known.get(given) if isinstance(given, str) else None
             if record and split == "test" and not (tasks and record.benchmark):
                 exam = self._exams.of(record)
-                examples = Task("", (), tuple(exam.examples)).subset(None, test_limit, history.settings.seed).test
-                exam = replace(exam, examples=examples)
+                exam = replace(exam, examples=sample_tests(tuple(exam.examples), test_limit, history.settings.seed))
             else:
                 task = self._task(given, hold_out=False).subset(None, test_limit, history.settings.seed)
                 exam = _exam(task, split, history.tasks)
@@ -187,9 +186,7 @@ class Learner:
 
     def replay(self, count: int = 10, *, task: str | None = None, seed: int = 0) -> list[Sample]:
         """Up to `count` samples of what the model remembers, of one task or shared among all."""
-        student = self._student()
-        if not student.history.tasks:
-            raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
+        student = self._taught_student()
         replay = Replay(student, count, seed, listener=self._listener)
         quotas = replay.quotas if task is None else {student.task(task).name: count * self._dilution(student)}
         samples = [sample for name, quota in quotas.items() for sample in replay.generate(name, quota)]
@@ -204,9 +201,7 @@ class Learner:
     def export(self, path: str | PathLike[str]) -> None:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
         check_destination(Path(path))
-        if not self.history.stages:
-            raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
-        student = self._student()
+        student = self._taught_student()
         self._runtime.team.lead(lambda: export(student, Path(path)))
 
     @staticmethod
@@ -237,6 +232,11 @@ class Learner:
             return self._loaded[1]
 
         return self._folder.read(load)
+
+    def _taught_student(self) -> Student:
+        if not self.history.stages:
+            raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
+        return self._student()
 
     def _fresh(self, settings: Settings) -> Student:
         self._listener(Note(f"Loading {settings.base}."))

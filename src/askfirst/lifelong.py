@@ -23,8 +23,6 @@ from askfirst.store.unfinished import FolderWorkspace
 from askfirst.store.weights import save_weights
 from askfirst.tasks import Task
 
-_FEW_PROBES = 20
-
 
 @dataclass(frozen=True)
 class Lifelong:
@@ -124,14 +122,8 @@ class Lifelong:
             if watch.copied is not None:
                 copied[task.name] = watch.copied
             probes[task.name] = guard.extended(self.student.task(task.name), probes.get(task.name, []), watch.probes)
-            if keep and not probes[task.name]:
-                self.listener(Note(f"The model wrote no usable probe of {task.name}, so the guard cannot watch it."))
-            elif keep and (count := len(probes[task.name])) < _FEW_PROBES:
-                self.listener(Note(f"{task.name} has few probes ({count}), so its estimated retention will be rough."))
-            elif keep and (rare := guard.unwatched_labels(self.student.task(task.name), probes[task.name])):
-                self.listener(
-                    Note(f"The guard has too few probes to watch these labels of {task.name}: {', '.join(rare)}.")
-                )
+            for note in guard.blind_spots(self.student.task(task.name), probes[task.name]) if keep else ():
+                self.listener(Note(note))
         return probes if keep else {}, copied
 
     def _with_data(self, real: RealData, tasks: Sequence[Task]) -> RealData:

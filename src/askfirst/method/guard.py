@@ -21,6 +21,7 @@ from askfirst.tasks import CopyIndex, Example, Task, score
 _SAMPLES = 96
 _PROBES_FOR_A_LABEL = 4
 _FEWEST_TO_JUDGE = 2
+_FEW_PROBES = 20
 _ROUNDS = 3
 _CUE_TOKENS = 2
 _WRITER_EXAMPLES = 320
@@ -71,6 +72,16 @@ def extended(task: TaskRecord, old: list[Probe], new: list[Probe]) -> list[Probe
 def unwatched_labels(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
     covered = Counter(current_label(probe.answer, task) for probe in probes)
     return [label for label in task.labels if covered[label] < _FEWEST_TO_JUDGE]
+
+
+def blind_spots(task: TaskRecord, probes: Sequence[Probe]) -> Iterator[str]:
+    if not probes:
+        yield f"The model wrote no usable probe of {task.name}, so the guard cannot watch it."
+        return
+    if len(probes) < _FEW_PROBES:
+        yield f"{task.name} has few probes ({len(probes)}), so its estimated retention will be rough."
+    if rare := unwatched_labels(task, probes):
+        yield f"The guard has too few probes to watch these labels of {task.name}: {', '.join(rare)}."
 
 
 def estimate_retention(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from askfirst.events import Listener, Note, ticker
-from askfirst.method.student import Student, Ticker
+from askfirst.method.student import ANSWER_SLACK, Student, Ticker
 from askfirst.method.workspace import Workspace, in_pieces
 from askfirst.records import mean_score
 from askfirst.tasks import Example, LabelReport, Task, digest, label_report, score
@@ -59,7 +59,7 @@ def _predict(student: Student, exam: Exam, listener: Listener, workspace: Worksp
     room = None
     if all(task.name != exam.name for task in student.history.tasks):
         # Nothing is known of this task's answers, so allow for the longest that is wanted.
-        room = max(len(example.answer) for example in student.encode(exam.examples)) + 8
+        room = max(len(example.answer) for example in student.encode(exam.examples)) + ANSWER_SLACK
 
     def work(part: Sequence[Example], progress: Ticker) -> list[str]:
         return [answer.answer for answer in student.answer(part, room=room, progress=progress)]

@@ -25,7 +25,7 @@ from askfirst.settings import Settings
 from askfirst.tasks import Example, Task
 
 Ticker = Callable[[int, int], None]
-_ANSWER_SLACK = 8
+ANSWER_SLACK = 8
 _UNKNOWN_ANSWER = 56
 
 
@@ -112,7 +112,7 @@ class Student:
 
     @property
     def answer_room(self) -> int:
-        return max((task.longest_answer for task in self.history.tasks), default=_UNKNOWN_ANSWER) + _ANSWER_SLACK
+        return max((task.longest_answer for task in self.history.tasks), default=_UNKNOWN_ANSWER) + ANSWER_SLACK
 
     def answer(self, inputs: Sequence[Example], *, room: int | None = None, progress: Ticker = _quiet) -> list[Answer]:
         """Greedy, unconstrained answers."""
@@ -137,7 +137,7 @@ class Student:
     ) -> list[Example | None]:
         """One top-k sample for each seed, or None where it is malformed. `starts` may go beyond the begin token."""
         tasks = self.history.tasks if task == ANY_TASK else [self.task(task)]
-        longest = min(max(record.longest_example for record in tasks) + _ANSWER_SLACK, self.layout.max_length)
+        longest = min(max(record.longest_example for record in tasks) + ANSWER_SLACK, self.layout.max_length)
         start = self.layout.start(self.begin(task))
         prompts = [
             Prompt(tokens, longest - len(tokens), seed, self.layout.inner_ends(tokens[len(start) :]))
@@ -175,7 +175,7 @@ class Student:
         longest: dict[str | None, int] = {}
         for task in self.history.tasks:
             longest[task.question] = max(task.longest_answer, longest.get(task.question, 0))
-        rooms = [longest.get(asked.question, longest.get(None, _UNKNOWN_ANSWER)) + _ANSWER_SLACK for asked in inputs]
+        rooms = [longest.get(asked.question, longest.get(None, _UNKNOWN_ANSWER)) + ANSWER_SLACK for asked in inputs]
         blank = [Example(asked.question, asked.context, ("",)) for asked in inputs]
         return self.encode(blank, [min(room, self.layout.max_length // 2) for room in rooms])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from askfirst.method.relabel import relabel_all
 from askfirst.method.scoring import Exam
 from askfirst.records import TaskRecord, TestData
-from askfirst.tasks import Example, Task, reload_test
+from askfirst.tasks import Example, Task, reload_test, sample_tests
 
 
 @dataclass
@@ -40,5 +40,4 @@ class Exams:
         self._in_memory.clear()
 
     def _reload(self, test: TestData) -> tuple[Example, ...]:
-        examples = reload_test(test.source, data_dir=self.data_dir)
-        return Task("", (), examples).subset(None, test.limit, test.seed).test if examples else ()
+        return sample_tests(reload_test(test.source, data_dir=self.data_dir) or (), test.limit, test.seed)

@@ -13,7 +13,7 @@ from askfirst.tasks.load import load_task, reload_test
 from askfirst.tasks.metrics import METRICS, register_metric, score
 from askfirst.tasks.own_data import name_of_file
 from askfirst.tasks.source import TaskSource
-from askfirst.tasks.task import Task
+from askfirst.tasks.task import Task, sample_tests
 
 __all__ = [
     "BENCHMARKS",
@@ -36,6 +36,7 @@ __all__ = [
     "read_predictions",
     "register_metric",
     "reload_test",
+    "sample_tests",
     "score",
     "spreadsheet_safe",
     "stream_inputs",

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy
 
 from askfirst.tasks.example import Example
 from askfirst.tasks.labels import closed_labels
@@ -27,20 +29,27 @@ def held_out_rows(examples: Sequence[Example], seed: int) -> tuple[int, ...]:
     closed = bool(closed_labels(examples))
     strata = [example.answer if closed else "" for example in examples]
     quotas = _quotas(Counter(strata))
-    spare: list[list[int]] = []
-    kept: set[str] = set()
-    for rows in reversed(_shuffled_units(examples, seed)):
-        if all(strata[row] in kept for row in rows):
-            spare.append(rows)
-        else:
-            kept.update(strata[row] for row in rows)
-    wanted, held = sum(quotas.values()), []
-    for rows in reversed(spare):
+    units = _ShuffledUnits(examples, seed)
+    trained_on, kept = set[int](), set[str]()
+    for place in reversed(range(len(units))):
+        if len(kept) == len(quotas):
+            break
+        if missing := {strata[row] for row in units[place]} - kept:
+            trained_on.add(place)
+            kept |= missing
+
+    def spare() -> Iterator[list[int]]:
+        return (units[place] for place in range(len(units)) if place not in trained_on)
+
+    wanted, held = sum(quotas.values()), list[int]()
+    for rows in spare():
+        if len(held) == wanted:
+            break
         if len(rows) <= quotas[strata[rows[0]]]:
             quotas[strata[rows[0]]] -= len(rows)
             held += rows
-    if wanted and spare and not held:  # every input is repeated more often than any quota
-        held = min(spare, key=len)
+    if wanted and not held:  # every input is repeated more often than any quota
+        held = min(reversed(list(spare())), key=len, default=[])
     return tuple(sorted(held))
 
 
@@ -54,13 +63,29 @@ def _quotas(sizes: Counter[str]) -> dict[str, int]:
     return quotas
 
 
-def _shuffled_units(examples: Sequence[Example], seed: int) -> list[list[int]]:
-    """Rows that must not be parted: a dialogue, or all the questions about one context."""
-    # With only a few contexts, the questions are what the test must not have seen.
-    by_context = len({example.context for example in examples}) >= _SHARE
-    units: dict[bytes, list[int]] = {}
-    for row, example in enumerate(examples):
-        shared = example.group or (by_context and " ".join(words(example.context))) or input_key(example)
+class _ShuffledUnits:
+    """Rows that must not be parted: a dialogue, or all the questions about one context.
+
+    Only the units that are looked at become lists: visiting every row in a random order outgrows the CPU's cache.
+    """
+
+    def __init__(self, examples: Sequence[Example], seed: int) -> None:
+        # With only a few contexts, the questions are what the test must not have seen.
+        by_context = len({example.context for example in examples}) >= _SHARE
+
+        def digest(example: Example) -> bytes:
+            shared = example.group or (by_context and " ".join(words(example.context))) or input_key(example)
+            return hashlib.blake2b(f"{seed} {shared}".encode(), digest_size=12).digest()
+
         # Ordering by a hash makes the split depend on the rows alone, not on their order or on Python's version.
-        units.setdefault(hashlib.blake2b(f"{seed} {shared}".encode(), digest_size=12).digest(), []).append(row)
-    return [units[digest] for digest in sorted(units)]
+        digests = numpy.fromiter(map(digest, examples), "S12", len(examples))
+        self._rows = digests.argsort(kind="stable")
+        digests = digests[self._rows]
+        self._bounds = numpy.r_[0, numpy.flatnonzero(digests[1:] != digests[:-1]) + 1, len(examples)]
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, place: int) -> list[int]:
+        rows: list[int] = self._rows[self._bounds[place] : self._bounds[place + 1]].tolist()
+        return rows

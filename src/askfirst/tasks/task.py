@@ -71,17 +71,13 @@ class Task:
 
     def subset(self, limit: int | None, test_limit: int | None, seed: int) -> "Task":
         """A seeded sample, in the original order, that keeps every label it has room for and splits no dialogue."""
-        for option, value in (("--limit", limit), ("--test-limit", test_limit)):
-            if value is not None and value < 1:
-                raise InputError(
-                    f"{option} is {value}. Give a number of at least 1, or leave it out to use everything."
-                )
+        _check_limit("--limit", limit)
         train = self._sample_train(limit, seed)
         smaller = replace(
             self,
             train=train,
-            dev=_sample_groups(self.dev, test_limit, seed),
-            test=_sample_groups(self.test, test_limit, seed),
+            dev=sample_tests(self.dev, test_limit, seed),
+            test=sample_tests(self.test, test_limit, seed),
             reading=replace(self.reading, held_out_rows=()),
         )
         # A few rows cannot show whether the question is fixed or the answers closed, so the whole task decides.
@@ -109,8 +105,9 @@ class Task:
         return tuple(self.train[row] for row in sorted(chosen))
 
 
-def _sample_groups(examples: tuple[Example, ...], limit: int | None, seed: int) -> tuple[Example, ...]:
+def sample_tests(examples: tuple[Example, ...], limit: int | None, seed: int) -> tuple[Example, ...]:
     """Whole dialogues that fit in the limit, and at least one."""
+    _check_limit("--test-limit", limit)
     if limit is None or limit >= len(examples):
         return examples
     groups: dict[str | int, list[int]] = {}
@@ -123,3 +120,8 @@ def _sample_groups(examples: tuple[Example, ...], limit: int | None, seed: int) 
             chosen += rows
     shortest = min(shuffled, key=len)
     return tuple(examples[row] for row in sorted(chosen or shortest))
+
+
+def _check_limit(option: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise InputError(f"{option} is {value}. Give a number of at least 1, or leave it out to use everything.")
