@@ -32,7 +32,7 @@ def measure_training(job: Job) -> dict[str, Any]:
         "authors, our batch": alone(training.authors, job, BATCH, False),
         "paper": alone(training.ours, job, "paper"),
         "fused": alone(training.ours, job, "fused"),
-        "fused, sampled": alone(training.ours, job, "fused", vocabulary_sample=4096),
+        "fused, exact": alone(training.ours, job, "fused", softmax_floor=0),
     }
     if find_spec("trl"):
         ways |= {

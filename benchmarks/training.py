@@ -7,6 +7,8 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
+from unittest.mock import patch
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -15,6 +17,7 @@ from askfirst.engine.hardware import Hardware, choose_hardware, keep_freed_memor
 from askfirst.engine.loss import Weighted
 from askfirst.engine.packing import pack, within_budget
 from askfirst.engine.team import Team
+from askfirst.engine.thinning import Thinning
 from askfirst.engine.training import train
 from askfirst.method.layout import ANS, SEP, task_token
 from askfirst.method.objective import Item, Lesson
@@ -92,11 +95,15 @@ def ours(job: Job, objective: str, **settings: object) -> dict[str, object]:
     keep_freed_memory()
     student, clock = new_student(job, objective=objective, **settings), Clock(BATCH)
     batches = batches_of(student, sst_with_replay(student, BATCH + job.examples), BATCH)
-    train(student.backbone, batches, optimisation(student.settings), 0, after_step=clock)
-    flops = sum(_matmul_flops(student, batch) for batch in batches[1:])
-    sample = student.settings.vocabulary_sample
+    training, kept, columns = optimisation(student), [], Thinning.columns
+    with patch.object(Thinning, "columns", lambda *given: kept.append(columns(*given)) or kept[-1]):
+        train(student.backbone, batches, training, 0, after_step=clock)
+    passes = [one for batch in batches[1:] for one in _passes(student, batch)]
+    # The tokens kept are counted once for each chunk of logits, and the chunks are of like size.
+    backward = fmean(map(len, kept)) if kept else student.backbone.vocabulary_size
     described = f"batch {BATCH}, dropout {student.settings.dropout:g}, {job.hardware.precision}, memory kept"
-    return _row(job, clock, described + (f", vocabulary sample {sample}" if sample else "")) | {"flops": flops}
+    described += f", softmax floor {training.softmax_floor:g}" if kept else ""
+    return _row(job, clock, described) | {"flops": _matmul_flops(student, passes, backward)}
 
 
 def long_against_short(job: Job) -> dict[str, float]:
@@ -107,7 +114,7 @@ def long_against_short(job: Job) -> dict[str, float]:
         examples = student.encode(random.Random(0).sample(load_task(name).train, count))
         begin, clock = _begin(student, 0), Clock(BATCH)
         batches = batches_of(student, [Item(example, begin) for example in examples], BATCH)
-        train(student.backbone, batches, optimisation(student.settings), 0, after_step=clock)
+        train(student.backbone, batches, optimisation(student), 0, after_step=clock)
         rates[name] = sum(nodes for batch in batches[1:] for nodes, _ in _passes(student, batch)) / clock.seconds
     return rates | {"peak_gb": peak_gb()}
 
@@ -228,13 +235,13 @@ def _passes(student: Student, batch: list[Weighted]) -> list[tuple[int, int]]:
     return passes
 
 
-def _matmul_flops(student: Student, batch: list[Weighted]) -> float:
+def _matmul_flops(student: Student, passes: list[tuple[int, int]], backward_tokens: float) -> float:
     """Only work that is really done counts: no shared token twice, no skipped row, and no attention."""
-    config, sample = student.backbone.model.config, student.settings.vocabulary_sample
+    config = student.backbone.model.config
     width, vocabulary = config.hidden_size, config.vocab_size
     body, last_mlp = 6 * 12 * width**2 * config.num_hidden_layers, 6 * 8 * width**2
-    head = 2 * width * (vocabulary + 2 * (sample or vocabulary))
+    head = 2 * width * (vocabulary + 2 * backward_tokens)
     return sum(
         nodes * body + targets * head - (nodes - targets) * last_mlp * (targets < 0.8 * nodes)
-        for nodes, targets in _passes(student, batch)
+        for nodes, targets in passes
     )

@@ -27,7 +27,8 @@ START = {
     "lr": 1e-4,
     "adam_epsilon": 1e-4,
     "dropout": 0,
-    "vocabulary_sample": 0,
+    "new_token_pace": 1,
+    "softmax_floor": 0,
 }
 
 

@@ -1,6 +1,7 @@
 """Every fast path against the plain way, on each architecture."""
 
 import copy
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -12,7 +13,8 @@ from torch.nn import functional
 from askfirst.engine import loss as loss_module
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.decoding import Prompt, decode, log_probabilities
-from askfirst.engine.loss import Weighted, backpropagate
+from askfirst.engine.loss import Teacher, Weighted, backpropagate
+from askfirst.engine.thinning import Thinning
 from tests import tiny
 
 VOCABULARY = 24
@@ -125,14 +127,34 @@ def test_logits_changed_in_a_way_we_do_not_know_mean_padding():
     assert model.config._attn_implementation == "eager"
 
 
-def test_sampling_the_vocabulary_leaves_the_loss_exact_and_the_gradient_unbiased():
-    plain, fast = pair("gpt2")
-    batch, draws = [Weighted((1, 2, 3, 2), (0.3, 0.3, 0.4))], 400
-    expected = one_at_a_time(plain, batch)
-    errors = []
+def thinned_gradients(fast, batch, seeds, floor=0.2, **options):
     fast.model.zero_grad()
-    torch.manual_seed(0)
-    for draw in range(1, draws + 1):
-        torch.testing.assert_close(backpropagate(fast, batch, vocabulary_sample=6), expected)
-        errors.append((fast.model.lm_head.weight.grad / draw - plain.lm_head.weight.grad).norm())
-    assert errors[-1] < sum(errors[:3]) / 3 / 5
+    for seed in seeds:
+        loss = backpropagate(fast, batch, thinning=Thinning.draw(floor, VOCABULARY, seed), **options)
+    return loss, torch.cat([weight.grad.flatten() for weight in fast.model.parameters()]) / len(seeds)
+
+
+THINNED = [Weighted((1, 2, 3, 2), (0.2, 0.1, 0.2)), Weighted((1, 2, 7, 4), (0.1, 0.2, 0.2), taught=True)]
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma2", "phi"])
+def test_thinning_leaves_the_loss_exact_and_the_gradient_unbiased(architecture):
+    fast = pair(architecture)[1]
+    fast.token_budget = 1000
+    teacher = Teacher(Backbone(tiny.model(architecture, VOCABULARY, spread=0.3, seed=1), fast.hardware), 2.0)
+    fast.model.zero_grad()
+    expected = backpropagate(fast, THINNED, teacher=teacher)
+    exact = torch.cat([weight.grad.flatten() for weight in fast.model.parameters()])
+    torch.testing.assert_close(thinned_gradients(fast, THINNED, [0], 1e-12, teacher=teacher)[1], exact)
+    loss, once = thinned_gradients(fast, THINNED, [0], teacher=teacher)
+    mean = thinned_gradients(fast, THINNED, range(200), teacher=teacher)[1]
+    torch.testing.assert_close(loss, expected)
+    assert (mean - exact).norm() < (once - exact).norm() / 5
+
+
+def test_thinning_does_not_depend_on_how_a_batch_is_divided():
+    fast, batch = pair("gpt2")[1], [replace(sequence, taught=False) for sequence in THINNED]
+    fast.token_budget = 1000
+    together = thinned_gradients(fast, batch, [0])
+    fast.token_budget = 1
+    torch.testing.assert_close(thinned_gradients(fast, batch, [0]), together)

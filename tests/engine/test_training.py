@@ -1,4 +1,5 @@
 import copy
+import re
 from dataclasses import replace
 
 import pytest
@@ -75,6 +76,29 @@ def test_lora_gradients_match_autograd_and_reach_the_new_tokens(architecture):
     assert all(gradient.any() for name, gradient in expected.items() if "trainable_tokens" in name)
 
 
+@pytest.mark.parametrize("lora", [False, True])
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_only_the_new_tokens_rows_take_longer_steps(architecture, lora):
+    def steps(pace):
+        model = tiny.model(architecture, 24)
+        if lora:
+            add_adapters(model, 2, [5, 2, 7], seed=0)
+        fast = Backbone(model, tiny.runtime().hardware)
+        before = copy.deepcopy(fast.trainable())
+        training.train(
+            fast, BATCHES[:1], replace(SETTINGS, new_tokens=(2,), new_token_pace=pace, softmax_floor=0.01), 0
+        )
+        return {name: (weight - before[name]).detach() for name, weight in fast.trainable().items()}
+
+    expected = steps(1)
+    tables = [name for name in expected if re.search("wte|embed_tokens|lm_head", name)]
+    assert len(tables) == (1 if architecture == "gpt2" else 2)
+    for name in tables:
+        assert expected[name][1 if lora else 2].any()
+        expected[name][1 if lora else 2] *= 10
+    torch.testing.assert_close(steps(10), expected, atol=1e-6, rtol=0)
+
+
 class Memory:
     def __init__(self):
         self.saved = []
@@ -90,7 +114,7 @@ class Memory:
 def test_a_resumed_run_ends_as_an_uninterrupted_one(monkeypatch, precision):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     whole, resumed, memory = backbone(), backbone(precision=precision), Memory()
-    settings = replace(SETTINGS, dropout=0.2, vocabulary_sample=8)
+    settings = replace(SETTINGS, dropout=0.2, softmax_floor=0.1)
     expected = training.train(whole, BATCHES, settings, 0, checkpoint=memory).losses
     del memory.saved[4:]
     steps = []

@@ -44,44 +44,31 @@ class Head:
             logits.mul_(self._scale)
         return logits if self._cap is None else logits.div_(self._cap).tanh_().mul_(self._cap)
 
-    def backward(self, hidden: Tensor, logits: Tensor, gradient: Tensor, sample: int = 0) -> Tensor:
-        """Add to the layer's gradients, and return that of `hidden`. `gradient`, of the logits, is overwritten.
+    def backward(self, hidden: Tensor, logits: Tensor, gradient: Tensor, columns: Tensor | None = None) -> Tensor:
+        """Add to the layer's gradients, and return that of `hidden`.
 
-        With `sample`, only about so many of the vocabulary's rows take part, which leaves the gradient unbiased.
+        `gradient` is that of the logits, or of their `columns` alone, and is overwritten.
         """
+        weight = self._working_weight if columns is None else self._working_weight.index_select(0, columns)
         if self._cap is not None:
-            gradient.mul_(1 - (logits / self._cap).square_())
+            gradient.mul_(1 - ((logits if columns is None else logits[:, columns]) / self._cap).square_())
         if self._scale != 1:
             gradient.mul_(self._scale)
         if self._bias is not None and self._bias.requires_grad:
-            self._bias.backward(gradient.sum(0).to(self._bias.dtype))
+            (self._bias if columns is None else self._bias[columns]).backward(gradient.sum(0).to(self._bias.dtype))
         if self._token_rows:
             _, ids, trainable = self._token_rows
-            trainable.backward(gradient.index_select(1, ids).T @ hidden.detach().float())
-        weight, rows = self._working_weight, None
-        if 0 < sample < len(weight) // 2:
-            rows, chances = _sample_columns(gradient, sample)
-            gradient, weight = gradient.index_select(1, rows).div_(chances), weight.index_select(0, rows)
+            ours = gradient.index_select(1, ids) if columns is None else gradient @ (columns[:, None] == ids).float()
+            trainable.backward(ours.T @ hidden.detach().float())
         gradient, inputs = gradient.to(weight.dtype), hidden.detach().to(weight.dtype)
         if self._weight.requires_grad:
             if self._weight.grad is None:
                 self._weight.grad = torch.zeros_like(self._weight)
             total = self._weight.grad
-            if rows is not None:
-                total.index_add_(0, rows, (gradient.T @ inputs).to(total.dtype))
+            if columns is not None:
+                total.index_add_(0, columns, (gradient.T @ inputs).to(total.dtype))
             elif total.dtype == gradient.dtype:
                 total.addmm_(gradient.T, inputs)
             else:
                 total.add_(gradient.T @ inputs)
         return torch.mm(gradient, weight).to(hidden.dtype)
-
-
-def _sample_columns(gradient: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Priority sampling (Duffield, Lund and Thorup 2007): `count` columns, and the chance that each was taken.
-
-    A column with a large gradient, such as a target's, is taken for certain.
-    """
-    size = gradient.abs().sum(0)
-    priorities, columns = (size / (1 - torch.rand_like(size))).topk(count + 1)
-    columns = columns[:-1].sort().values
-    return columns, (size[columns] / priorities[-1]).nan_to_num_(nan=1).clamp_(max=1)

@@ -9,6 +9,7 @@ from torch import Tensor
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.head import Head
 from askfirst.engine.packing import Tokens, pack, pad, upload, within_budget
+from askfirst.engine.thinning import Thinning
 
 _LOGITS_IN_CHUNK = {"cpu": 2**25, "mps": 2**26, "cuda": 2**27}
 
@@ -48,10 +49,10 @@ def backpropagate(
     *,
     teacher: Teacher | None = None,
     scale: Tensor | None = None,
-    vocabulary_sample: int = 0,
+    thinning: Thinning | None = None,
 ) -> Tensor:
     """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
-    passes = _Passes(backbone, teacher, scale, vocabulary_sample)
+    passes = _Passes(backbone, teacher, scale, thinning if backbone.packs else None)
     loss = torch.zeros((), device=backbone.device)
     inputs = [sequence.tokens[:-1] for sequence in sequences]
     for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
@@ -61,8 +62,10 @@ def backpropagate(
 
 
 class _Passes:
-    def __init__(self, backbone: Backbone, teacher: Teacher | None, scale: Tensor | None, sample: int) -> None:
-        self.backbone, self.teacher, self.scale, self.sample = backbone, teacher, scale, sample
+    def __init__(
+        self, backbone: Backbone, teacher: Teacher | None, scale: Tensor | None, thinning: Thinning | None
+    ) -> None:
+        self.backbone, self.teacher, self.scale, self.thinning = backbone, teacher, scale, thinning
         if backbone.packs:
             self.head: Head = backbone.head()
             self.teacher_head = teacher.backbone.head() if teacher else None
@@ -82,9 +85,9 @@ class _Passes:
             for chunk in (slice(start, start + size) for start in range(0, len(nodes), size)):
                 logits = self.head.logits(hidden[chunk])
                 soft = self.teacher_head.logits(taught[chunk]) if self.teacher_head and taught is not None else None
-                part, gradient = self._loss_and_gradient(logits, targets[chunk], soft)
+                part, gradient, columns = self._loss_and_gradient(logits, targets[chunk], soft)
                 loss += part
-                gradients.append(self.head.backward(hidden[chunk], logits, gradient, self.sample))
+                gradients.append(self.head.backward(hidden[chunk], logits, gradient, columns))
             hidden.backward(torch.cat(gradients))
         return loss
 
@@ -96,23 +99,33 @@ class _Passes:
         with torch.no_grad():
             soft = self.teacher.backbone.padded_logits(inputs).flatten(0, 1)[wanted] if self.teacher else None
         logits = self.backbone.padded_logits(inputs).flatten(0, 1)[wanted]
-        loss, gradient = self._loss_and_gradient(logits.detach(), list(rows.values()), soft)
+        loss, gradient, _ = self._loss_and_gradient(logits.detach(), list(rows.values()), soft)
         logits.backward(gradient)
         return loss
 
-    def _loss_and_gradient(self, logits: Tensor, rows: list[_Row], soft: Tensor | None) -> tuple[Tensor, Tensor]:
-        targets = _upload_targets(rows, logits.device)
-        log_shares = logits.log_softmax(-1)
-        loss = -(log_shares[targets.rows, targets.tokens] * targets.weights).sum()
-        gradient = log_shares.exp_().mul_(targets.row_weights[:, None])
-        gradient.view(-1).index_add_(0, targets.rows * logits.shape[1] + targets.tokens, -targets.weights)
-        if self.teacher and soft is not None:
-            temperature, weights = self.teacher.temperature, targets.taught_weights[:, None]
+    def _loss_and_gradient(
+        self, logits: Tensor, rows: list[_Row], soft: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The loss, the gradient of the logits, and the columns that it is confined to, if it is."""
+        targets, thinning = _upload_targets(rows, logits.device), self.thinning
+        log_shares = [logits.log_softmax(-1)]
+        loss = -(log_shares[0][targets.rows, targets.tokens] * targets.weights).sum()
+        temperature, taught_weights = self.teacher.temperature if self.teacher else 1, targets.taught_weights[:, None]
+        if soft is not None:
             ours, theirs = (logits / temperature).log_softmax(-1), soft.div_(temperature).log_softmax(-1)
-            wanted = theirs.exp()
-            loss += theirs.sub_(ours).mul_(wanted).mul_(weights).sum() * temperature**2
-            gradient.add_(ours.exp_().sub_(wanted).mul_(weights * temperature))
-        return loss, gradient if self.scale is None else gradient.mul_(self.scale)
+            loss += (theirs - ours).mul_(theirs.exp()).mul_(taught_weights).sum() * temperature**2
+            log_shares += [ours, theirs]
+        if thinning:
+            columns = thinning.columns(targets.tokens, *log_shares)
+            shares = [thinning.shares(each, columns) for each in log_shares]
+            places = torch.searchsorted(columns, targets.tokens)
+        else:
+            columns, shares, places = None, [each.exp_() for each in log_shares], targets.tokens
+        gradient = shares[0].mul_(targets.row_weights[:, None])
+        gradient.view(-1).index_add_(0, targets.rows * gradient.shape[1] + places, -targets.weights)
+        if soft is not None:
+            gradient.add_(shares[1].sub_(shares[2]).mul_(taught_weights * temperature))
+        return loss, gradient if self.scale is None else gradient.mul_(self.scale), columns
 
 
 def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int, _Row]:

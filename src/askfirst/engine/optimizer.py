@@ -4,22 +4,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from askfirst.engine.hardware import Hardware
+from askfirst.engine.backbone import Backbone
+from askfirst.engine.packing import upload
+from askfirst.engine.vocabulary import rows_of
 
 _SCALE_GROWTH = 2 ** (1 / 500)
 
 
 @dataclass(frozen=True)
 class Optimisation:
+    """The embeddings of `new_tokens` learn `new_token_pace` times as fast. `softmax_floor` is for `Thinning`."""
+
     lr: float
     epsilon: float
     weight_decay: float
     warmup: float
     clip: float
     dropout: float | None = 0.0
-    vocabulary_sample: int = 0
+    softmax_floor: float = 0.0
+    new_tokens: tuple[int, ...] = ()
+    new_token_pace: float = 1.0
     gradient_checkpointing: bool = False
 
     def rate(self, step: int, steps: int) -> float:
@@ -29,8 +35,11 @@ class Optimisation:
 
 
 class Optimizer:
-    def __init__(self, parameters: dict[str, nn.Parameter], settings: Optimisation, hardware: Hardware) -> None:
-        self._parameters, self._clip = parameters, settings.clip
+    def __init__(self, backbone: Backbone, settings: Optimisation) -> None:
+        parameters, hardware = backbone.trainable(), backbone.hardware
+        self._parameters, self._clip, self._pace = parameters, settings.clip, settings.new_token_pace
+        places = rows_of(backbone.model, settings.new_tokens) if settings.new_tokens and self._pace != 1 else []
+        self._hurried = [(table.data, upload(rows, hardware.device)) for table, rows in places]
         groups = [
             {"params": [p for p in parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
             {"params": [p for p in parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
@@ -48,7 +57,11 @@ class Optimizer:
         self._adam.found_inf = (~norm.isfinite()).float()
         for group in self._adam.param_groups:
             group["lr"] = rate
+        before = [table.index_select(0, rows) for table, rows in self._hurried]
         self._adam.step()
+        # A rate belongs to a whole tensor, so these rows' step is stretched afterwards.
+        for (table, rows), old in zip(self._hurried, before, strict=True):
+            table.index_copy_(0, rows, old.lerp_(table.index_select(0, rows), self._pace))
         self._adam.zero_grad()
         if self.scale is not None:
             self.scale = torch.where(norm.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.loss import Teacher, Weighted, backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
+from askfirst.engine.thinning import Thinning
 from askfirst.errors import DivergedError, InputError
 from askfirst.seeds import derive
 
@@ -53,7 +54,7 @@ def train(
     `after_step` gets the steps done and, whenever it is read back from the device, the loss.
     """
     team, parameters, steps = backbone.team, backbone.trainable(), len(batches)
-    optimizer = Optimizer(parameters, settings, backbone.hardware)
+    optimizer = Optimizer(backbone, settings)
     losses, first, earlier = torch.zeros(steps, device=backbone.device), 0, 0.0
     if checkpoint and (saved := checkpoint.load()):
         optimizer.restore(saved)
@@ -66,8 +67,8 @@ def train(
             torch.manual_seed(derive(seed, step, team.rank))
             for table in sparse_tables:
                 table.grad = torch.zeros_like(table)
-            batch, sample = team.share(batches[step]), settings.vocabulary_sample
-            loss = backpropagate(backbone, batch, teacher=teacher, scale=optimizer.scale, vocabulary_sample=sample)
+            batch, thinning = team.share(batches[step]), _thinning(backbone, settings, derive(seed, "thinning", step))
+            loss = backpropagate(backbone, batch, teacher=teacher, scale=optimizer.scale, thinning=thinning)
             if penalty and team.leads and (extra := penalty()) is not None:
                 (extra if optimizer.scale is None else extra * optimizer.scale).backward()
                 loss += extra.detach()
@@ -91,6 +92,12 @@ def train(
                 checkpoint.save(optimizer.state() | {"losses": losses[:done].clone(), "seconds": seconds})
                 saved_at = time.monotonic()
     return Trained(losses.tolist(), earlier + time.monotonic() - started)
+
+
+def _thinning(backbone: Backbone, settings: Optimisation, seed: int) -> Thinning | None:
+    """Only on a CPU: elsewhere the host would have to wait to learn how many tokens were kept."""
+    thinned = settings.softmax_floor and backbone.device.type == "cpu"
+    return Thinning.draw(settings.softmax_floor, backbone.vocabulary_size, seed) if thinned else None
 
 
 def _gradient(parameter: nn.Parameter) -> Tensor:

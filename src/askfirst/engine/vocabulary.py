@@ -1,6 +1,6 @@
 """New special tokens, each starting from the meaning of real words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -28,15 +28,21 @@ def give_meaning(model: Any, tokenizer: Any, token: str, words: str) -> None:
     sources = tokenizer.encode(f" {words}", add_special_tokens=False, split_special_tokens=True)
     for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
         mean = layer.weight[sources].float().mean(0)
-        _row(layer, index).copy_(mean)
+        table, rows = _place(layer, [index])
+        table[rows[0]] = mean
         if getattr(layer, "bias", None) is not None:
             layer.bias[index] = layer.bias[sources].mean()
 
 
-def _row(layer: Any, index: int) -> Tensor:
-    """Where a token's row is kept: under LoRA, among PEFT's trainable tokens."""
+def rows_of(model: Any, tokens: Sequence[int]) -> list[tuple[Tensor, list[int]]]:
+    """Each table that holds the tokens' embeddings, a tied one once, with their rows in it."""
+    places = [_place(layer, tokens) for layer in (model.get_input_embeddings(), model.get_output_embeddings())]
+    return list({id(table): (table, rows) for table, rows in places}.values())
+
+
+def _place(layer: Any, tokens: Sequence[int]) -> tuple[Tensor, list[int]]:
+    """Under LoRA the rows are among PEFT's trainable tokens."""
     if trainable := token_rows(layer):
-        _, ids, rows = trainable
-        return rows[ids.tolist().index(index)]
-    row: Tensor = layer.weight[index]
-    return row
+        _, ids, table = trainable
+        return table, [ids.tolist().index(token) for token in tokens]
+    return layer.weight, list(tokens)

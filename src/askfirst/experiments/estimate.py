@@ -102,7 +102,7 @@ class _Meter:
         self._student: Student | None = None
 
     def cost(self, settings: Settings, part: Part) -> _Cost:
-        speed = {"base", "lora", "objective", "batch_size", "dropout", "vocabulary_sample", "max_length"}
+        speed = {"base", "lora", "objective", "batch_size", "dropout", "softmax_floor", "max_length"}
         key = (part.task.name, bool(recipe_for(settings).lm_weight), settings.model_dump_json(include=speed))
         if key not in self._costs:
             self._costs[key] = self._measure(self._student_for(settings), part)
@@ -123,7 +123,7 @@ class _Meter:
         plain = objective(student, replace(recipe_for(settings), teacher_temperature=None))
         ends: list[float] = []
         # At a rate of zero the model stays untrained, so that each answer below runs to its full length.
-        still = replace(optimisation(settings), lr=0.0)
+        still = replace(optimisation(student), lr=0.0)
         lesson = Lesson(items, plain, batch, 1, 0)
         train(student.backbone, lesson, still, 0, after_step=lambda done, loss: ends.append(time.monotonic()))
 

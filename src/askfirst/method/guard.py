@@ -154,7 +154,7 @@ def _writer(student: Student, task: Task, seed: int, listener: Listener) -> Iter
         def report(done: int, loss: float | None) -> None:
             listener(Progress(f"preparing probes of {task.name}", done, len(lesson)))
 
-        brisk = replace(optimisation(student.settings), lr=max(student.settings.lr, _WRITER_LR))
+        brisk = replace(optimisation(student), lr=max(student.settings.lr, _WRITER_LR))
         train(student.backbone, lesson, brisk, seed, after_step=report)
     yield swap
     swap.exchange()

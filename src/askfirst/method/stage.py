@@ -16,6 +16,7 @@ from askfirst.engine.optimizer import Optimisation
 from askfirst.engine.training import train
 from askfirst.events import Listener, Note, Progress, ignore
 from askfirst.method.enrolment import describe
+from askfirst.method.layout import reserved_tokens
 from askfirst.method.objective import Item, Lesson, Objective
 from askfirst.method.recipes import Recipe, recipe_for
 from askfirst.method.replay import Replay, Sample
@@ -24,7 +25,6 @@ from askfirst.method.student import Student
 from askfirst.method.workspace import Workspace
 from askfirst.records import History, ReplayCount, StageRecord
 from askfirst.seeds import derive
-from askfirst.settings import Settings
 from askfirst.tasks import Example, Task
 
 
@@ -88,7 +88,7 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
     trained = train(
         student.backbone,
         lesson,
-        optimisation(settings),
+        optimisation(student),
         seed,
         teacher=teacher,
         penalty=penalty,
@@ -128,7 +128,8 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
     return Outcome(record, evaluations[-1], each_epoch, samples)
 
 
-def optimisation(settings: Settings) -> Optimisation:
+def optimisation(student: Student) -> Optimisation:
+    settings = student.settings
     return Optimisation(
         lr=settings.lr,
         epsilon=settings.adam_epsilon,
@@ -136,7 +137,9 @@ def optimisation(settings: Settings) -> Optimisation:
         warmup=settings.warmup,
         clip=settings.clip,
         dropout=None if settings.dropout == "base" else settings.dropout,
-        vocabulary_sample=settings.vocabulary_sample,
+        softmax_floor=settings.softmax_floor if settings.objective == "fused" else 0.0,
+        new_tokens=tuple(map(student.layout.token, reserved_tokens(len(student.history.tasks)))),
+        new_token_pace=settings.new_token_pace,
         gradient_checkpointing=settings.gradient_checkpointing,
     )
 
@@ -189,7 +192,7 @@ def _teacher(
     trained = train(
         teacher.backbone,
         lesson,
-        optimisation(student.settings),
+        optimisation(teacher),
         derive(seed, "teacher"),
         checkpoint=workspace.checkpoint("teacher"),
         after_step=lambda done, loss: listener(Progress(f"teacher of {stage.name}", done, len(lesson), loss)),
