@@ -26,11 +26,15 @@ class TestData(_Record):
 
 
 class TaskRecord(_Record):
-    """`generative` is whether the model was taught to write such examples; the lengths are in tokens."""
+    """`generative` is whether the model was taught to write such examples; the lengths are in tokens.
+
+    A task with no fixed `question` has its common ones, with their counts, in `questions`.
+    """
 
     name: str
     slot: int
     question: str | None
+    questions: dict[str, int] = {}
     labels: dict[str, int]
     renamed: dict[str, str] = {}
     retired: list[str] = []

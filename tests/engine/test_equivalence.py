@@ -12,7 +12,8 @@ from torch.nn import functional
 
 from askfirst.engine import loss as loss_module
 from askfirst.engine.backbone import Backbone
-from askfirst.engine.decoding import Prompt, decode, log_probabilities
+from askfirst.engine.decoding import Prompt, decode
+from askfirst.engine.likelihood import likeliest, log_probabilities
 from askfirst.engine.loss import Teacher, Weighted, backpropagate
 from askfirst.engine.thinning import Thinning
 from tests import tiny
@@ -158,3 +159,32 @@ def test_thinning_does_not_depend_on_how_a_batch_is_divided():
     together = thinned_gradients(fast, batch, [0])
     fast.token_budget = 1
     torch.testing.assert_close(thinned_gradients(fast, batch, [0]), together)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bloom"])
+def test_soft_targets_are_the_models_likeliest_tokens_and_match_plain_cross_entropy(architecture):
+    plain, fast = pair(architecture)
+    fast.token_budget = 1000
+    soft, shorter = likeliest(fast, [((1, 2), (3, 4, 5)), ((1,), (7,))], 3)
+    plain.zero_grad()
+    fast.model.zero_grad()
+    logits = plain(torch.tensor([[1, 2, 3, 4]])).logits[0]
+    best, chosen = logits.detach().softmax(-1).topk(3)
+    assert [[token for token, _ in place] for place in (*shorter, *soft)] == chosen.tolist()
+
+    targets = torch.zeros_like(logits).scatter_(1, chosen, best)
+    targets[0] = 0
+    targets[range(4), [2, 3, 4, 5]] += 1 - targets.sum(1)
+    expected = functional.cross_entropy(logits, targets)
+    expected.backward()
+    found = backpropagate(fast, [Weighted((1, 2, 3, 4, 5), (0.25,) * 4, soft=soft)])
+    torch.testing.assert_close(found, expected.detach(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(fast.model.lm_head.weight.grad, plain.lm_head.weight.grad, atol=1e-4, rtol=0)
+
+
+def test_a_sample_turns_greedy_once_it_has_written_the_marker():
+    fast = pair("gpt2")[1]
+    [free] = decode(fast, [Prompt((1, 2), 20)], end=-1, top_k=20)
+    [turned] = decode(fast, [Prompt((1, 2), 20, greedy_after=tuple(free.tokens[2:5]))], end=-1, top_k=20)
+    [greedy] = decode(fast, [Prompt((1, 2, *free.tokens[:5]), 15)], end=-1)
+    assert turned.tokens == free.tokens[:5] + greedy.tokens != free.tokens

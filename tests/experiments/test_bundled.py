@@ -17,6 +17,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 ONE_ORDER = "--order srl,woz,sst"
+FEW = "--set limit=12 --set test_limit=4"
 CASES = {
     "headline": ("--method aqf-rq --method multitask --gamma 0.2 --guard", 4, "Table 3"),
     "table2": ("--order squad --order e2enlg --format bqca", 4, "squad.split is SQuAD"),
@@ -24,6 +25,13 @@ CASES = {
     "table4": (f"{ONE_ORDER} --method lamol --gamma 0.05 --begin gen --set objective=paper", 1, "Table 4"),
     "table5": (f"{ONE_ORDER} --method lamol-real --method l2kd --format bqca --set objective=paper", 2, "Table 5"),
     "figure3": ("--method aqf-rq --begin gen --set objective=fused", 1, "Figure 3"),
+    "ablation": (
+        f"--method aqf-rq-plus --method without-pool --order woz,srl --seed 0 --set objective=fused {FEW}",
+        2,
+        "dev split",
+    ),
+    "long-stream": ("--method aqf-rq --set objective=fused", 1, "clinc."),
+    "blurred": ("--method aqf-rq-plus --set objective=paper", 1, "blurred by 33%"),
 }
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from askfirst.engine.loss import Teacher, backpropagate
 from askfirst.method.layout import ANS, GEN, SEP, Encoded
-from askfirst.method.objective import Item, Lesson, Objective
+from askfirst.method.objective import Item, Lesson, Objective, Pool
 from askfirst.method.student import Student
 from askfirst.records import History
 from askfirst.settings import Settings
@@ -87,3 +87,19 @@ def test_each_fused_epoch_shows_every_example_once_and_half_after_the_common_tok
         halves.append({tokens[3] for tokens in shown if tokens[0] == common})
     assert [len(half) for half in halves] == [5, 5]
     assert halves[0] != halves[1]
+
+
+def test_a_balanced_batch_weighs_each_tasks_answers_by_its_examples():
+    layout = student_and_plain("bqca")[0].layout
+    short, long = (Item(Encoded((10,), (11,), (12,) * n), (20,), task=name) for name, n in (("a", 1), ("b", 9)))
+    for balanced, expected in ((False, [2 / 14, 2 / 14, 10 / 14]), (True, [1 / 3] * 3)):
+        weighed = Objective(layout, True, (), balanced=balanced).weigh([short, short, long])
+        assert [sum(sequence.weights) for sequence in weighed] == pytest.approx(expected)
+
+
+def test_a_pool_shows_fresh_samples_in_each_epoch_until_it_runs_out():
+    layout = student_and_plain("bqca")[0].layout
+    new, *old = (Item(Encoded((10,), (30 + number,), (11,)), (20,)) for number in range(6))
+    lesson = Lesson([new], Objective(layout, False, ()), batch_size=4, epochs=3, seed=0, pools=[Pool(old, 2)])
+    shown = [sorted(sequence.tokens[2] for sequence in lesson[step]) for step in range(len(lesson))]
+    assert shown == [[30, 31, 32], [30, 33, 34], [30, 31, 35]]

@@ -1,11 +1,14 @@
+from collections import Counter
+from dataclasses import replace
 from itertools import cycle, islice
 from types import SimpleNamespace
 
 import pytest
 
+from askfirst.method import quotas
 from askfirst.method.recipes import generated
 from askfirst.method.replay import Replay, attribute, can_tell
-from askfirst.records import History, ReplayCount, TaskRecord
+from askfirst.records import History, ReplayCount, Retention, TaskRecord
 from askfirst.settings import Settings
 from askfirst.tasks import Example
 
@@ -22,14 +25,55 @@ MOOD, ROLES = task("mood", "Mood?", ["good", "bad"]), task("roles", None, slot=1
 GOOD, FREE = Example("Mood?", "fine", ("good",)), Example("who ran?", "Ann ran", ("Ann",))
 
 
-def scripted(samples, **settings):
-    """A student that writes `samples` over and over."""
-    history, source = History(settings=Settings(**settings), tasks=[MOOD, ROLES]), cycle(samples)
+def scripted(samples, tasks=(MOOD, ROLES), **settings):
+    """A student that writes `samples` over and over, with any question that it is given in place of their own."""
+    history, source = History(settings=Settings(**settings), tasks=tasks), cycle(samples)
 
-    def write(task, seeds, progress):
-        return list(islice(source, len(seeds)))
+    def write(task, seeds, starts, **ignored):
+        written = list(islice(source, len(seeds)))
+        return [replace(one, question=starts[0]) for one in written] if starts else written
 
-    return SimpleNamespace(history=history, settings=history.settings, task=history.task, write=write)
+    asking = {"layout": SimpleNamespace(question_first=True), "start_asking": lambda task, question: question}
+    return SimpleNamespace(history=history, settings=history.settings, task=history.task, write=write, **asking)
+
+
+def numbered(question, answers):
+    return [Example(question, f"text {number}", (answer,)) for number, answer in enumerate(answers)]
+
+
+def test_refined_replay_is_distinct_and_has_the_labels_shares():
+    skewed = numbered("?", ["good", "good", "good", "bad"] * 10)
+    replay = Replay(
+        scripted([one for one in skewed for _ in range(2)], method="aqf-rq-plus", top_up_rounds=9), total=16, seed=0
+    )
+    samples = replay.generate("mood", 8)
+    assert len(set(samples)) == 8
+    assert Counter((s.example.question, s.example.answer) for s in samples) == {
+        ("Mood?", "good"): 4,
+        ("Mood?", "bad"): 4,
+    }
+    assert replay.counts(samples)["mood"].corresponding is None
+
+
+def test_a_label_that_never_comes_leaves_its_place_to_the_others():
+    replay = Replay(scripted(numbered("?", ["good"] * 99), method="aqf-rq-plus"), total=16, seed=0)
+    assert len(replay.generate("mood", 8)) == 8
+
+
+def test_a_mixed_task_is_replayed_by_question_with_the_rare_ones_as_one_group():
+    mixed = task("chunk", None).model_copy(update={"questions": {"Mood?": 5, "State?": 3}})
+    written = [
+        one for pair in zip(numbered("Mood?", "x" * 50), numbered("who?", "y" * 50), strict=True) for one in pair
+    ]
+    samples = Replay(scripted(written, [mixed], method="aqf-rq-plus"), total=20, seed=0).generate("chunk", 20)
+    assert Counter(sample.example.question for sample in samples) == {"Mood?": 10, "State?": 6, "who?": 4}
+
+
+def test_replay_goes_where_the_guard_saw_a_loss():
+    last = SimpleNamespace(retention={"mood": Retention(estimate=50, probes=9)})
+    history = SimpleNamespace(tasks=[MOOD, ROLES], stages=[last])
+    assert quotas.of_tasks(9, history, by_need=True) == {"mood": 6, "roles": 3}
+    assert quotas.of_tasks(9, history, by_need=False) == {"mood": 5, "roles": 4}
 
 
 def test_dropped_samples_are_topped_up_and_correspondence_is_counted_before():

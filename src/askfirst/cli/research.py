@@ -24,7 +24,10 @@ _CACHE = "The stage cache"
 def experiment(
     name: Annotated[
         str,
-        Argument(metavar="NAME_OR_FILE", help="headline, table2, table3, table4, table5, figure3, or a TOML file."),
+        Argument(
+            metavar="NAME_OR_FILE",
+            help="headline, table2, table3, table4, table5, figure3, ablation, long-stream, blurred, or a TOML file.",
+        ),
     ],
     out: Annotated[Path | None, Option(help="The folder for the results.")] = None,
     scale: Annotated[str, Option(help="smoke, small or paper.")] = "small",

@@ -76,6 +76,17 @@ class Backbone:
             tokens, positions = upload([packed.tokens, packed.positions], self.device)
             yield self.run(tokens, positions, plan or attention.TreePlan(packed, self.device)).index_select(0, wanted)
 
+    @contextmanager
+    def inferring(self) -> Iterator[None]:
+        training = self.model.training
+        self.model.eval()
+        try:
+            # One outer autocast block casts each weight once, not once for every token.
+            with torch.no_grad(), self.hardware.autocast():
+                yield
+        finally:
+            self.model.train(training)
+
     def padded_logits(self, rows: Sequence[Sequence[int]]) -> Tensor:
         with self.hardware.autocast():
             logits: Tensor = self.model(input_ids=upload(rows, self.device), use_cache=False).logits

@@ -1,7 +1,6 @@
 """Batched, cached decoding: greedy for answers, top-k for samples."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -12,7 +11,7 @@ from torch import Tensor
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.cache import Cache, PromptPlan
 from askfirst.engine.head import Head
-from askfirst.engine.packing import Tokens, pack, pad, upload, within_budget
+from askfirst.engine.packing import Tokens, pack, upload, within_budget
 
 _MOST_ROWS = 512
 _CACHE_BYTES = 2**31
@@ -23,12 +22,14 @@ class Prompt:
     """A sample's randomness comes from its own `seed`, whatever batch or process it falls in.
 
     The first `inner_ends` end tokens are taken as ordinary ones: a chat template closes every message with one.
+    Once a sample has written `greedy_after`, it goes on greedily.
     """
 
     tokens: Tokens
     most_new_tokens: int
     seed: int = 0
     inner_ends: int = 0
+    greedy_after: Tokens = ()
 
 
 @dataclass
@@ -64,49 +65,15 @@ def decode(
             tick(0)
         return [row.result for row in rows]
 
-    with _inferring(backbone):
+    with backbone.inferring():
         return backbone.team.divide(work, prompts)
-
-
-def log_probabilities(backbone: Backbone, prompt: Tokens, endings: Sequence[Tokens]) -> list[float]:
-    """The log-probability of each ending after `prompt`, which a packed model reads once."""
-    inputs, totals = [(prompt + ending)[:-1] for ending in endings], [0.0] * len(endings)
-    with _inferring(backbone):
-        head = backbone.head() if backbone.packs else None
-        for group in within_budget(inputs, backbone.token_budget, padded=head is None):
-            rows = [inputs[index] for index in group]
-            if head:
-                packed = pack(rows)
-                paths = [path[len(prompt) - 1 :] for path in packed.paths]
-                place = {node: at for at, node in enumerate(dict.fromkeys(node for path in paths for node in path))}
-                with backbone.reading(packed, list(place)) as hidden:
-                    logits = head.logits(hidden)
-                shares = logits.log_softmax(-1)
-                each = (shares[[place[node] for node in path]] for path in paths)
-            else:
-                each = (row[len(prompt) - 1 :].log_softmax(-1) for row in backbone.padded_logits(pad(rows)))
-            for index, row in zip(group, each, strict=True):
-                totals[index] = float(row[range(len(endings[index])), endings[index]].sum())
-    return totals
-
-
-@contextmanager
-def _inferring(backbone: Backbone) -> Iterator[None]:
-    training = backbone.model.training
-    backbone.model.eval()
-    try:
-        # One outer autocast block casts each weight once, not once for every token.
-        with torch.no_grad(), backbone.hardware.autocast():
-            yield
-    finally:
-        backbone.model.train(training)
 
 
 class _Row:
     def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
         self.prompt, self.end, self.result = prompt.tokens, end, Continuation()
         self.room = min(prompt.most_new_tokens, max_length - len(prompt.tokens))
-        self.inner_ends = prompt.inner_ends
+        self.inner_ends, self.greedy_after, self.greedy = prompt.inner_ends, list(prompt.greedy_after), False
         self.random = numpy.random.default_rng(prompt.seed)
 
     @property
@@ -119,6 +86,7 @@ class _Row:
             self.result.ended = True
         else:
             self.result.tokens.append(token)
+            self.greedy |= self.result.tokens[-len(self.greedy_after) :] == self.greedy_after
 
 
 def _batches(backbone: Backbone, rows: list[_Row]) -> Iterator[list[_Row]]:
@@ -139,7 +107,7 @@ def _choose(logits: Tensor, rows: list[_Row], top_k: int) -> Tensor:
     """Give each unfinished row its next token."""
     best, tokens = logits.topk(min(top_k, logits.shape[1]))
     if top_k > 1:
-        draws = upload([[row.random.random()] for row in rows], logits.device, torch.float32)
+        draws = upload([[0.0 if row.greedy else row.random.random()] for row in rows], logits.device, torch.float32)
         place = (best.softmax(-1).cumsum(-1)[:, :-1] < draws).sum(-1, keepdim=True)
         tokens = tokens.gather(1, place)
     chances = logits.log_softmax(-1).gather(1, tokens)

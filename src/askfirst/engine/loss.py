@@ -13,14 +13,21 @@ from askfirst.engine.thinning import Thinning
 
 _LOGITS_IN_CHUNK = {"cpu": 2**25, "mps": 2**26, "cuda": 2**27}
 
+Shares = tuple[tuple[int, float], ...]
+"""A few tokens with their probabilities."""
+
 
 @dataclass(frozen=True, slots=True)
 class Weighted:
-    """`weights[i]` weighs the cross-entropy of `tokens[i + 1]`, or its divergence from the teacher if `taught`."""
+    """`weights[i]` weighs the cross-entropy of `tokens[i + 1]`, or its divergence from the teacher if `taught`.
+
+    `soft` holds targets for the last so many tokens. The probability that they leave over goes to the token itself.
+    """
 
     tokens: Tokens
     weights: tuple[float, ...]
     taught: bool = False
+    soft: tuple[Shares, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -131,9 +138,12 @@ class _Passes:
 def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int, _Row]:
     rows: dict[int, _Row] = {}
     for sequence, path in zip(sequences, paths, strict=True):
-        for node, token, weight in zip(path, sequence.tokens[1:], sequence.weights, strict=False):
+        first_soft = len(sequence.weights) - len(sequence.soft)
+        for at, (node, token, weight) in enumerate(zip(path, sequence.tokens[1:], sequence.weights, strict=False)):
             if weight:
-                rows.setdefault(node, []).append((token, weight, sequence.taught))
+                shares = sequence.soft[at - first_soft] if at >= first_soft else ()
+                targets = (*shares, (token, 1 - sum(share for _, share in shares)))
+                rows.setdefault(node, []).extend((one, weight * share, sequence.taught) for one, share in targets)
     return rows
 
 

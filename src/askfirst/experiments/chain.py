@@ -66,6 +66,7 @@ class Chain:
         self.entries = [bench.cache[key] for key in bench.keys.of_stages(plan)]
         guarded = bench.keys.of_guard(plan.settings)
         self._probes, self._retained = f"probes-{guarded}", f"retention-{guarded}"
+        self._guarded = bench.guard or recipe_for(plan.settings).refinements.by_need
         self._in_memory: tuple[int, Student] | None = None
         self.at: Entry | None = None
 
@@ -138,6 +139,7 @@ class Chain:
         if index:
             entry.builds_on(self.entries[index - 1])
             student = self._student_after(index - 1)
+            student.history = self._history(index - 1)
             student.configure(step.settings)
         else:
             student = Student.from_base(History(settings=step.settings), bench.runtime)
@@ -170,10 +172,10 @@ class Chain:
         )
 
     def _lacks_retention(self, index: int) -> bool:
-        return self._bench.guard and index > 0 and self.entries[index].read(self._retained, _Retained) is None
+        return self._guarded and index > 0 and self.entries[index].read(self._retained, _Retained) is None
 
     def _lacks_probes(self, index: int) -> bool:
-        wanted = self._bench.guard and index < len(self.entries) - 1
+        wanted = self._guarded and index < len(self.entries) - 1
         return wanted and self.entries[index].read(self._probes, _Probes) is None
 
     def _guard(self, index: int) -> None:

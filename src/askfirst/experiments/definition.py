@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from askfirst.errors import InputError
+from askfirst.experiments.results import Stream
 from askfirst.plugins import load_plugin
 from askfirst.settings import Settings, read_toml, suggest
 
@@ -40,6 +41,8 @@ class _File(_Orders):
     plugins: list[str] = []
     guard: bool = False
     score_each_epoch: bool = False
+    split: Literal["dev", "test"] = "test"
+    blur: float = Field(0, ge=0, lt=1)
     settings: dict[str, Any] = {}
     tasks: dict[str, dict[str, Any]] = {}
     runs: list[dict[str, Any]] = Field(min_length=1)
@@ -64,6 +67,7 @@ class Experiment:
     plugins: tuple[str, ...]
     guard: bool
     score_each_epoch: bool
+    stream: Stream
 
 
 def find_experiment(name_or_file: str | Path) -> Path:
@@ -101,7 +105,8 @@ def read_experiment(name_or_file: str | Path, more_plugins: Sequence[Path] = ())
             if name not in used:
                 raise InputError(f"No order has a task called {name!r}. {suggest(name, used)}")
             tasks[name] = _check(TaskOptions, table)
-    return Experiment(path, blocks, tasks, plugins, file.guard, file.score_each_epoch)
+    stream = Stream(split=file.split, blur=file.blur)
+    return Experiment(path, blocks, tasks, plugins, file.guard, file.score_each_epoch, stream)
 
 
 def check_settings(table: dict[str, Any], besides: str | None = None) -> None:

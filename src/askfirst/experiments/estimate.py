@@ -86,7 +86,8 @@ def _pending(plan: Plan, index: int, meter: "_Meter", each_epoch: bool) -> Pendi
     seconds *= _WITH_A_TEACHER if recipe.teacher_temperature else 1
     for part in old:
         one = cost[part.task.name]
-        seconds += replayed / len(old) * (epochs * one.training + (0 if recipe.keeps_data else one.writing))
+        writing = 0 if recipe.keeps_data else one.writing * min(recipe.refinements.pool, epochs)
+        seconds += replayed / len(old) * (epochs * one.training + writing)
     scoring = sum(len(part.task.test) * cost[part.task.name].answering for part in [*old, *step.parts])
     seconds += scoring * (epochs if each_epoch else 1)
     weights = cost[step.tasks[0].name].bytes * (_WITH_A_LOSS if recipe.loss else 1)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from askfirst.engine.hardware import Hardware
@@ -38,7 +38,7 @@ class Keys:
     def pinned(self, plan: Plan) -> Plan:
         """The plan with its base's exact revision, so that the hub cannot change under a running grid."""
         pin = {"revision": self._base(plan.settings)[0]}
-        return Plan(tuple(Step(step.parts, step.settings.updated(pin)) for step in plan.steps))
+        return Plan(tuple(Step(step.parts, step.settings.updated(pin)) for step in plan.steps), plan.stream)
 
     def of_stages(self, plan: Plan) -> list[str]:
         keys = [self._root(plan.settings)]
@@ -83,6 +83,8 @@ class Keys:
             "writing": (float(recipe.lm_weight), settings.begin) if recipe.lm_weight else None,
             "teacher": recipe.teacher_temperature,
             "loss": self._loss(recipe),
+            # One task alone is in balance.
+            "balanced": recipe.refinements.balanced and len(step.parts) > 1,
         }
 
     def _loss(self, recipe: Recipe) -> object:
@@ -101,6 +103,8 @@ class Keys:
             "sampling": None if recipe.replay is real else settings.model_dump(include=_OF_SAMPLING),
             "real data": recipe.keeps_data,
             "begin": settings.begin,
+            "refinements": asdict(recipe.refinements),
+            "guard": self.of_guard(settings) if recipe.refinements.by_need else None,
             "rq_weight": float(recipe.rq_weight),
         }
 

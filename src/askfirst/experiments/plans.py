@@ -1,14 +1,16 @@
 """Each run with its data read: the stages that it will go through."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
+from askfirst.experiments.blurring import blurred
 from askfirst.experiments.definition import Experiment, TaskOptions, located
 from askfirst.experiments.grid import Cell, TaskChoice
+from askfirst.experiments.results import Stream
 from askfirst.experiments.variants import variant_of
 from askfirst.method.recipes import recipe_for
 from askfirst.settings import Settings
@@ -23,6 +25,10 @@ class Part:
     task: Task
     train: str
     test: str
+
+    @classmethod
+    def of(cls, task: Task) -> "Part":
+        return cls(task, digest(task.train), digest(task.test))
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class Step:
 @dataclass(frozen=True)
 class Plan:
     steps: tuple[Step, ...]
+    stream: Stream
 
     @property
     def settings(self) -> Settings:
@@ -70,6 +77,12 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
             metric=options.metric,
             data_dir=data_dir,
         )
+        if experiment.stream.split == "dev":
+            if not task.dev:
+                raise InputError(
+                    f'{task.name} has no dev examples. Name a dev file in its TOML, or use split = "test".'
+                )
+            task = replace(task, test=task.dev)
         if not task.test:
             raise InputError(f"{task.name} has no test examples to be scored on. Give it a test file, or more rows.")
         task.split("train")
@@ -80,8 +93,7 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
     @cache
     def part(choice: TaskChoice, seed: int) -> Part:
         task = whole(choice.written, choice.source, choice.options)
-        subset = task.subset(choice.limit, choice.test_limit, seed)
-        return Part(subset, digest(subset.train), digest(subset.test))
+        return Part.of(task.subset(choice.limit, choice.test_limit, seed))
 
     def step(settings: Settings, choices: Sequence[TaskChoice]) -> Step:
         limits = {"limit": choices[0].limit, "test_limit": choices[0].test_limit}
@@ -91,9 +103,17 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
     for cell in cells:
         groups = [cell.tasks] if recipe_for(cell.settings).joint else [(choice,) for choice in cell.tasks]
         with located(cell.place):
-            plan = Plan(tuple(step(cell.settings, group) for group in groups))
+            plan = _blurred(Plan(tuple(step(cell.settings, group) for group in groups), experiment.stream))
             names = [part.task.name for part in plan.parts]
             if len(set(names)) < len(names):
                 raise InputError(f"The order {', '.join(names)} has one task twice. Name each copy under [tasks].")
         plans.append(plan)
     return plans
+
+
+def _blurred(plan: Plan) -> Plan:
+    if not plan.stream.blur or len(plan.steps) == 1:
+        return plan
+    chunks = blurred([part.task for part in plan.parts], plan.stream.blur, plan.settings.seed)
+    steps = [Step((Part.of(chunk),), step.settings) for chunk, step in zip(chunks, plan.steps, strict=True)]
+    return replace(plan, steps=tuple(steps))

@@ -16,7 +16,7 @@ def rescore_runs(plans: Sequence[Plan], out: Path, metric: str, listener: Listen
     """Add the scores to each run's result in `out`, beside those by the tasks' own metrics."""
     metric, runs = metric_named(metric), []
     for plan in plans:
-        name = results.run_name([(step.name, step.settings) for step in plan.steps])
+        name = results.run_name([(step.name, step.settings) for step in plan.steps], plan.stream)
         run, kept = results.load(out, name, Run), results.load(out, name, Predictions)
         if run is None or kept is None:
             continue

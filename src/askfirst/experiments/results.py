@@ -29,6 +29,18 @@ class _File(BaseModel):
 _Content = TypeVar("_Content", bound=_File)
 
 
+class Stream(BaseModel, frozen=True):
+    """The split that was scored, and the share of each task's training data that went to the other stages."""
+
+    split: str = "test"
+    blur: float = 0.0
+
+    def __str__(self) -> str:
+        """Empty for the usual stream."""
+        unusual = [f"{self.split} split"] * (self.split != "test") + [f"blurred by {self.blur:.0%}"] * bool(self.blur)
+        return ", ".join(unusual)
+
+
 class Run(_File):
     """Holds no example, no generated text and no path, so it is fit to be published.
 
@@ -37,6 +49,7 @@ class Run(_File):
 
     settings: Settings
     order: list[str]
+    stream: Stream = Stream()
     metrics: dict[str, str]
     commits: list[str] = []
     plugins: list[str] = []
@@ -46,7 +59,7 @@ class Run(_File):
 
     @property
     def name(self) -> str:
-        return run_name([(stage.task, stage.settings) for stage in self.stages])
+        return run_name([(stage.task, stage.settings) for stage in self.stages], self.stream)
 
 
 class StageAnswers(BaseModel):
@@ -81,10 +94,11 @@ class Samples(_File):
 _SUFFIXES: dict[type[_File], str] = {Run: ".run.json", Predictions: ".predictions.json", Samples: ".samples.json"}
 
 
-def run_name(stages: Sequence[tuple[str, Settings]]) -> str:
+def run_name(stages: Sequence[tuple[str, Settings]], stream: Stream) -> str:
     """A file name that says what was run, and differs wherever the settings do."""
     settings, ignored = stages[-1][1], {*BOOKKEEPING, "revision"}
-    content = json.dumps([(task, portable(own).model_dump(exclude=ignored)) for task, own in stages], sort_keys=True)
+    each = [(task, portable(own).model_dump(exclude=ignored)) for task, own in stages]
+    content = json.dumps([each, stream.model_dump()], sort_keys=True)
     words = f"{variant_of(settings)._replace(other='')}_{' '.join(task for task, _ in stages)}".replace("γ=", "")
     readable = re.sub(r"[^\w.]+", "-", words, flags=re.ASCII)[:100]
     return f"{readable}_seed{settings.seed}_{hashlib.sha256(content.encode()).hexdigest()[:8]}"

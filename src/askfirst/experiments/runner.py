@@ -131,6 +131,7 @@ class Runner:
         run = Run(
             settings=results.portable(plan.settings),
             order=[part.task.name for part in plan.parts],
+            stream=plan.stream,
             metrics={part.task.name: part.task.metric for part in plan.parts},
             commits=list(dict.fromkeys(stage.commit for stage in stages if stage.commit)),
             plugins=list(self._plugins),

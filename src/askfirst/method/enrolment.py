@@ -10,6 +10,8 @@ from askfirst.method.student import Student
 from askfirst.records import TaskRecord, TestData
 from askfirst.tasks import Task, could_be_new_labels, near_duplicate_labels
 
+_COMMON_SHARE, _COMMON_CONTEXTS = 0.05, 8
+
 
 def describe(student: Student, task: Task, encoded: Sequence[Encoded], generative: bool) -> TaskRecord:
     """The task's record, merged with the one it has if this is more data for a known task."""
@@ -19,6 +21,7 @@ def describe(student: Student, task: Task, encoded: Sequence[Encoded], generativ
         name=task.name,
         slot=len(known),
         question=task.question,
+        questions={} if task.question is not None else _common_questions(task),
         labels=task.labels,
         metric=task.metric,
         benchmark=task.is_benchmark,
@@ -31,9 +34,11 @@ def describe(student: Student, task: Task, encoded: Sequence[Encoded], generativ
     old = next((record for record in known if record.name == task.name), None)
     if old is None:
         return new
+    fixed = all(example.question == old.question for example in task.train)
     return old.model_copy(
         update={
-            "question": old.question if all(example.question == old.question for example in task.train) else None,
+            "question": old.question if fixed else None,
+            "questions": {} if fixed else dict(_asked(old) + _asked(new)),
             "labels": dict(Counter(old.labels) + _labels_added(old, task)),
             "examples": old.examples + new.examples,
             "generative": generative,
@@ -73,6 +78,21 @@ def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
                 f"alone and may answer one with the other's labels. If they are one task, use --name {old.name}; "
                 "if not, give this one its own --question."
             )
+
+
+def _common_questions(task: Task) -> dict[str, int]:
+    """Questions are stored, so only those count that are asked of too many texts to belong to any one."""
+    asked = Counter(example.question for example in task.train)
+    return {
+        question: count
+        for question, count in asked.most_common()
+        if count >= _COMMON_SHARE * len(task.train)
+        and len({example.context for example in task.train if example.question == question}) >= _COMMON_CONTEXTS
+    }
+
+
+def _asked(task: TaskRecord) -> Counter[str]:
+    return Counter(task.questions if task.question is None else {task.question: task.examples})
 
 
 def _labels_added(old: TaskRecord, task: Task) -> Counter[str]:

@@ -1,10 +1,11 @@
 """L = L_QA(D, P) + λ·L_LM(D, P) + η·L_RQ(P), written as one weight for each token of a batch."""
 
 import random
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from askfirst.engine.loss import Weighted
+from askfirst.engine.loss import Shares, Weighted
 from askfirst.engine.packing import Tokens
 from askfirst.method.layout import Encoded, Layout
 from askfirst.seeds import derive
@@ -15,11 +16,16 @@ class Item:
     example: Encoded
     begin: Tokens
     replayed: bool = False
+    task: str = ""
+    soft: tuple[Shares, ...] = ()
 
 
 @dataclass(frozen=True)
 class Objective:
-    """`asking` is the begin token, if any, after which answers are asked for. With `taught`, new data is distilled."""
+    """`asking` is the begin token, if any, after which answers are asked for. With `taught`, new data is distilled.
+
+    With `balanced`, QA is a mean within each task, and those means are weighed by their examples.
+    """
 
     layout: Layout
     fused: bool
@@ -28,6 +34,7 @@ class Objective:
     rq_weight: float = 0.0
     marker_weight: float = 1.0
     taught: bool = False
+    balanced: bool = False
 
     def weigh(self, batch: Sequence[Item]) -> list[Weighted]:
         """Each term is a mean over its own targets in the batch."""
@@ -48,31 +55,57 @@ class Objective:
             if any(spans.values()):
                 sequences.append((item, written, spans))
 
-        totals = {"qa": 0.0, "lm": 0.0, "rq": 0.0}
-        for _, tokens, spans in sequences:
+        def group(term: str, item: Item) -> tuple[str, str]:
+            return term, item.task if self.balanced and term == "qa" else ""
+
+        totals: defaultdict[tuple[str, str], float] = defaultdict(float)
+        for item, tokens, spans in sequences:
             for term, span in spans.items():
-                totals[term] += sum(self._importance(tokens[at]) for at in span if at)
-        factors, weighted = {"qa": 1.0, "lm": self.lm_weight, "rq": self.rq_weight}, []
+                totals[group(term, item)] += sum(self._importance(tokens[at]) for at in span if at)
+        factors = {key: count / len(batch) for key, count in Counter(group("qa", item) for item in batch).items()}
+        factors |= {("lm", ""): self.lm_weight, ("rq", ""): self.rq_weight}
+        weighted = []
         for item, tokens, spans in sequences:
             weights = [0.0] * len(tokens)
             for term, span in spans.items():
+                key = group(term, item)
                 for at in span:
-                    weights[at] += factors[term] * self._importance(tokens[at]) / totals[term]
+                    weights[at] += factors[key] * self._importance(tokens[at]) / totals[key]
             # Nothing predicts a sequence's first token.
-            weighted.append(Weighted(tokens, tuple(weights[1:]), self.taught and not item.replayed))
+            weighted.append(Weighted(tokens, tuple(weights[1:]), self.taught and not item.replayed, item.soft))
         return weighted
 
     def _importance(self, token: int) -> float:
         return self.marker_weight if token in self.layout.markers else 1.0
 
 
+@dataclass(frozen=True)
+class Pool:
+    """Each epoch shows the next `shown` of the items, going round."""
+
+    items: Sequence[Item]
+    shown: int
+
+    def of_epoch(self, epoch: int) -> list[Item]:
+        return [self.items[(epoch * self.shown + place) % len(self.items)] for place in range(self.shown)]
+
+
 class Lesson:
     """Every step's batch. A batch depends on the seed and the step alone, so training can resume anywhere."""
 
-    def __init__(self, items: Sequence[Item], objective: Objective, batch_size: int, epochs: int, seed: int) -> None:
-        self.items, self.objective, self.epochs = items, objective, epochs
+    def __init__(
+        self,
+        items: Sequence[Item],
+        objective: Objective,
+        batch_size: int,
+        epochs: int,
+        seed: int,
+        pools: Sequence[Pool] = (),
+    ) -> None:
+        self._pools, self.objective, self.epochs = [Pool(items, len(items)), *pools], objective, epochs
         self._batch_size, self._seed = batch_size, seed
-        self.steps_in_epoch = -(-len(items) // batch_size)
+        self.examples_in_epoch = sum(pool.shown for pool in self._pools)
+        self.steps_in_epoch = -(-self.examples_in_epoch // batch_size)
         self._epoch = -1
         self._shuffled: list[Item] = []
 
@@ -82,13 +115,14 @@ class Lesson:
     def __getitem__(self, step: int) -> list[Weighted]:
         epoch, place = divmod(step, self.steps_in_epoch)
         if epoch != self._epoch:
-            self._epoch, self._shuffled = epoch, self._shuffle(random.Random(derive(self._seed, "epoch", epoch)))
+            self._epoch, self._shuffled = epoch, self._shuffle(epoch)
         return self.objective.weigh(self._shuffled[place * self._batch_size : (place + 1) * self._batch_size])
 
-    def _shuffle(self, chance: random.Random) -> list[Item]:
-        items = chance.sample(self.items, len(self.items))
+    def _shuffle(self, epoch: int) -> list[Item]:
+        chance = random.Random(derive(self._seed, "epoch", epoch))
+        items = chance.sample([item for pool in self._pools for item in pool.of_epoch(epoch)], self.examples_in_epoch)
         if self.objective.fused:
             # Half begin as a question will when it is asked, so that answering never needs a task's name.
             for index in chance.sample(range(len(items)), (len(items) + chance.randrange(2)) // 2):
-                items[index] = Item(items[index].example, self.objective.asking, items[index].replayed)
+                items[index] = replace(items[index], begin=self.objective.asking)
         return items

@@ -29,6 +29,26 @@ class Loss(Protocol):
 
 
 @dataclass(frozen=True)
+class Refinements:
+    """What can be added to the paper's replay. The defaults add nothing."""
+
+    from_question: bool = False
+    """Give the model a task's stored questions, each as often as it was asked, and sample only the rest."""
+    greedy_answers: bool = False
+    soft_targets: int = 0
+    """Train a sample towards so many of the old model's likeliest tokens."""
+    pool: int = 1
+    """Generate up to so many epochs' worth of samples, and show them in turn."""
+    distinct: bool = False
+    label_shares: bool = False
+    """Give each label the share that it had in training."""
+    balanced: bool = False
+    """Weigh each task's answers by its examples in the batch, not by their tokens."""
+    by_need: bool = False
+    """Give more samples to a task with a lower estimated retention."""
+
+
+@dataclass(frozen=True)
 class Recipe:
     """`keeps_data` stores the real examples for `replay`; `joint` learns all the tasks in one stage."""
 
@@ -41,6 +61,7 @@ class Recipe:
     teacher_temperature: float | None = None
     keeps_data: bool = False
     joint: bool = False
+    refinements: Refinements = Refinements()
 
 
 def generated(replay: Replay) -> list[Sample]:
@@ -51,10 +72,21 @@ def real(replay: Replay) -> list[Sample]:
     return [sample for task, count in replay.quotas.items() for sample in replay.draw_real(task, count)]
 
 
+_PLUS = Refinements(
+    from_question=True,
+    greedy_answers=True,
+    soft_targets=8,
+    pool=3,
+    distinct=True,
+    label_shares=True,
+    balanced=True,
+    by_need=True,
+)
 RECIPES = {
     recipe.name: recipe
     for recipe in (
         Recipe("aqf-rq", "bqca", lm_weight=0.25, rq_weight=0.2, replay=generated),
+        Recipe("aqf-rq-plus", "bqca", lm_weight=0.25, rq_weight=0.2, replay=generated, refinements=_PLUS),
         Recipe("lamol", "bcqa", lm_weight=0.25, replay=generated),
         Recipe("lamol-real", "bcqa", lm_weight=0.25, replay=real, keeps_data=True),
         Recipe("l2kd", "bcqa", lm_weight=0.25, replay=generated, teacher_temperature=2.0),

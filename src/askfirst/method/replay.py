@@ -5,8 +5,11 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from askfirst.events import Listener, ignore, ticker
+from askfirst.method import quotas
+from askfirst.method.recipes import recipe_for
 from askfirst.method.relabel import relabel
 from askfirst.method.student import Student, Ticker
 from askfirst.method.workspace import Workspace, in_pieces
@@ -37,25 +40,18 @@ class Replay:
     ) -> None:
         self._student, self._real, self._tasks = student, real or {}, student.history.tasks
         self._workspace, self._listener, self.seed = workspace or Workspace(), listener, seed
-        share, extra = divmod(total, len(self._tasks))
-        self.quotas = {task.name: share + (task.slot < extra) for task in self._tasks}
+        self._refined = recipe_for(student.settings).refinements
+        self.quotas = quotas.of_tasks(total, student.history, self._refined.by_need)
         self._tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def generate(self, task: str, count: int) -> list[Sample]:
         """Up to `count` well-formed samples from the task's begin token, topped up for a bounded number of rounds."""
-        origin = ANY_TASK if self._student.settings.begin == "gen" else task
-        tally, samples, written = self._tally[origin], list[Sample](), 0
-        for attempt in range(1 + self._student.settings.top_up_rounds):
-            if (missing := count - len(samples)) <= 0:
-                break
-            wanted = math.ceil(missing * min(_MOST_OVERSAMPLING, 1.2 * written / max(len(samples), 1))) or missing
-            new = self._write(origin, range(tally["generated"], tally["generated"] + wanted))
-            written += wanted
-            tally["generated"] += wanted
-            if attempt == 0:
-                self._count_first_round(origin, new)
-            samples += [sample for example in new if (sample := self._place(origin, example))]
-        return samples[:count]
+        if not (self._refined.from_question and self._student.layout.question_first):
+            return self._fill(task, None, count)
+        shares = quotas.of_questions(count, self._student.task(task))
+        samples = [sample for question, share in shares.items() for sample in self._fill(task, question, share)]
+        # Each epoch takes a run of these, and should meet every question.
+        return random.Random(derive(self.seed, "order", task)).sample(samples, len(samples))
 
     def draw_real(self, task: str, count: int) -> list[Sample]:
         """Up to `count` real examples. There are none unless the recipe keeps data."""
@@ -73,7 +69,9 @@ class Replay:
         asked = {ANY_TASK: sum(self.quotas.values())} if common else self.quotas
         for name in dict.fromkeys([*self.quotas, *asked]):
             tally = self._tally.get(name, Counter())
-            judged = not common and tally["first_round"] and can_tell(self._student.task(name), self._tasks)
+            # A sample that was given its question cannot have the wrong one.
+            free = tally["first_round"] and not tally["prompted"]
+            judged = free and not common and can_tell(self._student.task(name), self._tasks)
             counts[name] = ReplayCount(
                 asked=asked.get(name, 0),
                 generated=tally["generated"],
@@ -83,9 +81,44 @@ class Replay:
             )
         return counts
 
-    def _write(self, origin: str, numbers: range) -> list[Example]:
+    def _fill(self, task: str, question: str | None, count: int) -> list[Sample]:
+        origin = ANY_TASK if self._student.settings.begin == "gen" else task
+        tally, samples, wanted, written = self._tally[origin], list[Sample](), list[Sample](), 0
+        tally["prompted"] += question is not None
+        for attempt in range(1 + self._student.settings.top_up_rounds):
+            if (missing := count - len(wanted)) <= 0:
+                break
+            more = math.ceil(missing * min(_MOST_OVERSAMPLING, 1.2 * written / max(len(wanted), 1))) or missing
+            new = self._write(origin, question, range(tally["generated"], tally["generated"] + more))
+            written += more
+            tally["generated"] += more
+            if attempt == 0:
+                self._count_first_round(origin, new)
+            samples += [sample for example in new if (sample := self._place(origin, example))]
+            wanted = self._wanted(samples, self._student.task(task), question, count)
+        # A sample that was passed over is still better than none.
+        taken = set(wanted)
+        return (wanted + [sample for sample in samples if sample not in taken])[:count]
+
+    def _wanted(self, samples: list[Sample], task: TaskRecord, question: str | None, count: int) -> list[Sample]:
+        refined = self._refined
+        if refined.from_question and question is None:
+            samples = [sample for sample in samples if sample.example.question not in task.questions]
+        if refined.distinct:
+            samples = list({(sample.example.question, sample.example.context): sample for sample in samples}.values())
+        if refined.label_shares and task.labels:
+            fitting = quotas.within_label_shares([sample.example.answer for sample in samples], task.labels, count)
+            samples = list(compress(samples, fitting))
+        return samples
+
+    def _write(self, origin: str, question: str | None, numbers: range) -> list[Example]:
+        starts = [] if question is None else [self._student.start_asking(origin, question)]
+
         def work(part: Sequence[int], progress: Ticker) -> list[list[str] | None]:
-            written = self._student.write(origin, [derive(self.seed, origin, n) for n in part], progress=progress)
+            seeds, greedy = [derive(self.seed, origin, number) for number in part], self._refined.greedy_answers
+            written = self._student.write(
+                origin, seeds, starts=starts * len(part), greedy_answers=greedy, progress=progress
+            )
             return [[e.question, e.context, e.answer] if e else None for e in written]
 
         progress = ticker(self._listener, f"replaying {origin}")
@@ -117,6 +150,8 @@ def attribute(example: Example, tasks: Sequence[TaskRecord]) -> str | None:
 def can_tell(task: TaskRecord, tasks: Sequence[TaskRecord]) -> bool:
     """Whether a sample of `task` could be found not to correspond, and could be found to."""
     rivals = [other for other in tasks if other.question == task.question and other.name != task.name]
+    if task.questions:
+        return False
     if rivals:
         return bool(task.labels) and all(r.labels and r.labels.keys().isdisjoint(task.labels) for r in rivals)
     return task.question is not None or len(tasks) > 1

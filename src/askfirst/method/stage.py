@@ -17,13 +17,14 @@ from askfirst.engine.training import train
 from askfirst.events import Listener, Note, Progress, ignore
 from askfirst.method.enrolment import describe
 from askfirst.method.layout import reserved_tokens
-from askfirst.method.objective import Item, Lesson, Objective
+from askfirst.method.objective import Item, Lesson, Objective, Pool
 from askfirst.method.recipes import Recipe, recipe_for
-from askfirst.method.replay import Replay, Sample
+from askfirst.method.rehearsal import rehearse
+from askfirst.method.replay import Sample
 from askfirst.method.scoring import Evaluation, Exam, evaluate
 from askfirst.method.student import Student
 from askfirst.method.workspace import Workspace
-from askfirst.records import History, ReplayCount, StageRecord
+from askfirst.records import History, StageRecord
 from askfirst.seeds import derive
 from askfirst.tasks import Example, Task
 
@@ -62,14 +63,13 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
             Note(f"{truncated} examples are over {student.layout.max_length} tokens and lose part of their context.")
         )
 
-    samples, counts = _replay(student, stage, recipe, seed, workspace, listener)
+    size = sum(len(task.train) for task in stage.tasks)
+    rehearsal = rehearse(student, size, seed, stage.real, workspace, listener)
 
     for task in stage.tasks:
         student.record(describe(student, task, encoded[task.name], generative=recipe.lm_weight > 0))
-    new = [Item(example, student.begin(name)) for name, examples in encoded.items() for example in examples]
-    replayed = zip(samples, student.layout.encode([sample.example for sample in samples]), strict=True)
-    old = [Item(example, student.begin(sample.task), replayed=True) for sample, example in replayed if example]
-    lesson = _lesson(student, recipe, new + old, seed)
+    new = [Item(example, student.begin(name), task=name) for name, examples in encoded.items() for example in examples]
+    lesson = _lesson(student, recipe, new, seed, rehearsal.pools)
 
     teacher, teacher_seconds = _teacher(student, stage, recipe, new, seed, workspace, listener)
 
@@ -116,16 +116,16 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
         examples=len(new),
         truncated=truncated,
         epochs=lesson.epochs,
-        passes=lesson.epochs * len(lesson.items),
+        passes=lesson.epochs * lesson.examples_in_epoch,
         loss=fmean(trained.losses[-lesson.steps_in_epoch :]),
         seconds=before_training + trained.seconds + time.monotonic() - trained_at,
         training_seconds=teacher_seconds + trained.seconds,
-        replay=counts,
+        replay=rehearsal.counts,
         scores=evaluations[-1].scores,
         epoch_scores=[evaluation.scores for evaluation in each_epoch],
         label_reports=evaluations[-1].label_reports,
     )
-    return Outcome(record, evaluations[-1], each_epoch, samples)
+    return Outcome(record, evaluations[-1], each_epoch, rehearsal.samples)
 
 
 def optimisation(student: Student) -> Optimisation:
@@ -153,30 +153,14 @@ def objective(student: Student, recipe: Recipe) -> Objective:
         rq_weight=recipe.rq_weight,
         marker_weight=student.settings.marker_weight,
         taught=recipe.teacher_temperature is not None,
+        balanced=recipe.refinements.balanced,
     )
 
 
-def _lesson(student: Student, recipe: Recipe, items: list[Item], seed: int) -> Lesson:
-    settings, size = student.settings, len(items)
-    return Lesson(items, objective(student, recipe), settings.batch_size_for(size), settings.epochs_for(size), seed)
-
-
-def _replay(
-    student: Student, stage: Stage, recipe: Recipe, seed: int, workspace: Workspace, listener: Listener
-) -> tuple[list[Sample], dict[str, ReplayCount]]:
-    known = student.history.tasks
-    if not known or recipe.replay is None:
-        return [], {}
-    total = student.settings.replay_for(sum(len(t.train) for t in stage.tasks), max(task.examples for task in known))
-    replay = Replay(student, total, seed, stage.real, workspace, listener)
-    samples = recipe.replay(replay)
-    counts = replay.counts(samples)
-    for task in known:
-        if student.settings.begin == "task" and counts[task.name].kept < counts[task.name].asked / 2:
-            cause = "" if task.generative else " It was learned by a method that does not teach the model to write it."
-            kept = f"{counts[task.name].kept} of {counts[task.name].asked}"
-            listener(Note(f"Only {kept} samples of {task.name} could be replayed, so it may be forgotten.{cause}"))
-    return samples, counts
+def _lesson(student: Student, recipe: Recipe, items: list[Item], seed: int, pools: Sequence[Pool] = ()) -> Lesson:
+    settings, size = student.settings, len(items) + sum(pool.shown for pool in pools)
+    batch_size, epochs = settings.batch_size_for(size), settings.epochs_for(size)
+    return Lesson(items, objective(student, recipe), batch_size, epochs, seed, pools)
 
 
 def _teacher(

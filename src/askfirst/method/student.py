@@ -10,9 +10,11 @@ from torch import Tensor
 
 from askfirst.engine import lora
 from askfirst.engine.backbone import Backbone
-from askfirst.engine.decoding import Prompt, decode, log_probabilities
+from askfirst.engine.decoding import Prompt, decode
 from askfirst.engine.hardware import Hardware
+from askfirst.engine.likelihood import likeliest, log_probabilities
 from askfirst.engine.loading import load_pretrained
+from askfirst.engine.loss import Shares
 from askfirst.engine.packing import Tokens
 from askfirst.engine.team import Team
 from askfirst.engine.vocabulary import add_tokens, give_meaning
@@ -133,14 +135,21 @@ class Student:
         return Answer(asked.question, asked.context, labels[best], math.exp(chances[best]))
 
     def write(
-        self, task: str, seeds: Sequence[int], *, starts: Sequence[Tokens] = (), progress: Ticker = _quiet
+        self,
+        task: str,
+        seeds: Sequence[int],
+        *,
+        starts: Sequence[Tokens] = (),
+        greedy_answers: bool = False,
+        progress: Ticker = _quiet,
     ) -> list[Example | None]:
         """One top-k sample for each seed, or None where it is malformed. `starts` may go beyond the begin token."""
         tasks = self.history.tasks if task == ANY_TASK else [self.task(task)]
         longest = min(max(record.longest_example for record in tasks) + ANSWER_SLACK, self.layout.max_length)
         start = self.layout.start(self.begin(task))
+        greedy_after = self.layout.before_answer if greedy_answers else ()
         prompts = [
-            Prompt(tokens, longest - len(tokens), seed, self.layout.inner_ends(tokens[len(start) :]))
+            Prompt(tokens, longest - len(tokens), seed, self.layout.inner_ends(tokens[len(start) :]), greedy_after)
             for tokens, seed in zip(starts or [start] * len(seeds), seeds, strict=True)
         ]
         results = decode(self.backbone, prompts, self.layout.end, top_k=self.settings.top_k, progress=progress)
@@ -148,6 +157,16 @@ class Student:
             self.layout.parse((*prompt.tokens[len(start) :], *result.tokens)) if result.ended else None
             for prompt, result in zip(prompts, results, strict=True)
         ]
+
+    def start_asking(self, task: str, question: str) -> Tokens:
+        """A start for `write` that holds the question, where the layout has it first."""
+        return self.layout.up_to_context(self.begin(task), self.encode([Example(question, "", ("",))])[0])
+
+    def expectations(self, examples: Sequence[tuple[Tokens, Encoded]], count: int) -> list[tuple[Shares, ...]]:
+        """For each begin and example, the `count` likeliest tokens at every place from the context on."""
+        prompts = [self.layout.up_to_context(*example) for example in examples]
+        pairs = [(p, self.layout.sequence(*example)[len(p) :]) for p, example in zip(prompts, examples, strict=True)]
+        return likeliest(self.backbone, pairs, count)
 
     def encode(self, examples: Sequence[Example], answer_rooms: Sequence[int] = ()) -> list[Encoded]:
         encoded = self.layout.encode(examples, answer_rooms)

@@ -49,10 +49,13 @@ def results_page(folder: Path) -> str:
         parts.append("### Commands that would settle each claim\n")
         parts.append("Each runs every order with three seeds. Add `--dry-run` to see how long it would take.\n")
         parts.append(f"```sh\n{commands}```\n")
+    for study in custom:
+        parts.append(f"## {escape_markdown(study.title)}\n")
+        tables = [run_tables.summary(study), *_streams(study), provenance.origin(study), provenance.settings(study)]
+        parts += [to_markdown(table) for table in tables if table.rows]
     if pairs := tracking.pairs(*found):
-        parts.append("## The forgetting guard\n\nEvery run counts here, including those that fit no scale.\n")
+        parts.append("## The forgetting guard\n\nEvery run above counts here, if it had the guard on.\n")
         parts += [to_markdown(tracking.agreement(pairs)), to_markdown(tracking.each_pair(pairs))]
-        parts += [to_markdown(build(study)) for study in custom for build in (provenance.origin, provenance.settings)]
     return "\n".join(parts)
 
 
@@ -61,12 +64,16 @@ def _tables(study: Study) -> Iterator[Table]:
     yield _claims(study)
     # With one order the paper's wide tables would hold little but "not run".
     yield from paper_tables(study) if len(set(study.orders) & set(ORDERS)) > 1 else filter(None, [table2(study)])
-    for order in (order for order in study.orders if len(order) > 1):
-        for build in (run_tables.score_matrices, run_tables.replay):
-            table = build(study.select(order=order))
-            yield replace(table, title=f"{table.title}: {spell_order(order)}")
+    yield from _streams(study)
     yield run_tables.untrained(study)
     yield from (provenance.origin(study), provenance.settings(study))
+
+
+def _streams(study: Study) -> Iterator[Table]:
+    for order in (order for order in study.orders if len(order) > 1):
+        for build in (run_tables.score_matrices, run_tables.replay, run_tables.watched):
+            table = build(study.select(order=order))
+            yield replace(table, title=f"{table.title}: {spell_order(order)}")
 
 
 def _claims(study: Study) -> Table:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from askfirst.experiments import published
-from askfirst.experiments.results import Reading, Run
-from askfirst.experiments.scales import BOOKKEEPING, OF_THE_METHOD, base_name, scale_of
+from askfirst.experiments.results import Reading, Run, Stream
+from askfirst.experiments.scales import BOOKKEEPING, CUSTOM, OF_THE_METHOD, base_name, scale_of
 from askfirst.experiments.variants import Variant, variant_of
 from askfirst.records import StageRecord, mean_score
 from askfirst.settings import DEFAULT_GAMMA
@@ -53,17 +53,18 @@ class Result:
 
 @dataclass(frozen=True)
 class Study:
-    """The runs of one scale, base and objective. `repeats` counts those left out for repeating another."""
+    """The runs of one scale, base, objective and stream. `repeats` counts those left out for repeating another."""
 
     scale: str
     base: str
     objective: str
+    stream: Stream
     results: list[Result]
     repeats: int = 0
 
     @property
     def title(self) -> str:
-        return f"{self.scale.capitalize()} scale: {self.base}, {self.objective} objective"
+        return f"{self.scale.capitalize()} scale: {self.base}, {self.objective} objective, {self.stream}".rstrip(", ")
 
     @property
     def beside(self) -> str:
@@ -100,15 +101,18 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 
 def studies(runs: Iterable[tuple[Run, Sequence[Reading]]]) -> list[Study]:
-    def setup(found: tuple[Run, Sequence[Reading]]) -> tuple[str, str, str]:
-        return scale_of(found[0].stages), base_name(found[0].settings.base), found[0].settings.objective
+    def setup(found: tuple[Run, Sequence[Reading]]) -> tuple[str, str, str, Stream]:
+        run = found[0]
+        # The paper's claims and figures are about its own streams.
+        scale = CUSTOM if str(run.stream) else scale_of(run.stages)
+        return scale, base_name(run.settings.base), run.settings.objective, run.stream
 
     made = []
-    for (scale, base, objective), members in grouped(runs, setup).items():
+    for shared, members in grouped(runs, setup).items():
         varying = _varying([run for run, _ in members])
         results = [Result(run, _variant(run, varying), samples) for run, samples in members]
         distinct = [_best(same) for same in grouped(results, lambda r: (r.variant, r.order, r.seed)).values()]
-        made.append(Study(scale, base, objective, sorted(distinct, key=_place), len(results) - len(distinct)))
+        made.append(Study(*shared, sorted(distinct, key=_place), len(results) - len(distinct)))
     return sorted(made, key=lambda study: (_SCALES_FIRST.index(study.scale), study.title))
 
 
@@ -140,7 +144,7 @@ def _variant(run: Run, varying: Sequence[str]) -> Variant:
 
 def _replayed_more(stages: Sequence[StageRecord]) -> bool:
     """With no γ given, a small task that follows a large one replays more than the default share."""
-    return any(sum(n.asked for n in stage.replay.values()) > DEFAULT_GAMMA * stage.examples + 1 for stage in stages)
+    return any(stage.passes / stage.epochs > (1 + DEFAULT_GAMMA) * stage.examples + 1 for stage in stages)
 
 
 def _best(same: Sequence[Result]) -> Result:

@@ -66,7 +66,7 @@ def _render(title: str, parts: _Parts) -> str:
 def _files(parts: _Parts) -> Iterator[tuple[str, bytes]]:
     taken: set[str] = set()
     for study, made in parts:
-        lead = f"{study.scale}-{study.base}-{study.objective}" if len(parts) > 1 else ""
+        lead = f"{study.scale}-{study.base}-{study.objective}-{study.stream}" if len(parts) > 1 else ""
         for section in made:
             prefix = re.sub(r"[^a-z0-9]+", "-", f"{lead} {section.prefix}".lower())[:120]
             for block in section.blocks:

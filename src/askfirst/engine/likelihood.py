@@ -1,0 +1,55 @@
+"""What a model expects along sequences that are given to it."""
+
+from collections.abc import Iterator, Sequence
+
+from torch import Tensor
+
+from askfirst.engine.backbone import Backbone
+from askfirst.engine.loss import Shares
+from askfirst.engine.packing import Tokens, pack, pad, within_budget
+
+# Every position's logits are held at once, so a GPU's larger budget does not apply.
+_MOST_TOKENS = 1024
+
+
+def log_probabilities(backbone: Backbone, prompt: Tokens, endings: Sequence[Tokens]) -> list[float]:
+    """The log-probability of each ending after `prompt`, which a packed model reads once."""
+    with backbone.inferring():
+        totals = {
+            index: float(rows[range(len(rows)), endings[index]].sum())
+            for index, rows in _log_shares(backbone, [(prompt, ending) for ending in endings])
+        }
+    return [totals[index] for index in range(len(endings))]
+
+
+def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count: int) -> list[tuple[Shares, ...]]:
+    """For each prompt and ending, the `count` likeliest tokens at every place in the ending."""
+
+    def work(share: Sequence[tuple[Tokens, Tokens]]) -> list[tuple[Shares, ...]]:
+        found = {}
+        for index, rows in _log_shares(backbone, share):
+            best, tokens = rows.topk(min(count, rows.shape[1]))
+            places = zip(tokens.tolist(), best.exp().tolist(), strict=True)
+            found[index] = tuple(tuple(zip(*place, strict=True)) for place in places)
+        return [found[index] for index in range(len(share))]
+
+    with backbone.inferring():
+        return backbone.team.divide(work, pairs)
+
+
+def _log_shares(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]]) -> Iterator[tuple[int, Tensor]]:
+    """Each pair's index, with a row of log-probabilities for every token of its ending."""
+    inputs, head = [(prompt + ending)[:-1] for prompt, ending in pairs], backbone.head() if backbone.packs else None
+    for group in within_budget(inputs, min(backbone.token_budget, _MOST_TOKENS), padded=head is None):
+        rows, starts = [inputs[index] for index in group], [len(pairs[index][0]) - 1 for index in group]
+        if head:
+            packed = pack(rows)
+            paths = [path[start:] for path, start in zip(packed.paths, starts, strict=True)]
+            place = {node: at for at, node in enumerate(dict.fromkeys(node for path in paths for node in path))}
+            with backbone.reading(packed, list(place)) as hidden:
+                shares = head.logits(hidden).log_softmax(-1)
+            each = (shares[[place[node] for node in path]] for path in paths)
+        else:
+            spans = zip(backbone.padded_logits(pad(rows)), starts, rows, strict=True)
+            each = (logits[start : len(row)].log_softmax(-1) for logits, start, row in spans)
+        yield from zip(group, each, strict=True)

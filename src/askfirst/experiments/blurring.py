@@ -1,0 +1,22 @@
+"""A stream in which the tasks run into one another."""
+
+import random
+from collections.abc import Sequence
+
+from askfirst.seeds import derive
+from askfirst.tasks import Example, Task
+
+
+def blurred(tasks: Sequence[Task], share: float, seed: int) -> list[Task]:
+    """Each task deals `share` of its training examples evenly to the others, and keeps its name and its test."""
+    chunks: list[list[Example]] = [[] for _ in tasks]
+    for place, task in enumerate(tasks):
+        shuffled = random.Random(derive(seed, "blur", task.name)).sample(task.train, len(task.train))
+        others, dealt = chunks[:place] + chunks[place + 1 :], round(share * len(shuffled))
+        chunks[place] += shuffled[dealt:] if others else shuffled
+        for turn, other in enumerate(others):
+            other += shuffled[turn : dealt : len(others)]
+    return [
+        Task(task.name, tuple(chunk), task.test, task.dev, task.metric, task.source)
+        for task, chunk in zip(tasks, chunks, strict=True)
+    ]

@@ -1,0 +1,43 @@
+"""How replay is shared: among the old tasks, among a task's questions, and among its labels."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+from askfirst.records import History, TaskRecord
+
+Key = TypeVar("Key", bound=Hashable)
+_POINTS_LOST_TO_DOUBLE = 50
+
+
+def apportion(total: int, weights: Mapping[Key, float]) -> dict[Key, int]:
+    """Whole numbers in proportion to `weights` that add up to `total`. Of equal claims, the first wins."""
+    exact = {key: total * weight / sum(weights.values()) for key, weight in weights.items()}
+    counts = {key: math.floor(share) for key, share in exact.items()}
+    for key in sorted(exact, key=lambda key: counts[key] - exact[key])[: total - sum(counts.values())]:
+        counts[key] += 1
+    return counts
+
+
+def of_tasks(total: int, history: History, by_need: bool) -> dict[str, int]:
+    """Equal shares, or with `by_need` larger ones for the tasks that the guard last found to be slipping."""
+    retention = history.stages[-1].retention if by_need and history.stages else {}
+    lost = {name: 100 - found.estimate for name, found in retention.items()}
+    return apportion(total, {task.name: 1 + lost.get(task.name, 0) / _POINTS_LOST_TO_DOUBLE for task in history.tasks})
+
+
+def of_questions(total: int, task: TaskRecord) -> dict[str | None, int]:
+    """None stands for all the questions that were too rare to be stored."""
+    if task.question is not None:
+        return {task.question: total}
+    rare = task.examples - sum(task.questions.values())
+    return apportion(total, dict[str | None, int]([*task.questions.items(), (None, rare)]))
+
+
+def within_label_shares(answers: Iterable[str], labels: Mapping[str, int], total: int) -> Iterator[bool]:
+    """For each answer in turn, whether its label still has room in its share of `total`."""
+    room = Counter(apportion(total, labels))
+    for answer in answers:
+        room[answer] -= 1
+        yield room[answer] >= 0

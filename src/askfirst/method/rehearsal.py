@@ -1,0 +1,69 @@
+"""The old tasks' part of a stage: their samples, made ready to train on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from askfirst.events import Listener, Note
+from askfirst.method import quotas
+from askfirst.method.objective import Item, Pool
+from askfirst.method.recipes import recipe_for
+from askfirst.method.replay import Replay, Sample
+from askfirst.method.student import Student
+from askfirst.method.workspace import Workspace
+from askfirst.records import ReplayCount
+from askfirst.tasks import Example
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    samples: list[Sample] = field(default_factory=list)
+    counts: dict[str, ReplayCount] = field(default_factory=dict)
+    pools: list[Pool] = field(default_factory=list)
+
+
+def rehearse(
+    student: Student,
+    new: int,
+    seed: int,
+    real: Mapping[str, Sequence[Example]],
+    workspace: Workspace,
+    listener: Listener,
+) -> Rehearsal:
+    """Call this before `student` has been told of the stage's `new` examples."""
+    settings, known, recipe = student.settings, student.history.tasks, recipe_for(student.settings)
+    if not known or recipe.replay is None:
+        return Rehearsal()
+    shown = settings.replay_for(new, max(task.examples for task in known))
+    turns = min(recipe.refinements.pool, settings.epochs_for(new + shown))
+    replay = Replay(student, shown * turns, seed, real, workspace, listener)
+    samples = recipe.replay(replay)
+    counts = replay.counts(samples)
+    owed = quotas.of_tasks(shown, student.history, recipe.refinements.by_need)
+    for task in known:
+        if settings.begin == "task" and counts[task.name].kept < owed[task.name] / 2:
+            cause = "" if task.generative else " It was learned by a method that does not teach the model to write it."
+            kept = f"{counts[task.name].kept} of {owed[task.name]}"
+            listener(Note(f"Only {kept} samples of {task.name} could be replayed, so it may be forgotten.{cause}"))
+
+    encoded = zip(samples, student.layout.encode([sample.example for sample in samples]), strict=True)
+    items = [Item(one, student.begin(sample.task), replayed=True, task=sample.task) for sample, one in encoded if one]
+    if recipe.refinements.soft_targets:
+        items = _softened(student, items, recipe.refinements.soft_targets)
+    return Rehearsal(samples, counts, [Pool(items, len(items))] if turns == 1 else _pools(items, owed, turns))
+
+
+def _pools(items: Sequence[Item], owed: Mapping[str, int], turns: int) -> list[Pool]:
+    """A task that came up short shows its samples again sooner, rather than fewer of them."""
+    by_task: dict[str, list[Item]] = {}
+    for item in items:
+        by_task.setdefault(item.task, []).append(item)
+    return [Pool(own, min(len(own), owed.get(task, -(-len(own) // turns)))) for task, own in by_task.items()]
+
+
+def _softened(student: Student, items: Sequence[Item], count: int) -> list[Item]:
+    """The model still expects a label that was renamed or retired, so such a task keeps its hard targets."""
+    changed = {task.name for task in student.history.tasks if task.renamed or task.retired}
+    expected = student.expectations([(item.begin, item.example) for item in items], count)
+    return [
+        item if item.task in changed else replace(item, soft=soft) for item, soft in zip(items, expected, strict=True)
+    ]

@@ -1,0 +1,28 @@
+from collections import Counter
+
+import pytest
+
+from askfirst import InputError
+from askfirst.experiments.blurring import blurred
+from tests import tiny
+
+
+def test_a_third_of_each_chunk_is_the_others_and_no_example_is_lost():
+    tasks = [tiny.colours(), tiny.animals(), tiny.signals()]
+    chunks = blurred(tasks, 1 / 3, seed=0)
+    for task, chunk in zip(tasks, chunks, strict=True):
+        asked = Counter(example.question for example in chunk.train)
+        assert (asked[task.question], sorted(asked.values())) == (32, [8, 8, 32])
+        assert (chunk.question, chunk.labels, chunk.test) == (None, {}, task.test)
+    assert Counter(e for chunk in chunks for e in chunk.train) == Counter(e for task in tasks for e in task.train)
+
+
+def test_a_blurred_run_shares_neither_stages_nor_files_with_a_clear_one(lab):
+    [clear], [blurry] = (lab.run({"method": "finetune"}, blur=blur) for blur in (0.0, 0.25))
+    assert lab.trained == ["colours", "animals"]
+    assert clear.name != blurry.name
+
+
+def test_scoring_on_dev_is_refused_for_a_task_without_one(lab):
+    with pytest.raises(InputError, match="colours has no dev examples"):
+        lab.runner({"method": "finetune"}, split="dev")

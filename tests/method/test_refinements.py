@@ -1,0 +1,22 @@
+"""aqf-rq-plus through the Python API."""
+
+from askfirst import Example, Learner, Task
+from tests import tiny
+
+LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
+
+
+def test_it_remembers_at_the_papers_number_of_passes(tmp_path):
+    learner = Learner.create(tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), **LEARNS)
+    result = learner.learn(tiny.signals(96), tiny.animals(), method="aqf-rq-plus")
+    assert result.scores["signals"] > 80 and result.scores["animals"] > 80
+    assert (result.stages[1].replay["signals"].kept, result.stages[1].passes) == (3 * 24, 20 * (48 + 24))
+
+
+def test_a_mixed_file_keeps_its_common_questions_and_no_rare_one(base, tmp_path):
+    rare = (Example("Who owns account 4417?", "big cat", ("cat",)),) * 9
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", epochs=1, probes=False, top_up_rounds=0)
+    learner.learn(Task("stream", tiny.colours(20).train))
+    learner.learn(Task("stream", tiny.colours(10, seed=1).train + tiny.animals(12).train + rare))
+    assert learner.history.task("stream").questions == {"Which colour?": 30, "Which animal?": 12}
+    assert not any(b"account 4417" in file.read_bytes() for file in tmp_path.rglob("*.json"))
