@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench results
+.PHONY: demo test lint wheel bench results
 
 demo: .venv/installed
 	$(BIN)/askfirst demo
@@ -15,6 +15,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/installed
+	.ci/wheel
 
 bench: .venv/installed
 	@$(PIP) --editable '.[bench]' >&2
