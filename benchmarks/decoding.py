@@ -10,8 +10,9 @@ import torch
 from askfirst.engine.hardware import keep_freed_memory
 from askfirst.engine.team import Team
 from askfirst.method.stage import Stage, learn_stage
-from askfirst.method.student import Runtime, Student
+from askfirst.method.student import Draft, Runtime, Student
 from askfirst.method.workspace import Workspace
+from askfirst.seeds import derive
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
 from askfirst.tasks import load_task
@@ -50,12 +51,11 @@ def against_generate(job: Job, folder: Path | None) -> dict[str, dict[str, objec
             starts, longest = [layout.start(student.begin(name))] * EXAMPLES, student.task(name).longest_example + 8
             generate(starts, size, do_sample=True, top_k=student.settings.top_k, max_length=longest)
 
+    drafts = [Draft(name, derive(name, number)) for name in TASKS[:2] for number in range(EXAMPLES)]
     student.answer(tests[0][:8])
     return {
         "scoring": _compare(lambda: [student.answer(test) for test in tests], score_plainly, sum(map(len, tests))),
-        "replay": _compare(
-            lambda: [student.write(n, range(EXAMPLES)) for n in TASKS[:2]], replay_plainly, 2 * EXAMPLES
-        ),
+        "replay": _compare(lambda: student.write(drafts), replay_plainly, len(drafts)),
     }
 
 

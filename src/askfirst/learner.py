@@ -189,8 +189,7 @@ class Learner:
         student = self._taught_student()
         replay = Replay(student, count, seed, listener=self._listener)
         quotas = replay.quotas if task is None else {student.task(task).name: count * self._dilution(student)}
-        samples = [sample for name, quota in quotas.items() for sample in replay.generate(name, quota)]
-        return [sample for sample in samples if task in {None, sample.task}][:count]
+        return [sample for sample in replay.generate_all(quotas) if task in {None, sample.task}][:count]
 
     def undo(self) -> None:
         """Go back to the version before the last stage."""

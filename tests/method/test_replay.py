@@ -1,6 +1,6 @@
 from collections import Counter
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle
 from types import SimpleNamespace
 
 import pytest
@@ -29,11 +29,11 @@ def scripted(samples, tasks=(MOOD, ROLES), **settings):
     """A student that writes `samples` over and over, with any question that it is given in place of their own."""
     history, source = History(settings=Settings(**settings), tasks=tasks), cycle(samples)
 
-    def write(task, seeds, starts, **ignored):
-        written = list(islice(source, len(seeds)))
-        return [replace(one, question=starts[0]) for one in written] if starts else written
+    def write(drafts, **ignored):
+        asking["batches"].append(len(drafts))
+        return [replace(next(source), question=draft.cue) if draft.cue else next(source) for draft in drafts]
 
-    asking = {"layout": SimpleNamespace(question_first=True), "start_asking": lambda task, question: question}
+    asking = {"layout": SimpleNamespace(question_first=True), "encode": lambda one: [one[0].question], "batches": []}
     return SimpleNamespace(history=history, settings=history.settings, task=history.task, write=write, **asking)
 
 
@@ -84,6 +84,12 @@ def test_dropped_samples_are_topped_up_and_correspondence_is_counted_before():
 
 def test_without_top_up_a_dropped_sample_stays_dropped():
     assert len(generated(Replay(scripted([GOOD, None], top_up_rounds=0), total=16, seed=0))) == 8
+
+
+def test_all_the_old_tasks_are_written_in_one_batch():
+    student = scripted([GOOD])
+    assert Counter(sample.task for sample in generated(Replay(student, total=7, seed=0))) == {"mood": 4, "roles": 3}
+    assert student.batches == [7]
 
 
 def test_top_up_is_bounded():

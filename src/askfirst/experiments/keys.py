@@ -18,7 +18,7 @@ from askfirst.settings import Settings
 from askfirst.store.files import checksum
 from askfirst.tasks import METRICS
 
-NUMERICS = 2
+NUMERICS = 3
 """Raise this whenever a change to the code changes what a stage learns or answers."""
 
 # These enter a key by what they lead to, if at all. A setting that is not listed always enters as it is.

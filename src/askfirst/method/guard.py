@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from askfirst.engine.packing import Tokens
 from askfirst.engine.training import train
 from askfirst.events import Listener, Progress, ignore, ticker
+from askfirst.method.layout import Encoded
 from askfirst.method.objective import Item, Lesson, Objective
 from askfirst.method.relabel import current_label, relabel_all
 from askfirst.method.stage import optimisation
-from askfirst.method.student import Student
+from askfirst.method.student import Draft, Student
 from askfirst.records import Probe, Retention, TaskRecord
 from askfirst.seeds import derive
 from askfirst.tasks import CopyIndex, Example, Task, score
@@ -46,8 +46,9 @@ def make_probes(student: Student, task: Task, listener: Listener = ignore) -> Wa
     copied = None
     with _writer(student, task, seed, listener) as as_learned:
         for attempt in range(_ROUNDS):
-            seeds = [derive(seed, attempt, number) for number in range(len(cues))]
-            written = student.write(task.name, seeds, starts=_starts(student, record, cues), progress=progress)
+            openings = enumerate(_openings(student, record, cues))
+            drafts = [Draft(task.name, derive(seed, attempt, number), opening) for number, opening in openings]
+            written = student.write(drafts, progress=progress)
             formed = [example for example in written if example and _asks(record, example, student.history.tasks)]
             fresh = [example for example in formed if not index.copies(example)]
             if attempt == 0 and formed:
@@ -132,12 +133,11 @@ def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -
     return cues + [None] * (_SAMPLES if len(probes) < _SAMPLES // 3 else 0)
 
 
-def _starts(student: Student, task: TaskRecord, cues: Sequence[Example | None]) -> list[Tokens]:
-    layout, begin = student.layout, student.begin(task.name)
-    if task.question is None and layout.question_first:
-        return [layout.start(begin)] * len(cues)
+def _openings(student: Student, task: TaskRecord, cues: Sequence[Example | None]) -> list[Encoded | None]:
+    if task.question is None and student.layout.question_first:
+        return [None] * len(cues)
     encoded = student.encode([Example(task.question or "", cue.context if cue else "", ("",)) for cue in cues])
-    return [layout.up_to_context(begin, example) + example.context[:_CUE_TOKENS] for example in encoded]
+    return [replace(example, context=example.context[:_CUE_TOKENS]) for example in encoded]
 
 
 @contextmanager

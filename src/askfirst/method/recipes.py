@@ -65,7 +65,7 @@ class Recipe:
 
 
 def generated(replay: Replay) -> list[Sample]:
-    return [sample for task, count in replay.quotas.items() for sample in replay.generate(task, count)]
+    return replay.generate_all(replay.quotas)
 
 
 def real(replay: Replay) -> list[Sample]:

@@ -4,14 +4,14 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, field
+from itertools import compress, islice
 
 from askfirst.events import Listener, ignore, ticker
 from askfirst.method import quotas
 from askfirst.method.recipes import recipe_for
 from askfirst.method.relabel import relabel
-from askfirst.method.student import Student, Ticker
+from askfirst.method.student import Draft, Student, Ticker
 from askfirst.method.workspace import Workspace, in_pieces
 from askfirst.records import ANY_TASK, ReplayCount, TaskRecord
 from askfirst.seeds import derive
@@ -24,6 +24,32 @@ _MOST_OVERSAMPLING = 3
 class Sample:
     task: str
     example: Example
+
+
+@dataclass
+class _Order:
+    """So many samples of a task from one begin token. `wanted` are those of `samples` that count towards it."""
+
+    task: TaskRecord
+    origin: str
+    question: str | None
+    count: int
+    written: int = 0
+    samples: list[Sample] = field(default_factory=list)
+    wanted: list[Sample] = field(default_factory=list)
+
+    @property
+    def missing(self) -> int:
+        return self.count - len(self.wanted)
+
+    def next_round(self) -> int:
+        oversampling = min(_MOST_OVERSAMPLING, 1.2 * self.written / max(len(self.wanted), 1))
+        return math.ceil(self.missing * oversampling) or self.missing
+
+    def delivery(self) -> list[Sample]:
+        """A sample that was passed over is still better than none."""
+        taken = set(self.wanted)
+        return (self.wanted + [sample for sample in self.samples if sample not in taken])[: self.count]
 
 
 class Replay:
@@ -46,12 +72,22 @@ class Replay:
 
     def generate(self, task: str, count: int) -> list[Sample]:
         """Up to `count` well-formed samples from the task's begin token, topped up for a bounded number of rounds."""
-        if not (self._refined.from_question and self._student.layout.question_first):
-            return self._fill(task, None, count)
-        shares = quotas.of_questions(count, self._student.task(task))
-        samples = [sample for question, share in shares.items() for sample in self._fill(task, question, share)]
-        # Each epoch takes a run of these, and should meet every question.
-        return random.Random(derive(self.seed, "order", task)).sample(samples, len(samples))
+        return self.generate_all({task: count})
+
+    def generate_all(self, counts: Mapping[str, int]) -> list[Sample]:
+        """As `generate` for each task, but in common batches, which is faster."""
+        orders = {task: self._orders(task, count) for task, count in counts.items()}
+        for _ in range(1 + self._student.settings.top_up_rounds):
+            if short := [order for own in orders.values() for order in own if order.missing > 0]:
+                self._write_round(short)
+        samples = []
+        for task, own in orders.items():
+            found = [sample for order in own for sample in order.delivery()]
+            if self._refined.pool > 1:
+                # Each epoch takes a run of these, and should meet every question and label.
+                random.Random(derive(self.seed, "order", task)).shuffle(found)
+            samples += found
+        return samples
 
     def draw_real(self, task: str, count: int) -> list[Sample]:
         """Up to `count` real examples. There are none unless the recipe keeps data."""
@@ -81,49 +117,50 @@ class Replay:
             )
         return counts
 
-    def _fill(self, task: str, question: str | None, count: int) -> list[Sample]:
-        origin = ANY_TASK if self._student.settings.begin == "gen" else task
-        tally, samples, wanted, written = self._tally[origin], list[Sample](), list[Sample](), 0
-        tally["prompted"] += question is not None
-        for attempt in range(1 + self._student.settings.top_up_rounds):
-            if (missing := count - len(wanted)) <= 0:
-                break
-            more = math.ceil(missing * min(_MOST_OVERSAMPLING, 1.2 * written / max(len(wanted), 1))) or missing
-            new = self._write(origin, question, range(tally["generated"], tally["generated"] + more))
-            written += more
-            tally["generated"] += more
-            if attempt == 0:
-                self._count_first_round(origin, new)
-            samples += [sample for example in new if (sample := self._place(origin, example))]
-            wanted = self._wanted(samples, self._student.task(task), question, count)
-        # A sample that was passed over is still better than none.
-        taken = set(wanted)
-        return (wanted + [sample for sample in samples if sample not in taken])[:count]
+    def _orders(self, task: str, count: int) -> list[_Order]:
+        record, origin = self._student.task(task), ANY_TASK if self._student.settings.begin == "gen" else task
+        prompted = self._refined.from_question and self._student.layout.question_first
+        shares = quotas.of_questions(count, record) if prompted else {None: count}
+        self._tally[origin]["prompted"] += any(shares)
+        return [_Order(record, origin, question, share) for question, share in shares.items()]
 
-    def _wanted(self, samples: list[Sample], task: TaskRecord, question: str | None, count: int) -> list[Sample]:
-        refined = self._refined
-        if refined.from_question and question is None:
+    def _write_round(self, orders: Sequence[_Order]) -> None:
+        drafts, sizes = list[Draft](), [order.next_round() for order in orders]
+        for order, size in zip(orders, sizes, strict=True):
+            tally = self._tally[order.origin]
+            cue = None if order.question is None else self._student.encode([Example(order.question, "", ("",))])[0]
+            numbers = range(tally["generated"], tally["generated"] + size)
+            drafts += [Draft(order.origin, derive(self.seed, order.origin, number), cue) for number in numbers]
+            tally["generated"] += size
+        written = iter(self._write(drafts))
+        for order, size in zip(orders, sizes, strict=True):
+            new = [example for example in islice(written, size) if example]
+            if not order.written:
+                self._count_first_round(order.origin, new)
+            order.written += size
+            order.samples += [sample for example in new if (sample := self._place(order.origin, example))]
+            order.wanted = self._wanted(order)
+
+    def _wanted(self, order: _Order) -> list[Sample]:
+        refined, samples, task = self._refined, order.samples, order.task
+        if refined.from_question and order.question is None:
             samples = [sample for sample in samples if sample.example.question not in task.questions]
         if refined.distinct:
             samples = list({(sample.example.question, sample.example.context): sample for sample in samples}.values())
         if refined.label_shares and task.labels:
-            fitting = quotas.within_label_shares([sample.example.answer for sample in samples], task.labels, count)
-            samples = list(compress(samples, fitting))
+            answers = [sample.example.answer for sample in samples]
+            samples = list(compress(samples, quotas.within_label_shares(answers, task.labels, order.count)))
         return samples
 
-    def _write(self, origin: str, question: str | None, numbers: range) -> list[Example]:
-        starts = [] if question is None else [self._student.start_asking(origin, question)]
-
-        def work(part: Sequence[int], progress: Ticker) -> list[list[str] | None]:
-            seeds, greedy = [derive(self.seed, origin, number) for number in part], self._refined.greedy_answers
-            written = self._student.write(
-                origin, seeds, starts=starts * len(part), greedy_answers=greedy, progress=progress
-            )
+    def _write(self, drafts: Sequence[Draft]) -> list[Example | None]:
+        def work(part: Sequence[Draft], progress: Ticker) -> list[list[str] | None]:
+            written = self._student.write(part, greedy_answers=self._refined.greedy_answers, progress=progress)
             return [[e.question, e.context, e.answer] if e else None for e in written]
 
-        progress = ticker(self._listener, f"replaying {origin}")
-        rows = in_pieces(self._workspace, f"replay {origin} {numbers}", numbers, work, progress)
-        return [Example(row[0], row[1], (row[2],)) for row in rows if row]
+        origins = {draft.task for draft in drafts}
+        progress = ticker(self._listener, f"replaying {origins.pop() if len(origins) == 1 else 'the old tasks'}")
+        rows = in_pieces(self._workspace, f"replay {derive(*(draft.seed for draft in drafts))}", drafts, work, progress)
+        return [Example(row[0], row[1], (row[2],)) if row else None for row in rows]
 
     def _count_first_round(self, origin: str, examples: list[Example]) -> None:
         for example in examples:

@@ -46,6 +46,15 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Draft:
+    """A sample to be written. It goes on from the context of `cue`, after its question if the layout has that first."""
+
+    task: str
+    seed: int
+    cue: Encoded | None = None
+
+
+@dataclass(frozen=True)
 class Runtime:
     """Where and how a model runs. None of it is stored with the model."""
 
@@ -135,32 +144,24 @@ class Student:
         return Answer(asked.question, asked.context, labels[best], math.exp(chances[best]))
 
     def write(
-        self,
-        task: str,
-        seeds: Sequence[int],
-        *,
-        starts: Sequence[Tokens] = (),
-        greedy_answers: bool = False,
-        progress: Ticker = _quiet,
+        self, drafts: Sequence[Draft], *, greedy_answers: bool = False, progress: Ticker = _quiet
     ) -> list[Example | None]:
-        """One top-k sample for each seed, or None where it is malformed. `starts` may go beyond the begin token."""
-        tasks = self.history.tasks if task == ANY_TASK else [self.task(task)]
-        longest = min(max(record.longest_example for record in tasks) + ANSWER_SLACK, self.layout.max_length)
-        start = self.layout.start(self.begin(task))
-        greedy_after = self.layout.before_answer if greedy_answers else ()
-        prompts = [
-            Prompt(tokens, longest - len(tokens), seed, self.layout.inner_ends(tokens[len(start) :]), greedy_after)
-            for tokens, seed in zip(starts or [start] * len(seeds), seeds, strict=True)
-        ]
-        results = decode(self.backbone, prompts, self.layout.end, top_k=self.settings.top_k, progress=progress)
+        """One top-k sample for each draft, or None where it is malformed."""
+        layout, prompts, given = self.layout, [], []
+        longest = {task.name: task.longest_example for task in self.history.tasks}
+        longest[ANY_TASK] = max(longest.values())
+        begins, greedy_after = {task: self.begin(task) for task in longest}, layout.before_answer * greedy_answers
+        for draft in drafts:
+            start = layout.start(begins[draft.task])
+            tokens = layout.up_to_context(begins[draft.task], draft.cue) + draft.cue.context if draft.cue else start
+            room = min(longest[draft.task] + ANSWER_SLACK, layout.max_length) - len(tokens)
+            given.append(tokens[len(start) :])
+            prompts.append(Prompt(tokens, room, draft.seed, layout.inner_ends(given[-1]), greedy_after))
+        results = decode(self.backbone, prompts, layout.end, top_k=self.settings.top_k, progress=progress)
         return [
-            self.layout.parse((*prompt.tokens[len(start) :], *result.tokens)) if result.ended else None
-            for prompt, result in zip(prompts, results, strict=True)
+            layout.parse((*tokens, *result.tokens)) if result.ended else None
+            for tokens, result in zip(given, results, strict=True)
         ]
-
-    def start_asking(self, task: str, question: str) -> Tokens:
-        """A start for `write` that holds the question, where the layout has it first."""
-        return self.layout.up_to_context(self.begin(task), self.encode([Example(question, "", ("",))])[0])
 
     def expectations(self, examples: Sequence[tuple[Tokens, Encoded]], count: int) -> list[tuple[Shares, ...]]:
         """For each begin and example, the `count` likeliest tokens at every place from the context on."""
