@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -10,7 +10,7 @@ import torch
 from askfirst.engine.hardware import keep_freed_memory
 from askfirst.engine.team import Team
 from askfirst.method.stage import Stage, learn_stage
-from askfirst.method.student import Draft, Runtime, Student
+from askfirst.method.student import ANSWER_SLACK, Draft, Runtime, Student
 from askfirst.method.workspace import Workspace
 from askfirst.seeds import derive
 from askfirst.store.folder import ModelFolder
@@ -47,15 +47,17 @@ def against_generate(job: Job, folder: Path | None) -> dict[str, dict[str, objec
 
     def replay_plainly(size: int) -> None:
         torch.manual_seed(0)
-        for name in TASKS[:2]:
-            starts, longest = [layout.start(student.begin(name))] * EXAMPLES, student.task(name).longest_example + 8
-            generate(starts, size, do_sample=True, top_k=student.settings.top_k, max_length=longest)
+        starts = {name: [layout.start(student.begin(name))] * EXAMPLES for name in TASKS[:2]}
+        for names in [TASKS[:2]] if size > EXAMPLES else [[name] for name in starts]:
+            longest = max(student.task(name).longest_example for name in names) + ANSWER_SLACK
+            prompts = [start for name in names for start in starts[name]]
+            generate(prompts, size, do_sample=True, top_k=student.settings.top_k, max_length=longest)
 
     drafts = [Draft(name, derive(name, number)) for name in TASKS[:2] for number in range(EXAMPLES)]
     student.answer(tests[0][:8])
     return {
         "scoring": _compare(lambda: [student.answer(test) for test in tests], score_plainly, sum(map(len, tests))),
-        "replay": _compare(lambda: student.write(drafts), replay_plainly, len(drafts)),
+        "replay": _compare(lambda: student.write(drafts), replay_plainly, len(drafts), (*BATCH_SIZES, len(drafts))),
     }
 
 
@@ -68,11 +70,13 @@ def _trained(job: Job, folder: Path | None) -> Student:
     return student
 
 
-def _compare(ours: Callable[[], object], theirs: Callable[[int], None], count: int) -> dict[str, object]:
+def _compare(
+    ours: Callable[[], object], theirs: Callable[[int], None], count: int, sizes: Sequence[int] = BATCH_SIZES
+) -> dict[str, object]:
     def rate(work: Callable[..., object], *arguments: int) -> float:
         started = time.perf_counter()
         work(*arguments)
         return count / (time.perf_counter() - started)
 
-    fast, plain = rate(ours), {size: rate(theirs, size) for size in BATCH_SIZES}
+    fast, plain = rate(ours), {size: rate(theirs, size) for size in sizes}
     return {"per_second": fast, "generate_per_second": plain, "ratio": fast / max(plain.values())}

@@ -111,7 +111,9 @@ class History(_Record):
         if question := (given or "").strip() or own:
             return question
         if task is not None:
-            raise InputError(f"{task} has no question of its own. Give one with --question.")
+            common = " or ".join(map(repr, self.task(task).questions))
+            such = f", such as {common}" if common else ""
+            raise InputError(f"{task} has no question of its own. Give one with --question{such}.")
         fixed = ", ".join(record.name for record in self.tasks if record.question)
         raise InputError(
             "There is no question. Give --question" + (f", or --task with one of: {fixed}." if fixed else ".")

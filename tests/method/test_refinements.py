@@ -1,6 +1,7 @@
 """aqf-rq-plus through the Python API."""
 
 from askfirst import Example, Learner, Task
+from askfirst.store.folder import ModelFolder
 from tests import tiny
 
 LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
@@ -20,3 +21,17 @@ def test_a_mixed_file_keeps_its_common_questions_and_no_rare_one(base, tmp_path)
     learner.learn(Task("stream", tiny.colours(10, seed=1).train + tiny.animals(12).train + rare))
     assert learner.history.task("stream").questions == {"Which colour?": 30, "Which animal?": 12}
     assert not any(b"account 4417" in file.read_bytes() for file in tmp_path.rglob("*.json"))
+
+
+def test_a_question_of_a_few_rows_is_not_stored_when_they_extend_a_task(base, tmp_path):
+    learner = Learner.create(tmp_path, base=base, epochs=1, top_up_rounds=0)
+    learner.learn(Task("stream", tiny.colours(12).train + tiny.animals(12).train))
+    learner.learn(Task("stream", tuple(Example("Is Ann ill?", text, ("no",)) for text in ("old", "wet"))))
+    assert learner.history.task("stream").questions == {"Which colour?": 12, "Which animal?": 12}
+
+
+def test_the_probes_of_a_mixed_task_ask_its_questions(tmp_path):
+    learner = Learner.create(tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), **LEARNS)
+    learner.learn(Task("stream", tiny.colours().train + tiny.animals().train))
+    probes = ModelFolder(tmp_path / "model").probes()["stream"]
+    assert {probe.question for probe in probes} == {"Which colour?", "Which animal?"}

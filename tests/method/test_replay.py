@@ -60,6 +60,17 @@ def test_a_label_that_never_comes_leaves_its_place_to_the_others():
     assert len(replay.generate("mood", 8)) == 8
 
 
+def test_repeats_fill_the_quota_when_nothing_else_comes():
+    assert len(Replay(scripted([GOOD], method="aqf-rq-plus"), total=16, seed=0).generate("mood", 8)) == 8
+
+
+def test_with_the_question_last_a_mixed_tasks_common_questions_are_wanted_as_they_come():
+    mixed = task("chunk", None, "xy").model_copy(update={"questions": {"Mood?": 8}})
+    student = scripted(numbered("Mood?", "x" * 50), [mixed], method="aqf-rq-plus")
+    student.layout.question_first = False
+    assert len(Replay(student, total=20, seed=0).generate("chunk", 20)) == sum(student.batches) == 20
+
+
 def test_a_mixed_task_is_replayed_by_question_with_the_rare_ones_as_one_group():
     mixed = task("chunk", None).model_copy(update={"questions": {"Mood?": 5, "State?": 3}})
     written = [
@@ -71,7 +82,7 @@ def test_a_mixed_task_is_replayed_by_question_with_the_rare_ones_as_one_group():
 
 def test_replay_goes_where_the_guard_saw_a_loss():
     last = SimpleNamespace(retention={"mood": Retention(estimate=50, probes=9)})
-    history = SimpleNamespace(tasks=[MOOD, ROLES], stages=[last])
+    history = SimpleNamespace(tasks=[MOOD, ROLES], stages=[last], settings=Settings())
     assert quotas.of_tasks(9, history, by_need=True) == {"mood": 6, "roles": 3}
     assert quotas.of_tasks(9, history, by_need=False) == {"mood": 5, "roles": 4}
 

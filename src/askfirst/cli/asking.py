@@ -131,7 +131,7 @@ def replay(
     with listening() as listener:
         samples = _open(context, listener).replay(count, task=task, seed=seed)
     if len(samples) < count:
-        say(f"The model wrote only {len(samples)} well-formed samples of the {count} asked for.")
+        say(f"Well-formed samples: only {len(samples)} of the {count} asked for.")
     rows = [(s.task, s.example.question, s.example.context, s.example.answer) for s in samples]
     if as_json:
         for row in rows:

@@ -139,7 +139,7 @@ def _summary(task: tasks.Task, check: tasks.TaskCheck) -> Iterator[tuple[str, st
     if columns := task.reading.columns:
         yield "Columns", "; ".join(f"{role}: {columns.get(role, 'none')}" for role in check.lengths)
     if task.train:
-        yield "Question", _clip(task.question or "each example has its own")
+        yield "Question", _clip(task.question or "varies between examples")
     yield "Metric", f"{task.metric} ({task.reading.metric_reason})"
 
 

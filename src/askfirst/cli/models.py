@@ -7,6 +7,7 @@ from typer import Argument
 
 from askfirst.cli import options
 from askfirst.cli.display import duration, listening, out, print_json, say, score_matrix, table, visible
+from askfirst.records import TaskRecord
 from askfirst.store.folder import FORMAT_VERSION, ModelFolder
 
 _SHOWN_LABELS = 12
@@ -36,7 +37,7 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     if not history.stages:
         out.print("It has learned nothing yet.")
         return
-    tasks = [(t.name, t.examples, t.metric, t.question or "(varies)", _labels(list(t.labels))) for t in history.tasks]
+    tasks = [(t.name, t.examples, t.metric, _questions(t), _labels(list(t.labels))) for t in history.tasks]
     out.print("", table(["Task", "Examples", "Metric", "Question", "Labels"], tasks))
     stages = [
         (
@@ -79,6 +80,10 @@ def export(
         )
         learner.export(destination)
     say(f"Exported to {destination}.")
+
+
+def _questions(task: TaskRecord) -> str:
+    return task.question or " ".join(["(varies)", *task.questions])
 
 
 def _labels(labels: list[str]) -> str:

@@ -29,7 +29,7 @@ def experiment(
             help="headline, table2, table3, table4, table5, figure3, ablation, long-stream, blurred, or a TOML file.",
         ),
     ],
-    out: Annotated[Path | None, Option(help="The folder for the results.")] = None,
+    out: Annotated[Path | None, Option(help="The folder for the results. Needed for a real run.")] = None,
     scale: Annotated[str, Option(help="smoke, small or paper.")] = "small",
     base: Annotated[str | None, Option(help="A hub name or a folder. Default: the scale's.")] = None,
     seed: Annotated[list[int] | None, Option(help="Run with this seed instead of the file's. Repeatable.")] = None,
@@ -44,7 +44,7 @@ def experiment(
         str | None, Option(metavar="METRIC", help="Train nothing: score the predictions in --out by this metric.")
     ] = None,
     method: Annotated[list[str] | None, Option(help="Only this method.", rich_help_panel=_ONLY)] = None,
-    format: Annotated[list[str] | None, Option(help="Only bqca or bcqa.", rich_help_panel=_ONLY)] = None,
+    format: Annotated[list[str] | None, Option(help="Only this format.", rich_help_panel=_ONLY)] = None,
     begin: Annotated[list[str] | None, Option(help="Only task or gen.", rich_help_panel=_ONLY)] = None,
     gamma: Annotated[list[float] | None, Option(help="Only this share of replay.", rich_help_panel=_ONLY)] = None,
     order: Annotated[list[str] | None, Option(help="Only this order, as srl,woz,sst.", rich_help_panel=_ONLY)] = None,

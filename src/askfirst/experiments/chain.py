@@ -66,7 +66,7 @@ class Chain:
         self.entries = [bench.cache[key] for key in bench.keys.of_stages(plan)]
         guarded = bench.keys.of_guard(plan.settings)
         self._probes, self._retained = f"probes-{guarded}", f"retention-{guarded}"
-        self._guarded = bench.guard or recipe_for(plan.settings).refinements.by_need
+        self._guarded = bench.guard or (recipe_for(plan.settings).refinements.by_need and plan.settings.probes)
         self._in_memory: tuple[int, Student] | None = None
         self.at: Entry | None = None
 
@@ -190,6 +190,8 @@ class Chain:
             for task in self.plan.steps[index].tasks:
                 watch = guard.make_probes(student, task, listener)
                 new.probes[task.name] = watch.probes
+                for note in guard.blind_spots(student.task(task.name), watch.probes):
+                    listener(Note(note))
                 if watch.copied is not None:
                     new.copied[task.name] = watch.copied
             entry.write(self._probes, new)

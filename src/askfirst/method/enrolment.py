@@ -38,7 +38,7 @@ def describe(student: Student, task: Task, encoded: Sequence[Encoded], generativ
     return old.model_copy(
         update={
             "question": old.question if fixed else None,
-            "questions": {} if fixed else dict(_asked(old) + _asked(new)),
+            "questions": {} if fixed else _more_questions(old, task),
             "labels": dict(Counter(old.labels) + _labels_added(old, task)),
             "examples": old.examples + new.examples,
             "generative": generative,
@@ -91,8 +91,10 @@ def _common_questions(task: Task) -> dict[str, int]:
     }
 
 
-def _asked(task: TaskRecord) -> Counter[str]:
-    return Counter(task.questions if task.question is None else {task.question: task.examples})
+def _more_questions(old: TaskRecord, task: Task) -> dict[str, int]:
+    stored = Counter(old.questions if old.question is None else {old.question: old.examples})
+    wanted = {*stored, *_common_questions(task)}
+    return dict(stored + Counter(example.question for example in task.train if example.question in wanted))
 
 
 def _labels_added(old: TaskRecord, task: Task) -> Counter[str]:

@@ -9,6 +9,7 @@ from statistics import fmean
 
 from askfirst.engine.training import train
 from askfirst.events import Listener, Progress, ignore, ticker
+from askfirst.method import quotas
 from askfirst.method.layout import Encoded
 from askfirst.method.objective import Item, Lesson, Objective
 from askfirst.method.relabel import current_label, relabel_all
@@ -121,7 +122,7 @@ def agreement(task: TaskRecord, answers: Sequence[str], probes: Sequence[Example
 def _asks(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:
     if task.question is not None:
         return example.question == task.question.strip() and bool(example.context)
-    return all(example.question != other.question for other in tasks)
+    return example.question in task.questions or all(example.question != other.question for other in tasks)
 
 
 def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -> list[Example | None]:
@@ -134,10 +135,15 @@ def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -
 
 
 def _openings(student: Student, task: TaskRecord, cues: Sequence[Example | None]) -> list[Encoded | None]:
-    if task.question is None and student.layout.question_first:
-        return [None] * len(cues)
-    encoded = student.encode([Example(task.question or "", cue.context if cue else "", ("",)) for cue in cues])
-    return [replace(example, context=example.context[:_CUE_TOKENS]) for example in encoded]
+    """A sample is given a stored question, each as often as it was asked, and the first tokens of its cue."""
+    turns = Counter(quotas.of_questions(cues.count(None), task)).elements()
+    stored = {task.question, *task.questions}
+    questions = [next(turns) if cue is None else cue.question if cue.question in stored else None for cue in cues]
+    blanks = [Example(q or "", cue.context if cue else "", ("",)) for q, cue in zip(questions, cues, strict=True)]
+    return [
+        None if question is None and student.layout.question_first else replace(one, context=one.context[:_CUE_TOKENS])
+        for question, one in zip(questions, student.encode(blanks), strict=True)
+    ]
 
 
 @contextmanager

@@ -22,7 +22,7 @@ def apportion(total: int, weights: Mapping[Key, float]) -> dict[Key, int]:
 
 def of_tasks(total: int, history: History, by_need: bool) -> dict[str, int]:
     """Equal shares, or with `by_need` larger ones for the tasks that the guard last found to be slipping."""
-    retention = history.stages[-1].retention if by_need and history.stages else {}
+    retention = history.stages[-1].retention if by_need and history.stages and history.settings.probes else {}
     lost = {name: 100 - found.estimate for name, found in retention.items()}
     return apportion(total, {task.name: 1 + lost.get(task.name, 0) / _POINTS_LOST_TO_DOUBLE for task in history.tasks})
 

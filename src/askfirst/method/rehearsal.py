@@ -1,5 +1,6 @@
 """The old tasks' part of a stage: their samples, made ready to train on."""
 
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +12,7 @@ from askfirst.method.replay import Replay, Sample
 from askfirst.method.student import Student
 from askfirst.method.workspace import Workspace
 from askfirst.records import ReplayCount
+from askfirst.seeds import derive
 from askfirst.tasks import Example
 
 
@@ -49,21 +51,21 @@ def rehearse(
     items = [Item(one, student.begin(sample.task), replayed=True, task=sample.task) for sample, one in encoded if one]
     if recipe.refinements.soft_targets:
         items = _softened(student, items, recipe.refinements.soft_targets)
-    return Rehearsal(samples, counts, [Pool(items, len(items))] if turns == 1 else _pools(items, owed, turns))
-
-
-def _pools(items: Sequence[Item], owed: Mapping[str, int], turns: int) -> list[Pool]:
-    """A task that came up short shows its samples again sooner, rather than fewer of them."""
-    by_task: dict[str, list[Item]] = {}
-    for item in items:
-        by_task.setdefault(item.task, []).append(item)
-    return [Pool(own, min(len(own), owed.get(task, -(-len(own) // turns)))) for task, own in by_task.items()]
+    if turns == 1:
+        return Rehearsal(samples, counts, [Pool(items, len(items))])
+    if settings.begin == "gen":
+        mixed = random.Random(derive(seed, "pool")).sample(items, len(items))
+        return Rehearsal(samples, counts, [Pool(mixed, min(len(items), shown))])
+    # A task that came up short shows its samples again sooner, rather than fewer of them.
+    own = {task: [item for item in items if item.task == task] for task in owed}
+    return Rehearsal(samples, counts, [Pool(own[task], min(len(own[task]), owed[task])) for task in owed])
 
 
 def _softened(student: Student, items: Sequence[Item], count: int) -> list[Item]:
-    """The model still expects a label that was renamed or retired, so such a task keeps its hard targets."""
-    changed = {task.name for task in student.history.tasks if task.renamed or task.retired}
-    expected = student.expectations([(item.begin, item.example) for item in items], count)
-    return [
-        item if item.task in changed else replace(item, soft=soft) for item, soft in zip(items, expected, strict=True)
-    ]
+    """The model still expects a label that was renamed or retired, so samples that may have had one stay hard."""
+    changed = [task for task in student.history.tasks if task.renamed or task.retired]
+    labels = [Example("", "", (label,)) for task in changed for label in task.labels]
+    hard = {encoded.answer for encoded in student.layout.encode(labels) if encoded}
+    soft = [item for item in items if item.example.answer not in hard]
+    expected = iter(student.expectations([(item.begin, item.example) for item in soft], count))
+    return [item if item.example.answer in hard else replace(item, soft=next(expected)) for item in items]

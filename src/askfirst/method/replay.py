@@ -48,8 +48,8 @@ class _Order:
 
     def delivery(self) -> list[Sample]:
         """A sample that was passed over is still better than none."""
-        taken = set(self.wanted)
-        return (self.wanted + [sample for sample in self.samples if sample not in taken])[: self.count]
+        taken = set(map(id, self.wanted))
+        return (self.wanted + [sample for sample in self.samples if id(sample) not in taken])[: self.count]
 
 
 class Replay:
@@ -67,6 +67,7 @@ class Replay:
         self._student, self._real, self._tasks = student, real or {}, student.history.tasks
         self._workspace, self._listener, self.seed = workspace or Workspace(), listener, seed
         self._refined = recipe_for(student.settings).refinements
+        self._prompted = self._refined.from_question and student.layout.question_first
         self.quotas = quotas.of_tasks(total, student.history, self._refined.by_need)
         self._tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -119,8 +120,7 @@ class Replay:
 
     def _orders(self, task: str, count: int) -> list[_Order]:
         record, origin = self._student.task(task), ANY_TASK if self._student.settings.begin == "gen" else task
-        prompted = self._refined.from_question and self._student.layout.question_first
-        shares = quotas.of_questions(count, record) if prompted else {None: count}
+        shares = quotas.of_questions(count, record) if self._prompted else {None: count}
         self._tally[origin]["prompted"] += any(shares)
         return [_Order(record, origin, question, share) for question, share in shares.items()]
 
@@ -143,11 +143,12 @@ class Replay:
 
     def _wanted(self, order: _Order) -> list[Sample]:
         refined, samples, task = self._refined, order.samples, order.task
-        if refined.from_question and order.question is None:
+        if self._prompted and order.question is None:
             samples = [sample for sample in samples if sample.example.question not in task.questions]
         if refined.distinct:
             samples = list({(sample.example.question, sample.example.context): sample for sample in samples}.values())
-        if refined.label_shares and task.labels:
+        # The labels of a task with several questions are counted together, and say nothing of any one question.
+        if refined.label_shares and task.labels and not task.questions:
             answers = [sample.example.answer for sample in samples]
             samples = list(compress(samples, quotas.within_label_shares(answers, task.labels, order.count)))
         return samples

@@ -86,7 +86,8 @@ def replay(results: Sequence[Result]) -> Table:
         for stage in result.stages
         for task, count in stage.replay.items()
     ]
-    columns = ["Method", "Seed", "Learning", "Old task", "Asked", "Generated", "Kept", "Well formed", "Corresponding"]
+    columns = ["Method", "Seed", "Learning", "Old task", "Asked", "Generated", "Kept"]
+    columns += ["Well formed at first", "Corresponding"]
     note = (
         "The last two columns count the first round, before any top-up. "
         "A sample corresponds when its question belongs to the task whose token began it."
