@@ -32,7 +32,7 @@ def measure_training(job: Job) -> dict[str, Any]:
         "authors, our batch": alone(training.authors, job, BATCH, False),
         "paper": alone(training.ours, job, "paper"),
         "fused": alone(training.ours, job, "fused"),
-        "fused, exact": alone(training.ours, job, "fused", softmax_floor=0),
+        "fused, thinned": alone(training.ours, job, "fused", softmax_floor=3e-3),
     }
     if find_spec("trl"):
         ways |= {

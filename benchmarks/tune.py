@@ -28,7 +28,6 @@ START = {
     "adam_epsilon": 1e-4,
     "dropout": 0,
     "new_token_pace": 1,
-    "softmax_floor": 0,
 }
 
 

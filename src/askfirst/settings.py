@@ -48,7 +48,7 @@ class Settings(BaseModel):
     clip: float = Field(1.0, gt=0)
     dropout: float | Literal["base"] = 0.0
     new_token_pace: float = Field(25.0, gt=0)
-    softmax_floor: float = Field(3e-3, ge=0, lt=1)
+    softmax_floor: float = Field(0.0, ge=0, lt=1)
     max_length: int = Field(1024, ge=16)
     seed: int = 0
     limit: int | None = Field(None, ge=1)
