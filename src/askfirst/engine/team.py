@@ -1,5 +1,6 @@
 """The processes that share one job under `torchrun` or `accelerate launch`. Usually there is one."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ class Team:
             return cls()
         from accelerate import PartialState
 
+        if not distributed.is_initialized():
+            atexit.register(_leave)
         state = PartialState(cpu=device.type == "cpu")
         return cls(state.process_index, state.num_processes)
 
@@ -62,3 +65,9 @@ class Team:
         if self.size > 1:
             for pending in [distributed.all_reduce(tensor, async_op=True) for tensor in tensors]:
                 pending.wait()
+
+
+def _leave() -> None:
+    """A group's threads that outlive the interpreter can abort a process that had finished its work."""
+    if distributed.is_initialized():
+        distributed.destroy_process_group()

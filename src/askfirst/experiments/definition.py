@@ -13,7 +13,8 @@ from askfirst.experiments.results import Stream
 from askfirst.plugins import load_plugin
 from askfirst.settings import Settings, read_toml, suggest
 
-BUNDLED = {path.stem: path for path in sorted(Path(__file__).with_name("bundled").glob("*.toml"))}
+_BUNDLE = Path(__file__).with_name("bundled")
+BUNDLED = {path.stem: path for path in sorted(_BUNDLE.glob("*.toml"))}
 
 _Order = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
 _Checked = TypeVar("_Checked", bound=BaseModel)
@@ -86,7 +87,7 @@ def read_experiment(name_or_file: str | Path, more_plugins: Sequence[Path] = ())
     content = read_toml(path)
     with located(str(path)):
         file = _check(_File, content)
-        plugins = tuple(load_plugin(path.parent / plugin) for plugin in file.plugins)
+        plugins = tuple(load_plugin(_find_plugin(plugin, path.parent)) for plugin in file.plugins)
     plugins += tuple(map(load_plugin, more_plugins))
     with located(f"{path}, [settings]"):
         check_settings(file.settings)
@@ -127,6 +128,11 @@ def located(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"In {place}: {error}") from error
+
+
+def _find_plugin(name: str, folder: Path) -> Path:
+    """A copy of a bundled experiment still finds its plug-in."""
+    return next((place / name for place in (folder, _BUNDLE) if (place / name).is_file()), folder / name)
 
 
 def _check(model: type[_Checked], table: dict[str, Any]) -> _Checked:

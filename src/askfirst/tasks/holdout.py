@@ -4,8 +4,6 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import numpy
-
 from askfirst.tasks.example import Example
 from askfirst.tasks.labels import closed_labels
 from askfirst.tasks.words import words
@@ -70,6 +68,8 @@ class _ShuffledUnits:
     """
 
     def __init__(self, examples: Sequence[Example], seed: int) -> None:
+        import numpy
+
         # With only a few contexts, the questions are what the test must not have seen.
         by_context = len({example.context for example in examples}) >= _SHARE
 
