@@ -18,3 +18,8 @@ def base(tmp_path_factory):
     from tests import tiny
 
     return tiny.save_base(tmp_path_factory.mktemp("base"))
+
+
+def pytest_make_parametrize_id(val):
+    """A compressed file holds the time of day, and parallel workers must agree on every test's name."""
+    return "bytes" if isinstance(val, bytes) else None
