@@ -66,7 +66,7 @@ class Chain:
         self.entries = [bench.cache[key] for key in bench.keys.of_stages(plan)]
         guarded = bench.keys.of_guard(plan.settings)
         self._probes, self._retained = f"probes-{guarded}", f"retention-{guarded}"
-        self._guarded = bench.guard or (recipe_for(plan.settings).refinements.by_need and plan.settings.probes)
+        self._guarded = bench.guard or recipe_for(plan.settings).refinements.by_need
         self._in_memory: tuple[int, Student] | None = None
         self.at: Entry | None = None
 
@@ -157,7 +157,6 @@ class Chain:
             entry.write("stage", self._to_keep(student, outcome, quoted=not real))
         discard(entry.unfinished)
         bench.cache.prune()
-        student.history = self._history(index)
         self._in_memory = (index, student)
 
     def _to_keep(self, student: Student, outcome: Outcome, quoted: bool) -> CachedStage:

@@ -104,7 +104,7 @@ class Keys:
             "real data": recipe.keeps_data,
             "begin": settings.begin,
             "refinements": asdict(recipe.refinements),
-            "guard": self.of_guard(settings) if recipe.refinements.by_need and settings.probes else None,
+            "guard": self.of_guard(settings) if recipe.refinements.by_need else None,
             "rq_weight": float(recipe.rq_weight),
         }
 

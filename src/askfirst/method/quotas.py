@@ -13,7 +13,8 @@ _POINTS_LOST_TO_DOUBLE = 50
 
 def apportion(total: int, weights: Mapping[Key, float]) -> dict[Key, int]:
     """Whole numbers in proportion to `weights` that add up to `total`. Of equal claims, the first wins."""
-    exact = {key: total * weight / sum(weights.values()) for key, weight in weights.items()}
+    whole = sum(weights.values())
+    exact = {key: total * weight / whole for key, weight in weights.items()}
     counts = {key: math.floor(share) for key, share in exact.items()}
     for key in sorted(exact, key=lambda key: counts[key] - exact[key])[: total - sum(counts.values())]:
         counts[key] += 1
@@ -22,7 +23,7 @@ def apportion(total: int, weights: Mapping[Key, float]) -> dict[Key, int]:
 
 def of_tasks(total: int, history: History, by_need: bool) -> dict[str, int]:
     """Equal shares, or with `by_need` larger ones for the tasks that the guard last found to be slipping."""
-    retention = history.stages[-1].retention if by_need and history.stages and history.settings.probes else {}
+    retention = history.stages[-1].retention if by_need and history.stages else {}
     lost = {name: 100 - found.estimate for name, found in retention.items()}
     return apportion(total, {task.name: 1 + lost.get(task.name, 0) / _POINTS_LOST_TO_DOUBLE for task in history.tasks})
 

@@ -111,6 +111,9 @@ def recipe_for(settings: Settings) -> Recipe:
         raise InputError(f"There is no method {settings.method!r}. {suggest(settings.method, RECIPES)}")
     overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
     recipe = replace(RECIPES[settings.method], **overrides)
+    if not settings.probes:
+        # Need is judged from the probes.
+        recipe = replace(recipe, refinements=replace(recipe.refinements, by_need=False))
     if recipe.rq_weight and recipe.format == "bcqa":
         raise InputError(
             "Replaying questions needs the question first, but the format is bcqa. "
