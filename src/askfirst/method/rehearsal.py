@@ -53,9 +53,10 @@ def rehearse(
         items = _softened(student, items, recipe.refinements.soft_targets)
     if turns == 1:
         return Rehearsal(samples, counts, [Pool(items, len(items))])
+    # Each epoch takes a run of these, and should meet every question and label.
+    random.Random(derive(seed, "pool")).shuffle(items)
     if settings.begin == "gen":
-        mixed = random.Random(derive(seed, "pool")).sample(items, len(items))
-        return Rehearsal(samples, counts, [Pool(mixed, min(len(items), shown))])
+        return Rehearsal(samples, counts, [Pool(items, min(len(items), shown))])
     # A task that came up short shows its samples again sooner, rather than fewer of them.
     own = {task: [item for item in items if item.task == task] for task in owed}
     return Rehearsal(samples, counts, [Pool(own[task], min(len(own[task]), owed[task])) for task in owed])

@@ -81,14 +81,7 @@ class Replay:
         for _ in range(1 + self._student.settings.top_up_rounds):
             if short := [order for own in orders.values() for order in own if order.missing > 0]:
                 self._write_round(short)
-        samples = []
-        for task, own in orders.items():
-            found = [sample for order in own for sample in order.delivery()]
-            if self._refined.pool > 1:
-                # Each epoch takes a run of these, and should meet every question and label.
-                random.Random(derive(self.seed, "order", task)).shuffle(found)
-            samples += found
-        return samples
+        return [sample for own in orders.values() for order in own for sample in order.delivery()]
 
     def draw_real(self, task: str, count: int) -> list[Sample]:
         """Up to `count` real examples. There are none unless the recipe keeps data."""
