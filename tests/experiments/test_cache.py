@@ -59,10 +59,10 @@ def test_a_key_changes_with_what_acts_and_only_from_the_stage_where_it_does(lab,
 
     for change in ({"gamma": 0.5}, {"rq_weight": 0.1}, {"top_k": 3}, {"top_up_rounds": 0}):
         assert changed(change) == [False, True], change
-    for change in ({"lr": 0.1}, {"seed": 1}, {"begin": "gen"}, {"lm_weight": 1}, {"limit": 30}, {"test_limit": 3}):
+    for change in ({"lr": 0.1}, {"seed": 1}, {"begin": "gen"}, {"lm_weight": 1}, {"limit": 30}):
         assert changed(change) == [True, True], change
     assert changed({}, precision="bf16") == [True, True]
-    assert changed({"keep_versions": 9, "rq_weight": 0.2}, guard=True) == [False, False]
+    assert changed({"keep_versions": 9, "rq_weight": 0.2, "test_limit": 3}, guard=True) == [False, False]
     assert lab.keys(AQF | {"rq_weight": 0}) == lab.keys(AQF | {"method": "lamol", "format": "bqca"})
     assert lab.keys({"method": "finetune", "begin": "gen", "gamma": 0.5}) == lab.keys({"method": "finetune"})
 
@@ -82,7 +82,9 @@ def test_a_cached_run_loads_no_model_and_its_files_name_no_path_or_example(lab, 
 
     monkeypatch.setattr(Student, "__init__", None)
     assert lab.run(run, guard=True, untrained=True) == [first]
-    written = "".join(file.read_text() for file in [*lab.out.glob("*.json"), *lab.cache.glob("stages/*/stage.json")])
+    cached = list(lab.cache.glob("stages/*/stage-*.json"))
+    assert len(cached) == 2
+    written = "".join(file.read_text() for file in [*lab.out.glob("*.json"), *cached])
     assert first.stages[1].replay["colours"].kept and not any(e.context in written for e in tiny.colours().train)
     assert str(lab.path.parent) not in (lab.out / f"{first.name}.run.json").read_text()
 
@@ -94,6 +96,17 @@ def test_the_guard_and_epoch_scores_can_be_added_to_a_cached_run(lab):
     (scored,) = lab.run(AQF, score_each_epoch=True)
     assert figures(scored.stages) == figures(guarded.stages)
     assert len(scored.stages[0].epoch_scores) == SETTINGS["epochs"]
+
+
+def test_other_test_examples_are_scored_from_the_cached_weights(lab):
+    (first,) = lab.run(AQF)
+    fewer = AQF | {"test_limit": 3}
+    assert not estimate(lab.runner(fewer)).pending
+    (again,) = lab.run(fewer)
+    assert not lab.trained
+    assert [len(answers) for answers in load(lab.out, again.name, Predictions).stages[1].final.values()] == [3, 3]
+    assert lab.run(AQF) == [first]
+    assert figures(again.stages) == figures(lab.run(fewer, cache=lab.path / "empty")[0].stages)
 
 
 def test_pruned_weights_are_trained_again_only_when_a_new_stage_needs_them(lab):

@@ -52,6 +52,9 @@ class Entry:
         except (OSError, ValueError):
             return None
 
+    def read_any(self, pattern: str, kind: type[_Content]) -> _Content | None:
+        return next(filter(None, (self.read(path.stem, kind) for path in self.path.glob(f"{pattern}.json"))), None)
+
     def write(self, name: str, content: BaseModel) -> None:
         write_text(self.path / f"{name}.json", content.model_dump_json())
 

@@ -14,7 +14,7 @@ from askfirst.experiments.results import Reading, StageAnswers
 from askfirst.method import guard
 from askfirst.method.recipes import recipe_for
 from askfirst.method.replay import Sample
-from askfirst.method.scoring import Exam
+from askfirst.method.scoring import Exam, evaluate
 from askfirst.method.stage import Outcome, Stage, learn_stage
 from askfirst.method.student import Runtime, Student
 from askfirst.records import History, Probe, Retention, StageRecord, TaskRecord
@@ -64,6 +64,7 @@ class Chain:
     def __init__(self, plan: Plan, bench: Bench) -> None:
         self.plan, self._bench = plan, bench
         self.entries = [bench.cache[key] for key in bench.keys.of_stages(plan)]
+        self._scored = [f"stage-{exams}" for exams in bench.keys.of_exams(plan)]
         guarded = bench.keys.of_guard(plan.settings)
         self._probes, self._retained = f"probes-{guarded}", f"retention-{guarded}"
         self._guarded = bench.guard or recipe_for(plan.settings).refinements.by_need
@@ -76,11 +77,11 @@ class Chain:
             for index, entry in enumerate(self.entries):
                 self.at = entry
                 entry.touch()
-                if self.is_trained(index) and not self._lacks_retention(index) and not self._lacks_probes(index):
+                if self._is_scored(index) and not self._lacks_retention(index) and not self._lacks_probes(index):
                     continue
                 with entry.locked():
-                    fresh = not self.is_trained(index)
-                    if fresh:
+                    fresh = not self._is_scored(index)
+                    if fresh and not self._score_again(index):
                         self._train(index)
                     self._guard(index)
                 if fresh:
@@ -89,13 +90,12 @@ class Chain:
             self._in_memory = None
 
     def is_trained(self, index: int) -> bool:
-        cached = self.entries[index].read("stage", CachedStage)
-        return cached is not None and (bool(cached.answers.epochs) or not self._bench.score_each_epoch)
+        return self._is_scored(index) or self._scored_otherwise(index) is not None
 
     def stage(self, index: int) -> CachedStage:
         """A finished stage, with this run's own settings and whatever the guard has found."""
         entry, step = self.entries[index], self.plan.steps[index]
-        if (cached := entry.read("stage", CachedStage)) is None:
+        if (cached := entry.read(self._scored[index], CachedStage)) is None:
             raise InputError(f"{entry.path} was deleted while it was in use. Run the same command again.")
         own = {
             "settings": step.settings,
@@ -106,26 +106,49 @@ class Chain:
         }
         return cached.model_copy(update={"record": cached.record.model_copy(update=own)})
 
+    def _is_scored(self, index: int) -> bool:
+        cached = self.entries[index].read(self._scored[index], CachedStage)
+        return cached is not None and (bool(cached.answers.epochs) or not self._bench.score_each_epoch)
+
+    def _scored_otherwise(self, index: int) -> CachedStage | None:
+        """The stage as it was scored on other test examples, if its weights are all that this run needs."""
+        entry = self.entries[index]
+        enough = entry.weights.exists() and not self._bench.score_each_epoch
+        return entry.read_any("stage-*", CachedStage) if enough else None
+
+    def _score_again(self, index: int) -> bool:
+        """The caller holds the entry's lock."""
+        if (other := self._scored_otherwise(index)) is None or (student := self._load(index, other)) is None:
+            return False
+        found = evaluate(student, self._exams(index), self._bench.listener)
+        scores = {"scores": found.scores, "label_reports": found.label_reports, "epoch_scores": []}
+        own = {"record": other.record.model_copy(update=scores), "answers": StageAnswers(final=found.predictions)}
+        self.entries[index].write(self._scored[index], other.model_copy(update=own))
+        return True
+
+    def _exams(self, index: int) -> list[Exam]:
+        return [Exam.of(task) for step in self.plan.steps[: index + 1] for task in step.tasks]
+
     def _student_after(self, index: int) -> Student:
         """From memory, from the cache, or by training again what was pruned."""
         if self._in_memory is None or self._in_memory[0] != index:
-            self._in_memory = None
             with self.entries[index].locked():
-                if not self._load(index):
+                if self._load(index, self.stage(index)) is None:
                     name = self.plan.steps[index].name
                     self._bench.listener(Note(f"The weights after {name} are no longer cached. Training them again."))
                     self._train(index)
         assert self._in_memory
         return self._in_memory[1]
 
-    def _load(self, index: int) -> bool:
-        entry = self.entries[index]
+    def _load(self, index: int, stage: CachedStage) -> Student | None:
+        entry, history = self.entries[index], History(settings=self.plan.steps[index].settings, tasks=stage.tasks)
+        self._in_memory = None
         if entry.weights.exists():
             try:
-                self._in_memory = (index, load_weights(entry.weights, self._history(index), self._bench.runtime))
+                self._in_memory = (index, load_weights(entry.weights, history, self._bench.runtime))
             except InputError:
                 discard(entry.weights)
-        return self._in_memory is not None
+        return self._in_memory[1] if self._in_memory else None
 
     def _history(self, index: int) -> History:
         stages = [self.stage(earlier) for earlier in range(index + 1)]
@@ -146,15 +169,15 @@ class Chain:
         self._in_memory = None
         old = [task for earlier in self.plan.steps[:index] for task in earlier.tasks]
         real = {task.name: task.train for task in old} if recipe_for(step.settings).keeps_data else {}
-        stage = Stage(step.tasks, [Exam.of(task) for task in old + step.tasks], real, bench.score_each_epoch)
+        stage = Stage(step.tasks, self._exams(index), real, bench.score_each_epoch)
         outcome = learn_stage(student, stage, workspace, bench.listener)
 
         if not entry.weights.exists():
             with replacing(entry.weights) as partial:
                 partial.mkdir()
                 save_weights(student, partial)
-        if not self.is_trained(index):
-            entry.write("stage", self._to_keep(student, outcome, quoted=not real))
+        if not self._is_scored(index):
+            entry.write(self._scored[index], self._to_keep(student, outcome, quoted=not real))
         discard(entry.unfinished)
         bench.cache.prune()
         self._in_memory = (index, student)

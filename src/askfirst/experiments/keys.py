@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import accumulate
 from pathlib import Path
 
 from askfirst.engine.hardware import Hardware
@@ -13,7 +14,7 @@ from askfirst.experiments.plans import Part, Plan, Step
 from askfirst.experiments.scales import BOOKKEEPING
 from askfirst.method import guard
 from askfirst.method.ewc import OnlineEWC
-from askfirst.method.recipes import Recipe, generated, real, recipe_for
+from askfirst.method.recipes import Recipe, Refinements, generated, real, recipe_for
 from askfirst.settings import Settings
 from askfirst.store.files import checksum
 from askfirst.tasks import METRICS
@@ -43,13 +44,18 @@ class Keys:
     def of_stages(self, plan: Plan) -> list[str]:
         keys = [self._root(plan.settings)]
         for index, step in enumerate(plan.steps):
-            data = [(part.train, part.task.question, part.task.labels, self._exam(part)) for part in step.parts]
+            data = [(part.train, part.task.question, part.task.labels, self._measure(part)) for part in step.parts]
             keys.append(_hash(keys[-1], data, self._training(step), self._replay(step, plan.steps[:index])))
         return keys[1:]
 
+    @staticmethod
+    def of_exams(plan: Plan) -> list[str]:
+        """What decides each stage's scores beyond its own key. Test examples change no weights."""
+        return [_hash(tests) for tests in accumulate([part.test for part in step.parts] for step in plan.steps)]
+
     def of_untrained(self, settings: Settings, part: Part) -> str:
         asking = settings.model_dump(include={"format", "objective", "max_length", "token_budget"})
-        return _hash(self._root(settings), "untrained", asking, bool(settings.lora), self._exam(part))
+        return _hash(self._root(settings), "untrained", asking, bool(settings.lora), self._measure(part), part.test)
 
     @staticmethod
     def of_guard(settings: Settings) -> str:
@@ -71,10 +77,10 @@ class Keys:
             self._bases[name] = self._bases[settings.base, revision] = (revision, found)
         return self._bases[name]
 
-    def _exam(self, part: Part) -> object:
+    def _measure(self, part: Part) -> object:
         task = part.task
         source = None if task.metric in _BUILT_IN_METRICS else self._plugged_in(task.metric, METRICS[task.metric])
-        return task.name, part.test, task.metric, task.is_benchmark, source
+        return task.name, task.metric, task.is_benchmark, source
 
     def _training(self, step: Step) -> object:
         settings, recipe = step.settings, recipe_for(step.settings)
@@ -103,7 +109,7 @@ class Keys:
             "sampling": None if recipe.replay is real else settings.model_dump(include=_OF_SAMPLING),
             "real data": recipe.keeps_data,
             "begin": settings.begin,
-            "refinements": asdict(recipe.refinements),
+            "refinements": sorted(asdict(recipe.refinements).items() - asdict(Refinements()).items()),
             "guard": self.of_guard(settings) if recipe.refinements.by_need else None,
             "rq_weight": float(recipe.rq_weight),
         }
