@@ -5,13 +5,25 @@ import re
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from askfirst.cli import asking, data, demo, learning, models, options, research
 from askfirst.cli.display import say
 from askfirst.errors import InputError, RetentionError
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        """Typer's help would show Python's types, as if a flag took a value or a repeatable option a list."""
+        parameters: list[Any] = super().get_params(ctx)
+        for option in (one for one in parameters if isinstance(one, TyperOption) and one.metavar is None):
+            if option.is_flag or option.multiple:
+                option.metavar = "" if option.is_flag else "<value>"
+        return parameters
+
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -28,7 +40,7 @@ for command in (
     research.experiment,
     research.report,
 ):
-    app.command("eval" if command is asking.evaluate else command.__name__)(command)
+    app.command("eval" if command is asking.evaluate else command.__name__, cls=_Command)(command)
 
 
 def _print_version(wanted: bool) -> None:

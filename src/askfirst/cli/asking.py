@@ -73,7 +73,7 @@ def evaluate(
     context: Context,
     model: options.Model,
     tasks: Annotated[
-        list[str] | None, Argument(metavar="TASK...", help="Benchmarks, files or learned tasks. Default: all learned.")
+        list[str] | None, Argument(metavar="TASK", help="Benchmarks, files or learned tasks. Default: all learned.")
     ] = None,
     split: Annotated[str, Option(help="dev or test.")] = "test",
     test_limit: Annotated[int | None, Option(help="Score a seeded subset of this size.")] = None,

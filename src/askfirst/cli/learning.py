@@ -21,8 +21,8 @@ from askfirst.store.folder import ModelFolder
 
 def _in(panel: str) -> Any:
     def option(help: str, *names: str, default: str | None = None) -> Any:
-        shown = str(getattr(Settings(), default)) if default else False
-        return Option(*names, help=help, rich_help_panel=panel, show_default=shown)
+        shown = f" Default: {getattr(Settings(), default)}." if default else ""
+        return Option(*names, help=help + shown, rich_help_panel=panel, show_default=False)
 
     return option
 
@@ -35,7 +35,7 @@ _care = _in("Labels and the forgetting guard")
 def learn(
     context: Context,
     model: options.Model,
-    tasks: Annotated[list[str], Argument(metavar="TASK...", help="Benchmarks, data files or TOML files, in order.")],
+    tasks: Annotated[list[str], Argument(metavar="TASK", help="Benchmarks, data files or TOML files, in order.")],
     base: Annotated[str | None, _fixed("A model's hub name or folder.", default="base")] = None,
     revision: Annotated[str | None, _fixed("The base's branch, tag or commit.")] = None,
     format: Annotated[str | None, _fixed("bqca, bcqa or chat. Default: the method's.")] = None,

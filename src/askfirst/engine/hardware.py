@@ -37,7 +37,8 @@ class Hardware:
         if self.device.type == "mps":
             return f"Apple GPU, {self.precision}"
         name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-        return f"{name} CPU, {torch.get_num_threads()} threads, {self.precision}"
+        threads = torch.get_num_threads()
+        return f"{name} CPU, {threads} thread{'s' * (threads > 1)}, {self.precision}"
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
