@@ -11,11 +11,10 @@ from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.method.recipes import recipe_for
 from askfirst.records import History
-from askfirst.settings import FIXED, Settings
+from askfirst.settings import BOOKKEEPING, FIXED, Settings
 from askfirst.tasks import METRICS, Task, digest
 
 _LORA_RANK = 16
-_NOT_NUMERICAL = {"token_budget", "gradient_checkpointing", "probes", "min_retention", "keep_versions"}
 
 
 @dataclass(frozen=True)
@@ -97,6 +96,6 @@ def plan(history: History, settings: Settings, tasks: Sequence[Task], again: boo
 
 def fingerprint(settings: Settings, *more: object) -> str:
     """Stands for the settings that decide a stage's weights, and for `more`."""
-    numerical = settings.model_dump(exclude=_NOT_NUMERICAL) | {"format": recipe_for(settings).format}
+    numerical = settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}) | {"format": recipe_for(settings).format}
     content = json.dumps([numerical, *more], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()[:24]

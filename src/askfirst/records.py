@@ -5,8 +5,8 @@ from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
 
-from askfirst.errors import InputError
-from askfirst.settings import Settings, suggest
+from askfirst.errors import InputError, suggest
+from askfirst.settings import Settings
 from askfirst.tasks import LabelReport, TaskSource
 
 ANY_TASK = "[GEN]"

@@ -1,18 +1,20 @@
 """Every setting of a stage, checked before any work starts."""
 
-import difflib
 import math
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 
 FIXED = ("base", "revision", "format", "begin", "objective", "lora")
 """What cannot change once a model has learned something."""
+
+BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "keep_versions"})
+"""What changes no result."""
 
 DEFAULT_GAMMA = 0.2
 _LARGEST_SIZE_OWED_REPLAY = 2500
@@ -95,13 +97,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Correct it and try again.") from None
-
-
-def suggest(name: str, known: Iterable[str]) -> str:
-    """The remedy for an unknown name."""
-    known = list(known)
-    near = difflib.get_close_matches(name, known, n=1)
-    return f"Did you mean {near[0]!r}?" if near else f"Use one of: {', '.join(known)}."
 
 
 def _explain(error: ValidationError) -> str:

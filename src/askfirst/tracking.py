@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.events import Event, Listener, Progress, StageFinished
-from askfirst.settings import Settings, suggest
+from askfirst.settings import Settings
 from askfirst.store.files import writing_to
 
 

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from askfirst.store.files import PARTIAL, remove, write_text, writing_to
+from askfirst.tasks.benchmarks.download import cache_folder
 
 DEFAULT_GIGABYTES = 20.0
 _Content = TypeVar("_Content", bound=BaseModel)
@@ -69,7 +70,7 @@ class Entry:
 
 class StageCache:
     def __init__(self, root: Path | None = None, gigabytes: float = DEFAULT_GIGABYTES) -> None:
-        self.path, self.limit = (root or _default_root()).expanduser() / "stages", gigabytes * 1e9
+        self.path, self.limit = (root or cache_folder()).expanduser() / "stages", gigabytes * 1e9
         self._entries: dict[str, Entry] = {}
 
     def __getitem__(self, key: str) -> Entry:
@@ -107,12 +108,6 @@ def discard(folder: Path) -> None:
         remove(doomed)
         folder.rename(doomed)
     remove(doomed)
-
-
-def _default_root() -> Path:
-    import pooch
-
-    return Path(os.environ.get("ASKFIRST_CACHE") or pooch.os_cache("askfirst"))
 
 
 def _size(folder: Path) -> int:

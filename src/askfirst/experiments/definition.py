@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.experiments.results import Stream
 from askfirst.plugins import load_plugin
-from askfirst.settings import Settings, read_toml, suggest
+from askfirst.settings import Settings, read_toml
 
 _BUNDLE = Path(__file__).with_name("bundled")
 BUNDLED = {path.stem: path for path in sorted(_BUNDLE.glob("*.toml"))}

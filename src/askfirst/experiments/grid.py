@@ -6,12 +6,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.experiments.definition import Block, Experiment, TaskOptions, check_settings, located
 from askfirst.experiments.scales import Scale, scale_named
 from askfirst.experiments.variants import Variant, variant_of
 from askfirst.method.recipes import recipe_for
-from askfirst.settings import Settings, suggest
+from askfirst.settings import Settings
 
 _LIMITS = ("limit", "test_limit")
 

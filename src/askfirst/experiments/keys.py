@@ -11,11 +11,10 @@ from askfirst.engine.hardware import Hardware
 from askfirst.engine.loading import exact_revision
 from askfirst.errors import InputError
 from askfirst.experiments.plans import Part, Plan, Step
-from askfirst.experiments.scales import BOOKKEEPING
 from askfirst.method import guard
 from askfirst.method.ewc import OnlineEWC
 from askfirst.method.recipes import Recipe, Refinements, generated, real, recipe_for
-from askfirst.settings import Settings
+from askfirst.settings import BOOKKEEPING, Settings
 from askfirst.store.files import checksum
 from askfirst.tasks import METRICS
 

@@ -11,10 +11,9 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
 from askfirst.errors import InputError
-from askfirst.experiments.scales import BOOKKEEPING
 from askfirst.experiments.variants import variant_of
 from askfirst.records import StageRecord
-from askfirst.settings import Settings
+from askfirst.settings import BOOKKEEPING, Settings
 from askfirst.store.files import write_text, writing_to
 
 FORMAT_VERSION = 1

@@ -7,14 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.records import StageRecord
-from askfirst.settings import Settings, read_toml, suggest
+from askfirst.settings import BOOKKEEPING, Settings, read_toml
 
 CUSTOM = "custom"
 OF_THE_METHOD = frozenset({"method", "format", "begin", "gamma", "lm_weight", "rq_weight"})
-BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "keep_versions"})
-"""Settings that change no result."""
 
 _FREE = OF_THE_METHOD | BOOKKEEPING | {"base", "revision", "seed", "token_budget"}
 

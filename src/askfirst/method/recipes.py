@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.method.ewc import OnlineEWC
-from askfirst.settings import Settings, suggest
+from askfirst.settings import Settings
 
 if TYPE_CHECKING:
     from torch import Tensor

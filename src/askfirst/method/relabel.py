@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.records import TaskRecord
-from askfirst.settings import suggest
 from askfirst.tasks import Example, Task
 
 

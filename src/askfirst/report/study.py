@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from askfirst.experiments import published
 from askfirst.experiments.results import Reading, Run, Stream
-from askfirst.experiments.scales import BOOKKEEPING, CUSTOM, OF_THE_METHOD, base_name, scale_of
+from askfirst.experiments.scales import CUSTOM, OF_THE_METHOD, base_name, scale_of
 from askfirst.experiments.variants import Variant, variant_of
 from askfirst.records import StageRecord, mean_score
-from askfirst.settings import DEFAULT_GAMMA
+from askfirst.settings import BOOKKEEPING, DEFAULT_GAMMA
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

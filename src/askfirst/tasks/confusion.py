@@ -6,8 +6,8 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-from askfirst.errors import InputError
 from askfirst.tasks.example import Example
+from askfirst.tasks.metrics import check_answered
 from askfirst.tasks.words import fold
 
 OTHER, UNKNOWN = "(other)", "(unknown)"
@@ -26,10 +26,7 @@ def label_report(predictions: Sequence[str], examples: Sequence[Example], labels
 
     Any other prediction is reported as "(other)" and any other true answer as "(unknown)", so only labels are stored.
     """
-    if not examples or len(predictions) != len(examples):
-        raise InputError(
-            f"There are {len(predictions):,} predictions for {len(examples):,} examples. Give one for each, in order."
-        )
+    check_answered(predictions, examples)
     spelling: dict[str, str] = {}
     for label in list(labels) or [example.answer for example in examples]:
         spelling.setdefault(fold(label).strip(), label)

@@ -1,11 +1,10 @@
 """The small TOML file that describes a task."""
 
 import tomllib
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.tasks.benchmarks import benchmark_named
 from askfirst.tasks.files.opening import DataFile
 from askfirst.tasks.files.text import TextFile
@@ -29,9 +28,7 @@ def read_description(path: Path) -> dict[str, Any]:
     for key, value in written.items():
         name = key.replace("-", "_")
         if name not in _KEYS:
-            nearest = get_close_matches(name.lower(), _KEYS, n=1)
-            remedy = f"Did you mean {nearest[0]!r}?" if nearest else f"Use {', '.join(_KEYS)}."
-            raise InputError(f"{path} has an unknown key, {key!r}. {remedy}")
+            raise InputError(f"{path} has an unknown key, {key!r}. {suggest(name.lower(), _KEYS)}")
         if not isinstance(value, bool if name == "hold_out" else str):
             raise InputError(f"In {path}, {key} must be {'true or false' if name == 'hold_out' else 'text in quotes'}.")
         name = "source" if name == "train" else name

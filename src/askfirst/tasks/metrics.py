@@ -105,11 +105,15 @@ def metric_named(name: str) -> str:
 def score(metric: str, predictions: Sequence[str], examples: Sequence[Example], *, benchmark: bool = False) -> float:
     """Score one prediction for each example. `benchmark` asks for the published, ASCII-only definitions."""
     metric = metric_named(metric)
+    check_answered(predictions, examples)
+    function = _PUBLISHED[metric] if benchmark and metric in _PUBLISHED else METRICS[metric]
+    return float(function(predictions, examples))
+
+
+def check_answered(predictions: Sequence[str], examples: Sequence[Example]) -> None:
     if len(predictions) != len(examples):
         raise InputError(
             f"There are {len(predictions):,} predictions for {len(examples):,} examples. Give one for each, in order."
         )
     if not examples:
         raise InputError("There is nothing to score. Give at least one example.")
-    function = _PUBLISHED[metric] if benchmark and metric in _PUBLISHED else METRICS[metric]
-    return float(function(predictions, examples))

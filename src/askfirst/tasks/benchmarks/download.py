@@ -20,6 +20,12 @@ def data_folder(data_dir: str | Path | None) -> Path | None:
     return Path(folder).expanduser().absolute() if folder else None
 
 
+def cache_folder() -> Path:
+    import pooch
+
+    return Path(os.environ.get("ASKFIRST_CACHE") or pooch.os_cache("askfirst")).expanduser()
+
+
 def fetch(file: str, data_dir: Path | None) -> Path:
     """The checked path of a file named as in CHECKSUMS. With a data folder, nothing is downloaded."""
     folder, name = file.split("/")
@@ -37,8 +43,7 @@ def fetch(file: str, data_dir: Path | None) -> Path:
 def _download(file: str, url: str) -> Path:
     import pooch
 
-    cache = Path(os.environ.get("ASKFIRST_CACHE") or pooch.os_cache("askfirst")).expanduser()
-    path = cache / "data" / file
+    path = cache_folder() / "data" / file
     by_hand = f"Download {url} another way and save it as {path}, or as {file} in a folder given with --data-dir."
     logger = pooch.get_logger()
     was_disabled, logger.disabled = logger.disabled, True  # pooch prints through a logger of its own
