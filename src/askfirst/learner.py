@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -64,10 +65,9 @@ class Learner:
         **settings: Any,
     ) -> Self:
         """Start a model in a new or empty folder. `settings` are the fields of `Settings`."""
-        chosen = settle(History(settings=Settings()), settings)
         runtime = _runtime(device, precision, trust_remote_code)
         runtime.team.lead(lambda: ModelFolder.check_vacant(Path(path)))
-        chosen = _pin_revision(chosen, runtime)
+        chosen = _settle(History(settings=Settings()), settings, runtime)
         folder = runtime.team.lead(lambda: ModelFolder.create(Path(path), chosen))
         if runtime.team.leads:
             listener(Note(f"Starting a new model in {path}."))
@@ -103,19 +103,14 @@ class Learner:
         **settings: Any,
     ) -> Learned:
         """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
-        loaded, retire = [self._task(task) for task in tasks], [retire] if isinstance(retire, str) else retire
-        to_watch = [self._task(task, hold_out=False) for task in watch]
+        load = partial(load_for, self.history, data_dir=self._exams.data_dir)
+        loaded, to_watch = [load(task) for task in tasks], [load(task, hold_out=False) for task in watch]
+        retire = [retire] if isinstance(retire, str) else retire
         for task in to_watch:
             task.split("test")
         with self._locked():
             history = self._folder.history()
-            if history.stages and settings.get("revision"):
-                settings["revision"] = exact_revision(
-                    history.settings.base, settings["revision"], self._runtime.trust_remote_code
-                )
-            chosen = settle(history, settings)
-            if not history.stages:
-                chosen = _pin_revision(chosen, self._runtime)
+            chosen = _settle(history, settings, self._runtime)
             if not (steps := plan(history, chosen, loaded, again, self._listener)):
                 if change_labels(history.tasks, [task.name for task in loaded], rename or {}, retire) != history.tasks:
                     raise InputError(
@@ -177,8 +172,8 @@ class Learner:
                 exam = self._exams.of(record)
                 exam = replace(exam, examples=sample_tests(tuple(exam.examples), test_limit, history.settings.seed))
             else:
-                task = self._task(given, hold_out=False).subset(None, test_limit, history.settings.seed)
-                exam = _exam(task, split, history.tasks)
+                task = load_for(history, given, data_dir=self._exams.data_dir, hold_out=False)
+                exam = _exam(task.subset(None, test_limit, history.settings.seed), split, history.tasks)
             if exams.setdefault(exam.name, exam) is not exam:
                 raise InputError(f"Two of the tasks are called {exam.name!r}. Score them one at a time.")
         self._listener(Note(f"Running on {self._runtime}."))
@@ -207,9 +202,6 @@ class Learner:
     def _dilution(student: Student) -> int:
         """The common begin token gives samples of every task, so more are needed to find those of one."""
         return len(student.history.tasks) if student.settings.begin == "gen" else 1
-
-    def _task(self, task: Task | str | PathLike[str], hold_out: bool = True) -> Task:
-        return load_for(self.history, task, data_dir=self._exams.data_dir, hold_out=hold_out)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -252,9 +244,13 @@ def _runtime(device: str, precision: str, trust_remote_code: bool) -> Runtime:
     return Runtime(hardware, Team.join(hardware.device), trust_remote_code)
 
 
-def _pin_revision(settings: Settings, runtime: Runtime) -> Settings:
-    """Check the base, and name its exact revision, so that a later change on the hub cannot reach this model."""
-    return settings.updated({"revision": exact_revision(settings.base, settings.revision, runtime.trust_remote_code)})
+def _settle(history: History, changes: Mapping[str, Any], runtime: Runtime) -> Settings:
+    """The base is checked and its exact revision named, so that a later change on the hub cannot reach this model."""
+    if history.stages and not changes.get("revision"):
+        return settle(history, changes)
+    asked = history.settings.updated({"revision": changes["revision"]}) if history.stages else settle(history, changes)
+    exact = exact_revision(asked.base, asked.revision, runtime.trust_remote_code)
+    return settle(history, {**changes, "revision": exact})
 
 
 def _exam(task: Task, split: str, known: Sequence[TaskRecord]) -> Exam:

@@ -18,7 +18,7 @@ from askfirst.method.student import Student
 from askfirst.planning import Step, fingerprint
 from askfirst.records import Retention, StageRecord
 from askfirst.store.exams import Exams
-from askfirst.store.folder import ModelFolder, Probes, RealData
+from askfirst.store.folder import ModelFolder, RealData
 from askfirst.store.unfinished import FolderWorkspace
 from askfirst.store.weights import save_weights
 from askfirst.tasks import Task
@@ -54,7 +54,7 @@ class Lifelong:
 
             retention = guard.estimate_retention(student, probes, self.listener)
             self._judge(stage, retention)
-            probes, copied = self._add_probes(tasks, probes)
+            probes, copied = guard.add_probes(student, tasks, probes, self.listener, keep=student.settings.probes)
             before, watched = watched, evaluate(student, self.watched, self.listener).scores
             guarded = {"retention": retention, "copied": copied, "digests": step.digests, "request": step.request}
             record = record.model_copy(update=guarded | {"watched": {n: (before[n], watched[n]) for n in watched}})
@@ -111,20 +111,6 @@ class Lifelong:
                 f"--min-retention {least:g}, so the model stays as it was. "
                 "Try a higher --gamma, fewer --epochs or a lower --lr; or --name, if this extends a known task."
             )
-
-    def _add_probes(self, tasks: Sequence[Task], probes: Probes) -> tuple[Probes, dict[str, float]]:
-        """Even when no probe is kept, they are written in memory to see how much the model recites."""
-        keep, copied, probes = self.student.settings.probes, {}, dict(probes)
-        for task in tasks:
-            if not keep and not self.student.task(task.name).generative:
-                continue
-            watch = guard.make_probes(self.student, task, self.listener)
-            if watch.copied is not None:
-                copied[task.name] = watch.copied
-            probes[task.name] = guard.extended(self.student.task(task.name), probes.get(task.name, []), watch.probes)
-            for note in guard.blind_spots(self.student.task(task.name), probes[task.name]) if keep else ():
-                self.listener(Note(note))
-        return probes if keep else {}, copied
 
     def _with_data(self, real: RealData, tasks: Sequence[Task]) -> RealData:
         if not recipe_for(self.student.settings).keeps_data:

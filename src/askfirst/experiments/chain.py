@@ -208,15 +208,8 @@ class Chain:
             retention = guard.estimate_retention(self._student_after(index), probes, listener)
             entry.write(self._retained, _Retained(retention=retention))
         if self._lacks_probes(index):
-            student, new = self._student_after(index), _Probes()
-            for task in self.plan.steps[index].tasks:
-                watch = guard.make_probes(student, task, listener)
-                new.probes[task.name] = watch.probes
-                for note in guard.blind_spots(student.task(task.name), watch.probes):
-                    listener(Note(note))
-                if watch.copied is not None:
-                    new.copied[task.name] = watch.copied
-            entry.write(self._probes, new)
+            probes, copied = guard.add_probes(self._student_after(index), self.plan.steps[index].tasks, {}, listener)
+            entry.write(self._probes, _Probes(probes=probes, copied=copied))
 
 
 def _readings(samples: Sequence[Sample], when: str) -> list[Reading]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from askfirst.engine.training import train
-from askfirst.events import Listener, Progress, ignore, ticker
+from askfirst.events import Listener, Note, Progress, ignore, ticker
 from askfirst.method import quotas
 from askfirst.method.layout import Encoded
 from askfirst.method.objective import Item, Lesson, Objective
@@ -63,6 +63,23 @@ def make_probes(student: Student, task: Task, listener: Listener = ignore) -> Wa
             if not (cues := _next_cues(task, record, list(probes.values()), derive(seed, attempt))):
                 break
     return Watch(list(probes.values()), copied)
+
+
+def add_probes(
+    student: Student, tasks: Sequence[Task], old: Mapping[str, list[Probe]], listener: Listener, *, keep: bool = True
+) -> tuple[dict[str, list[Probe]], dict[str, float]]:
+    """All the probes, and how much of each new task the model recites, which is found even if none is to be kept."""
+    probes, copied = dict(old), {}
+    for task in tasks:
+        record = student.task(task.name)
+        if keep or record.generative:
+            watch = make_probes(student, task, listener)
+            if watch.copied is not None:
+                copied[task.name] = watch.copied
+            probes[task.name] = extended(record, old.get(task.name, []), watch.probes)
+            for note in blind_spots(record, probes[task.name]) if keep else ():
+                listener(Note(note))
+    return probes if keep else {}, copied
 
 
 def extended(task: TaskRecord, old: list[Probe], new: list[Probe]) -> list[Probe]:
