@@ -20,11 +20,11 @@ def _judge(words, *runs):
 @pytest.mark.parametrize(
     ("scores", "word"),
     [
-        ([65], "holds"),
-        ([55], "does not hold"),
-        ([61], "too close to call with one seed"),
-        ([61, 61.1, 60.9], "holds"),
-        ([70, 55, 66], "too close to call with 3 seeds"),
+        ([65], "confirmed"),
+        ([55], "not confirmed"),
+        ([61], "not confirmed: too close to call with one seed"),
+        ([61, 61.1, 60.9], "confirmed"),
+        ([70, 55, 66], "not confirmed: too close to call with 3 seeds"),
     ],
 )
 def test_a_verdict_follows_the_difference_and_its_noise(scores, word):
@@ -35,8 +35,8 @@ def test_a_verdict_follows_the_difference_and_its_noise(scores, word):
 
 
 def test_only_like_runs_are_compared():
-    assert _judge("beats LAMOL at γ = 0.2", ending_at(70), ending_at(60, method="lamol", seed=1)).word == "not run"
-    for scale, word in (("small", "not run with the paper objective"), ("paper", "holds")):
+    assert _judge("beats LAMOL at γ = 0.2", ending_at(70), ending_at(60, method="lamol", seed=1)).word == "not run here"
+    for scale, word in (("small", "not run here with the paper objective"), ("paper", "confirmed")):
         runs = ending_at(70, scale=scale), ending_at(60, scale=scale, method="lamol", format="bqca")
         assert _judge("Replaying questions", *runs).word == word
 
@@ -58,6 +58,6 @@ def test_each_command_makes_the_runs_that_its_claim_needs():
 def test_the_page_is_computed_from_files_at_any_depth(tmp_path):
     write(tmp_path / "a" / "b", ending_at(70))
     page = results_page(write(tmp_path, ending_at(60, method="lamol")))
-    assert "| AQF-RQ beats LAMOL at γ = 0.2 | holds | 10.0 (2.9) |" in page
-    assert "| AQF-RQ beats LAMOL at γ = 0.05 | not run |" in page
+    assert "| AQF-RQ beats LAMOL at γ = 0.2 | confirmed | 10.0 (2.9) |" in page
+    assert "| AQF-RQ beats LAMOL at γ = 0.05 | not run here |" in page
     assert "70.0 (81.6)" in page and "not comparable" in page and str(tmp_path) not in page

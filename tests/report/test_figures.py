@@ -5,7 +5,7 @@ import pytest
 from askfirst.experiments import published
 from askfirst.experiments.scales import scale_of
 from askfirst.records import ReplayCount, Retention
-from askfirst.report import run_tables, tracking
+from askfirst.report import retention, run_tables
 from askfirst.report.paper_tables import paper_tables
 from askfirst.report.study import studies
 from askfirst.report.table import text
@@ -97,6 +97,6 @@ def test_the_guard_is_compared_with_true_retention_and_a_shared_stage_counts_onc
         guarded([[50], [40, 80]], {"srl": 70}, gamma=0.05),
         guarded([[50], [45, 80], [10, 80, 90]], {"srl": 30, "woz": 70}, method="lamol"),
     )
-    pairs = tracking.pairs(study)
+    pairs = retention.pairs(study)
     assert sorted((pair.true, pair.estimate) for pair in pairs) == [(20, 30), (80, 70), (100, 70)]
-    assert [text(cell) for cell in tracking.agreement(pairs).rows[0]] == ["3", "0.97", "0.87", "16.7"]
+    assert [text(cell) for cell in retention.agreement(pairs).rows[0]] == ["3", "0.97", "0.87", "16.7"]

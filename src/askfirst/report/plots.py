@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from askfirst.experiments.published import DOMAINS
 from askfirst.records import StageRecord
-from askfirst.report import tracking
+from askfirst.report import retention
 from askfirst.report.run_tables import tasks_of
 from askfirst.report.study import Result, grouped
 from askfirst.report.table import text
@@ -58,7 +58,7 @@ def curves(results: Sequence[Result]) -> Plot:
     return _plot("curves", title, partial(_draw_curves, results), note)
 
 
-def retention(pairs: Sequence[tracking.Pair]) -> Plot:
+def guard_scatter(pairs: Sequence[retention.Pair]) -> Plot:
     note = "On the dashed line the estimate is exact."
     return _plot("retention-plot", "Estimated and true retention", partial(_draw_retention, pairs), note)
 
@@ -132,10 +132,10 @@ def _points(same: Sequence[Result], task: str) -> dict[float, float]:
     return {at: _or_gap(known_mean(score for _, score in places[at])) for at in sorted(places)}
 
 
-def _draw_retention(pairs: Sequence[tracking.Pair], figure: Figure) -> None:
+def _draw_retention(pairs: Sequence[retention.Pair], figure: Figure) -> None:
     (axes,), dots = _panels(figure, 1, 5.2, 3.6), {}
     for number, (task, same) in enumerate(grouped(pairs, lambda pair: pair.task).items()):
-        estimates, true = tracking.measured(same)
+        estimates, true = retention.measured(same)
         dots[_label(task)] = axes.scatter(true, estimates, marker=_MARKERS[number % len(_MARKERS)], alpha=0.8)
     axes.plot([0, 100], [0, 100], "--", color="grey", linewidth=1)
     axes.set(xlabel="True retention", ylabel="Estimated retention")

@@ -12,7 +12,7 @@ from pathlib import Path
 from askfirst.errors import InputError
 from askfirst.experiments.published import ORDERS
 from askfirst.experiments.scales import CUSTOM
-from askfirst.report import provenance, run_tables, tracking
+from askfirst.report import provenance, retention, run_tables
 from askfirst.report.claims import CLAIMS
 from askfirst.report.paper_tables import paper_tables, table2
 from askfirst.report.study import Study, spell_order, studies
@@ -53,9 +53,9 @@ def results_page(folder: Path) -> str:
         parts.append(f"## {escape_markdown(study.title)}\n")
         tables = [run_tables.summary(study), *_streams(study), provenance.origin(study), provenance.settings(study)]
         parts += [to_markdown(table) for table in tables if table.rows]
-    if pairs := tracking.pairs(*found):
+    if pairs := retention.pairs(*found):
         parts.append("## The forgetting guard\n\nEvery run above counts here, if it had the guard on.\n")
-        parts += [to_markdown(tracking.agreement(pairs)), to_markdown(tracking.each_pair(pairs))]
+        parts += [to_markdown(retention.agreement(pairs)), to_markdown(retention.each_pair(pairs))]
     return "\n".join(parts)
 
 

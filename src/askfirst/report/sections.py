@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from askfirst.report import plots, provenance, run_tables, tracking
+from askfirst.report import plots, provenance, retention, run_tables
 from askfirst.report.paper_tables import paper_tables
 from askfirst.report.plots import Plot
 from askfirst.report.study import Result, Study, spell_order
@@ -30,10 +30,10 @@ def sections(study: Study) -> list[Section]:
     folded = len(study.orders) > _MOST_ORDERS_UNFOLDED
     for order in study.orders:
         made.append(Section(spell_order(order), _of_one_order(study.select(order=order)), "-".join(order), folded))
-    pairs = tracking.pairs(study)
-    scatter = [plots.retention(pairs)] if len(tracking.measured(pairs)[0]) > 1 else []
+    pairs = retention.pairs(study)
+    scatter = [plots.guard_scatter(pairs)] if len(retention.measured(pairs)[0]) > 1 else []
     made.append(
-        Section("The forgetting guard", _filled([tracking.agreement(pairs), *scatter, tracking.each_pair(pairs)]))
+        Section("The forgetting guard", _filled([retention.agreement(pairs), *scatter, retention.each_pair(pairs)]))
     )
     facts = [provenance.origin(study), provenance.settings(study), provenance.checksums(study)]
     made.append(Section("Settings, versions and data", _filled(facts)))

@@ -63,11 +63,11 @@ def _signed_sum(claim: Claim, values: list[float | None]) -> float | None:
 
 def _word(claim: Claim, study: Study, means: list[float]) -> str:
     if not means:
-        return NOT_RUN
+        return f"{NOT_RUN} here"
     if claim.needs_paper_objective and study.objective != "paper":
-        return f"{NOT_RUN} with the paper objective"
+        return f"{NOT_RUN} here with the paper objective"
     seeds, lead = len(means), fmean(means) - claim.threshold
     margin = ONE_SEED_MARGIN if seeds == 1 else _T[min(seeds - 2, len(_T) - 1)] * stdev(means) / math.sqrt(seeds)
     if abs(lead) <= margin:
-        return f"too close to call with {'one seed' if seeds == 1 else f'{seeds} seeds'}"
-    return "holds" if lead > 0 else "does not hold"
+        return f"not confirmed: too close to call with {'one seed' if seeds == 1 else f'{seeds} seeds'}"
+    return "confirmed" if lead > 0 else "not confirmed"
