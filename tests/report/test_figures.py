@@ -6,10 +6,12 @@ from askfirst.experiments import published
 from askfirst.experiments.scales import scale_of
 from askfirst.records import ReplayCount, Retention
 from askfirst.report import retention, run_tables
+from askfirst.report.comparison import beside_default
 from askfirst.report.paper_tables import paper_tables
 from askfirst.report.study import studies
 from askfirst.report.table import text
 from askfirst.report.transfer import backward_transfer, forgetting, forward_transfer
+from askfirst.settings import Settings
 from tests.report.made_up import ending_at, run
 
 MATRIX = [[60], [70, 80], [50, 74, 90]]
@@ -100,3 +102,15 @@ def test_the_guard_is_compared_with_true_retention_and_a_shared_stage_counts_onc
     pairs = retention.pairs(study)
     assert sorted((pair.true, pair.estimate) for pair in pairs) == [(20, 30), (80, 70), (100, 70)]
     assert [text(cell) for cell in retention.agreement(pairs).rows[0]] == ["3", "0.97", "0.87", "16.7"]
+
+
+def test_methods_stand_beside_the_default_one_seed_by_seed():
+    default = [ending_at(score, seed=seed, method=Settings().method) for seed, score in enumerate([70, 60])]
+    others = [
+        ending_at(score, seed=seed, method="lamol", last={"passes": 3600}) for seed, score in enumerate([69, 57, 0])
+    ]
+    (study,) = studies((one, []) for one in default + others)
+    rows = {row[1].split()[0]: [text(cell) for cell in row[2:]] for row in beside_default(study).rows}
+    assert rows["lamol"] == ["69.0, 57.0, 0.0", "-2.0 ± 1.4", "600", "360"]
+    assert rows[Settings().method] == ["70.0, 60.0", "", "0", "360"]
+    assert not beside_default(studies((one, []) for one in others)[0]).rows

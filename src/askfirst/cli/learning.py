@@ -29,6 +29,7 @@ def _in(panel: str) -> Any:
 
 _fixed = _in("Fixed when the model is created")
 _training = _in("Training (kept for later stages)")
+_memory = _in("Memory (kept for later stages)")
 _care = _in("Labels and the forgetting guard")
 
 
@@ -61,8 +62,8 @@ def learn(
     limit: Annotated[int | None, _training("Train on this many examples of each task; 0 for all.")] = None,
     test_limit: Annotated[int | None, _training("Score on this many examples of each task; 0 for all.")] = None,
     max_length: Annotated[int | None, _training("Tokens in an example.", default="max_length")] = None,
-    token_budget: Annotated[int | None, _training("Tokens in one pass; lower it to save memory.")] = None,
-    gradient_checkpointing: Annotated[bool | None, _training("Trade time for memory.")] = None,
+    token_budget: Annotated[int | None, _memory("Tokens in one pass; lower it to save memory.")] = None,
+    gradient_checkpointing: Annotated[bool | None, _memory("Trade time for memory.")] = None,
     config: Annotated[Path | None, _training("A TOML file of settings. Options override it.")] = None,
     again: Annotated[bool, _care("Learn data that was learned before.", "--again")] = False,
     rename: Annotated[list[str] | None, _care("OLD=NEW: a label has a new name. Repeatable.")] = None,

@@ -14,11 +14,13 @@ from askfirst.experiments.published import ORDERS
 from askfirst.experiments.scales import CUSTOM
 from askfirst.report import provenance, retention, run_tables
 from askfirst.report.claims import CLAIMS
+from askfirst.report.comparison import beside_default
 from askfirst.report.paper_tables import paper_tables, table2
 from askfirst.report.study import Study, spell_order, studies
 from askfirst.report.table import Cell, Figure, Table, escape_markdown, to_markdown
 from askfirst.report.verdicts import ONE_SEED_MARGIN, command, judge
 from askfirst.report.writing import read_results
+from askfirst.settings import Settings
 from askfirst.store.files import write_text
 
 _RULE = (
@@ -51,22 +53,30 @@ def results_page(folder: Path) -> str:
         parts.append(f"```sh\n{commands}```\n")
     for study in custom:
         parts.append(f"## {escape_markdown(study.title)}\n")
-        tables = [run_tables.summary(study), *_streams(study), provenance.origin(study), provenance.settings(study)]
+        tables = [run_tables.summary(study), beside_default(study), *_streams(study), *_provenance(study)]
         parts += [to_markdown(table) for table in tables if table.rows]
     if pairs := retention.pairs(*found):
-        parts.append("## The forgetting guard\n\nEvery run above counts here, if it had the guard on.\n")
-        parts += [to_markdown(retention.agreement(pairs)), to_markdown(retention.each_pair(pairs))]
+        parts.append("## The forgetting guard\n\nEvery run above that had the guard on counts here.\n")
+        parts.append(to_markdown(retention.agreement(pairs)))
     return "\n".join(parts)
 
 
 def _tables(study: Study) -> Iterator[Table]:
     yield run_tables.summary(study)
+    yield beside_default(study)
     yield _claims(study)
     # With one order the paper's wide tables would hold little but "not run".
     yield from paper_tables(study) if len(set(study.orders) & set(ORDERS)) > 1 else filter(None, [table2(study)])
     yield from _streams(study)
     yield run_tables.untrained(study)
-    yield from (provenance.origin(study), provenance.settings(study))
+    yield from _provenance(study)
+
+
+def _provenance(study: Study) -> Iterator[Table]:
+    yield provenance.origin(study)
+    settings, usual = provenance.settings(study), Settings().model_dump()
+    rows = [row for row in settings.rows if row[1] != str(usual[str(row[0])])]
+    yield replace(settings, title="Settings that are not the defaults of learn", rows=rows)
 
 
 def _streams(study: Study) -> Iterator[Table]:

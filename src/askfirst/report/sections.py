@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from askfirst.report import plots, provenance, retention, run_tables
+from askfirst.report.comparison import beside_default
 from askfirst.report.paper_tables import paper_tables
 from askfirst.report.plots import Plot
 from askfirst.report.study import Result, Study, spell_order
@@ -24,7 +25,7 @@ class Section:
 
 def sections(study: Study) -> list[Section]:
     made = [
-        Section("Overview", _filled([run_tables.summary(study), run_tables.untrained(study)])),
+        Section("Overview", _filled([run_tables.summary(study), beside_default(study), run_tables.untrained(study)])),
         Section("The paper's tables", _filled(paper_tables(study))),
     ]
     folded = len(study.orders) > _MOST_ORDERS_UNFOLDED

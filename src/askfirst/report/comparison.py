@@ -1,0 +1,43 @@
+"""Every method beside the default one, seed by seed, with what each spent on replay."""
+
+from statistics import fmean
+
+from askfirst.experiments.variants import variant_of
+from askfirst.method.recipes import recipe_for
+from askfirst.report.study import Result, Study, grouped, spell_order
+from askfirst.report.table import Cell, Figure, Table, text
+from askfirst.settings import Settings
+
+_NOTE = (
+    "A difference is from the default method with the same order and seed, ± its standard deviation. Passes count "
+    "each time that a sample is trained on. Both they and the samples generated are means over seeds, for a whole run."
+)
+
+
+def beside_default(study: Study) -> Table:
+    default = variant_of(Settings(format=recipe_for(Settings()).format))
+    rows: list[list[Cell]] = []
+    for order in study.orders:
+        finals = {result.seed: result.final for result in study.select(default, order)}
+        methods = grouped(study.select(order=order), lambda result: result.variant)
+        for variant, same in methods.items() if finals and len(methods) > 1 else ():
+            pairs = [(result.final, finals.get(result.seed)) for result in same]
+            differences = [ours - base for ours, base in pairs if ours is not None and base is not None]
+            rows.append(
+                [
+                    *(spell_order(order), str(variant), ", ".join(text(result.final) for result in same)),
+                    "" if variant == default else Figure.of(differences),
+                    round(fmean(map(_replayed_passes, same))),
+                    round(fmean(map(_generated, same))),
+                ]
+            )
+    columns = ["Tasks", "Method", "Final average of each seed", "Difference", "Replayed passes", "Samples generated"]
+    return Table("beside-default", f"Beside {default}", columns, rows, _NOTE)
+
+
+def _replayed_passes(result: Result) -> int:
+    return sum(stage.passes - stage.epochs * stage.examples for stage in result.stages)
+
+
+def _generated(result: Result) -> int:
+    return sum(count.generated for stage in result.stages for count in stage.replay.values())
