@@ -55,6 +55,23 @@ def test_users_text_stays_text_in_every_file(awkward):
         assert set(AWKWARD[:2]) <= set(ElementTree.fromstring(_read(awkward, plot)).itertext())
 
 
+def test_the_tables_compile_and_fit_the_page(tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex on the PATH")
+    runs = ending_at(60), run([[60], [70, 80]], AWKWARD[:2])
+    tables = sorted(
+        write_report(write(tmp_path, *runs, sample="a long & odd text, #1 of 50% " * 9)).files.glob("*.tex")
+    )
+    assert any(table.stem.endswith("table3") for table in tables)
+    body = "".join(table.read_text(encoding="utf-8") + "\\clearpage\n" for table in tables)
+    opening = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{opening}\n{body}\\end{{document}}", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False)
+    assert done.returncode == 0, done.stdout[-2000:]
+    assert r"Overfull \hbox" not in done.stdout
+
+
 def test_the_page_in_a_browser(awkward, tmp_path):
     if not (browser := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
         pytest.skip("needs Chromium on the PATH")

@@ -10,6 +10,7 @@ from statistics import fmean, stdev
 from askfirst.tasks import spreadsheet_safe
 
 NOT_RUN = "not run"
+_LONGEST_UNWRAPPED = 64
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _LATEX = str.maketrans(
@@ -88,14 +89,20 @@ def to_latex(table: Table) -> str:
     def escape(cell: Cell) -> str:
         return re.sub(r"-(?=-)", "-{}", text(cell).translate(_LATEX))
 
+    def column(at: int) -> str:
+        if any(len(text(row[at])) > _LONGEST_UNWRAPPED for row in table.rows):
+            return r"p{0.4\textwidth}"
+        return "r" if table.numeric[at] else "l"
+
     head, *rows = (" & ".join(map(escape, row)) + r" \\" for row in [table.columns, *table.rows])
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table*}",
         r"\centering\small",
-        rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in table.numeric)}}}",
+        r"\resizebox{\ifdim\width>\textwidth\textwidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{''.join(map(column, range(len(table.columns))))}}}",
         *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         rf"\caption{{{escape(f'{table.title}. {table.note}'.strip())}}}",
         r"\end{table*}",
     ]
