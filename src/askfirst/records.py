@@ -1,6 +1,7 @@
 """What is written down about a model. These classes define its JSON files, so none holds an example's text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
@@ -129,5 +130,13 @@ class Probe(_Record):
 
 
 def mean_score(scores: Mapping[str, float | None]) -> float | None:
-    known = [score for score in scores.values() if score is not None]
+    return known_mean(scores.values())
+
+
+def known_mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
     return fmean(known) if known else None
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

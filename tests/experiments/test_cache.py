@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from askfirst import Learner
+from askfirst import InputError, Learner
+from askfirst.events import Note, Progress
 from askfirst.experiments.cache import StageCache
 from askfirst.experiments.estimate import estimate
 from askfirst.experiments.results import Predictions, load
@@ -136,3 +137,23 @@ def test_pruning_takes_the_least_recently_used_and_spares_what_is_in_use(tmp_pat
         other["child"].builds_on(other["parent"])
         cache.prune()
     assert [name for name in names if not cache[name].weights.exists()] == ["old"]
+
+
+def test_epochs_are_never_scored_with_later_weights(lab, monkeypatch):
+    monkeypatch.setattr("askfirst.engine.training.CHECKPOINT_SECONDS", 0)
+
+    def stop_in_the_second_epoch(event):
+        if isinstance(event, Progress) and (event.activity, event.done) == ("learning colours", 5):
+            raise KeyboardInterrupt
+
+    events = []
+    with pytest.raises(KeyboardInterrupt):
+        lab.run(AQF, listener=stop_in_the_second_epoch)
+    lab.run(AQF, score_each_epoch=True, listener=events.append)
+    assert not any(isinstance(event, Note) and event.text.startswith("Resuming") for event in events)
+
+
+def test_runs_that_would_share_a_file_are_refused(lab):
+    bases = [str(shutil.copytree(lab.base, lab.path / folder / "final")) for folder in "ab"]
+    with pytest.raises(InputError, match="saved under one name"):
+        lab.runner(AQF | {"base": bases})

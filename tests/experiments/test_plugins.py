@@ -9,7 +9,7 @@ from askfirst.experiments.grid import expand
 from askfirst.experiments.results import Predictions, find_runs, load
 from askfirst.plugins import load_plugin
 from askfirst.tasks import load_task
-from tests.experiments.lab import command
+from tests.experiments.lab import ORDER, command
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BROKEN = """
@@ -17,6 +17,16 @@ from dataclasses import replace
 from askfirst.extend import RECIPES, register_recipe
 register_recipe(replace(RECIPES["aqf-rq"], name="broken", replay=lambda replay: 1 / 0))
 """
+LOSS = """
+from askfirst.extend import Recipe, register_recipe
+class Surcharge:
+    def value(self, parameters, kept):
+        return kept["fee"] + 0 * next(iter(parameters.values())).sum() if kept else None
+    def keep(self, parameters, kept, gradients):
+        return {"fee": next(iter(parameters.values())).new_tensor(100.0)}
+register_recipe(Recipe("surcharged", "bcqa", loss=Surcharge()))
+"""
+METRIC = "from askfirst.extend import register_metric\nregister_metric('fixed', lambda said, examples: 7)"
 
 
 def test_the_example_runs_beside_the_built_in_methods_and_is_retrained_when_edited(lab):
@@ -36,6 +46,25 @@ def test_the_example_runs_beside_the_built_in_methods_and_is_retrained_when_edit
 def test_ewc_acts_from_the_second_task(lab):
     plain, held = lab.run({"method": ["finetune", "ewc"]})
     assert held.stages[0].loss == plain.stages[0].loss and held.stages[1].loss > plain.stages[1].loss
+
+
+def test_a_plugged_in_loss_keeps_its_tensors_in_the_cache_and_is_retrained_when_edited(lab):
+    grid = {"method": ["finetune", "surcharged"]}
+    for fee in (100, 200):
+        (lab.path / "fee.py").write_text(LOSS.replace("100", str(fee)))
+        lab.run(grid, plugins=["fee.py"], orders=[ORDER[:1]])
+        plain, charged = lab.run(grid, plugins=["fee.py"])
+        assert "colours" not in lab.trained
+        assert charged.stages[1].loss == pytest.approx(plain.stages[1].loss + fee)
+
+
+def test_editing_a_plugged_in_metric_scores_again_without_training(lab):
+    file = lab.write({"method": "finetune"}, plugins=["fixed.py"])
+    file.write_text(file.read_text() + '[tasks."colours.csv"]\nmetric = "fixed"\n')
+    for value in (7, 8):
+        (lab.path / "fixed.py").write_text(METRIC.replace("7", str(value)))
+        assert lab.run()[0].stages[1].scores["colours"] == value
+    assert not lab.trained
 
 
 def test_kept_predictions_are_scored_by_a_new_metric_without_the_cache(lab):
@@ -59,6 +88,7 @@ def test_kept_predictions_are_scored_by_a_new_metric_without_the_cache(lab):
     (lab.path / "colours.csv").write_text((lab.path / "colours.csv").read_text().replace("red", "pink"))
     with pytest.raises(InputError, match="test data has changed"):
         command(*rescoring)
+    assert not lab.run(run)[0].rescored
 
 
 def test_a_failed_run_is_named_and_does_not_stop_the_others(lab):

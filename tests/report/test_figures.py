@@ -114,3 +114,25 @@ def test_methods_stand_beside_the_default_one_seed_by_seed():
     assert rows["lamol"] == ["69.0, 57.0, 0.0", "-2.0 ± 1.4", "600", "360"]
     assert rows[Settings().method] == ["70.0, 60.0", "", "0", "360"]
     assert not beside_default(studies((one, []) for one in others)[0]).rows
+
+
+def _labels(*runs):
+    return sorted(result.variant.other for result in _study(*runs).results)
+
+
+def test_runs_that_differ_in_more_than_their_method_are_labelled():
+    plain, lamol = ending_at(70), ending_at(60, method="lamol")
+    assert _labels(plain, lamol, ending_at(75, method="multitask")) == ["", "", ""]
+    other_data = ending_at(60, method="lamol", last={"checksums": {"sst.csv": "cd" * 32}})
+    assert _labels(plain, other_data) == ["data=abababab", "data=cdcdcdcd"]
+    assert _labels(plain, lamol.model_copy(update={"metrics": lamol.metrics | {"sst": "nf1"}}))[1] == "metric=nf1"
+    assert _labels(plain, ending_at(60, method="lamol", revision="abc"))[1] == "revision=abc"
+    assert _labels(ending_at(70, epochs=9), ending_at(75, method="multitask", epochs=1)) == ["epochs=1", "epochs=9"]
+    assert scale_of(ending_at(70, base="someone/distilgpt2").stages) == "custom"
+    assert scale_of(ending_at(70, base="distilgpt2").stages) == "small"
+
+
+def test_in_a_sweep_a_method_stands_beside_the_default_with_the_same_settings():
+    ours = [ending_at(score, lr=lr, method=Settings().method) for lr, score in ((0.1, 70), (0.2, 50))]
+    rows = beside_default(_study(*ours, *(ending_at(60, lr=lr, method="lamol") for lr in (0.1, 0.2)))).rows
+    assert [text(row[3]) for row in rows if row[1].startswith("lamol")] == ["-10.0", "10.0"]

@@ -58,7 +58,7 @@ def test_users_text_stays_text_in_every_file(awkward):
 def test_the_tables_compile_and_fit_the_page(tmp_path):
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex on the PATH")
-    runs = ending_at(60), run([[60], [70, 80]], AWKWARD[:2])
+    runs = *(ending_at(60, seed=seed) for seed in range(20)), run([[60], [70, 80]], AWKWARD[:2])
     tables = sorted(
         write_report(write(tmp_path, *runs, sample="a long & odd text, #1 of 50% " * 9)).files.glob("*.tex")
     )
@@ -69,7 +69,7 @@ def test_the_tables_compile_and_fit_the_page(tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False)
     assert done.returncode == 0, done.stdout[-2000:]
-    assert r"Overfull \hbox" not in done.stdout
+    assert r"Overfull \hbox" not in done.stdout and "Float too large" not in done.stdout
 
 
 def test_the_page_in_a_browser(awkward, tmp_path):

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 
 from rich import box
 from rich import progress as bars
@@ -14,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from askfirst.events import Event, Listener, Note, Progress
-from askfirst.records import StageRecord, mean_score
+from askfirst.records import StageRecord, duration, mean_score
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True)
@@ -74,10 +73,6 @@ def score_matrix(stages: Sequence[StageRecord], title: str | None = None) -> Tab
     names = list(stages[-1].scores)
     rows = [[s.task, *(s.scores.get(name, "") for name in names), mean_score(s.scores)] for s in stages]
     return table(["After", *names, "mean"], rows, title)
-
-
-def duration(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument
 
 from askfirst.cli import options
-from askfirst.cli.display import duration, listening, out, print_json, say, score_matrix, table, visible
-from askfirst.records import TaskRecord
+from askfirst.cli.display import listening, out, print_json, say, score_matrix, table, visible
+from askfirst.records import TaskRecord, duration
 from askfirst.store.folder import FORMAT_VERSION, ModelFolder
 
 _SHOWN_LABELS = 12

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from askfirst.cli import display, options
-from askfirst.cli.display import duration, listening, say, table
+from askfirst.cli.display import listening, say, table
 from askfirst.errors import InputError
 from askfirst.experiments.cache import DEFAULT_GIGABYTES, StageCache
-from askfirst.records import mean_score
+from askfirst.records import duration, mean_score
 
 if TYPE_CHECKING:
     from askfirst.experiments.estimate import Estimate

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -18,7 +19,7 @@ from askfirst.method.scoring import Exam, evaluate
 from askfirst.method.stage import Outcome, Stage, learn_stage
 from askfirst.method.student import Runtime, Student
 from askfirst.records import History, Probe, Retention, StageRecord, TaskRecord
-from askfirst.store.files import replacing
+from askfirst.store.files import remove, replacing
 from askfirst.store.unfinished import FolderWorkspace
 from askfirst.store.weights import load_weights, save_weights
 
@@ -56,8 +57,8 @@ class Bench:
     guard: bool = False
     score_each_epoch: bool = False
 
-    def workspace(self, entry: Entry) -> FolderWorkspace:
-        return FolderWorkspace(entry.key, entry.unfinished, entry.unfinished, self.runtime.team, self.listener)
+    def workspace(self, key: str, folder: Path) -> FolderWorkspace:
+        return FolderWorkspace(key, folder, folder, self.runtime.team, self.listener)
 
 
 class Chain:
@@ -120,10 +121,14 @@ class Chain:
         """The caller holds the entry's lock."""
         if (other := self._scored_otherwise(index)) is None or (student := self._load(index, other)) is None:
             return False
-        found = evaluate(student, self._exams(index), self._bench.listener)
+        bench, entry = self._bench, self.entries[index]
+        found = evaluate(
+            student, self._exams(index), bench.listener, bench.workspace(entry.key, entry.path / "scoring")
+        )
         scores = {"scores": found.scores, "label_reports": found.label_reports, "epoch_scores": []}
         own = {"record": other.record.model_copy(update=scores), "answers": StageAnswers(final=found.predictions)}
-        self.entries[index].write(self._scored[index], other.model_copy(update=own))
+        entry.write(self._scored[index], other.model_copy(update=own))
+        remove(entry.path / "scoring")
         return True
 
     def _exams(self, index: int) -> list[Exam]:
@@ -158,7 +163,8 @@ class Chain:
     def _train(self, index: int) -> None:
         """The caller holds the entry's lock."""
         bench, entry, step = self._bench, self.entries[index], self.plan.steps[index]
-        workspace = bench.workspace(entry)
+        # An epoch cannot be scored once it is past, so such a stage goes on only from a checkpoint that has its scores.
+        workspace = bench.workspace(entry.key + self._scored[index] * bench.score_each_epoch, entry.unfinished)
         if index:
             entry.builds_on(self.entries[index - 1])
             student = self._student_after(index - 1)

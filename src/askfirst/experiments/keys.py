@@ -16,7 +16,7 @@ from askfirst.method.ewc import OnlineEWC
 from askfirst.method.recipes import Recipe, Refinements, generated, real, recipe_for
 from askfirst.settings import BOOKKEEPING, Settings
 from askfirst.store.files import checksum
-from askfirst.tasks import METRICS
+from askfirst.tasks.metrics import BUILT_IN_METRICS, METRICS
 
 NUMERICS = 3
 """Raise this whenever a change to the code changes what a stage learns or answers."""
@@ -24,7 +24,6 @@ NUMERICS = 3
 # These enter a key by what they lead to, if at all. A setting that is not listed always enters as it is.
 _INDIRECT = {"base", "revision", "limit", "test_limit", "method", "begin", "gamma", "lm_weight", "rq_weight"}
 _OF_SAMPLING = {"top_k", "top_up_rounds"}
-_BUILT_IN_METRICS = {"em", "nf1", "dsem", "rouge"}
 _GUARD_SOURCE = checksum(Path(guard.__file__))
 
 
@@ -43,18 +42,17 @@ class Keys:
     def of_stages(self, plan: Plan) -> list[str]:
         keys = [self._root(plan.settings)]
         for index, step in enumerate(plan.steps):
-            data = [(part.train, part.task.question, part.task.labels, self._measure(part)) for part in step.parts]
+            data = [(p.train, p.task.name, p.task.question, p.task.labels, p.task.metric) for p in step.parts]
             keys.append(_hash(keys[-1], data, self._training(step), self._replay(step, plan.steps[:index])))
         return keys[1:]
 
-    @staticmethod
-    def of_exams(plan: Plan) -> list[str]:
+    def of_exams(self, plan: Plan) -> list[str]:
         """What decides each stage's scores beyond its own key. Test examples change no weights."""
-        return [_hash(tests) for tests in accumulate([part.test for part in step.parts] for step in plan.steps)]
+        return [_hash(tests) for tests in accumulate(list(map(self._exam, step.parts)) for step in plan.steps)]
 
     def of_untrained(self, settings: Settings, part: Part) -> str:
         asking = settings.model_dump(include={"format", "objective", "max_length", "token_budget"})
-        return _hash(self._root(settings), "untrained", asking, bool(settings.lora), self._measure(part), part.test)
+        return _hash(self._root(settings), "untrained", asking, bool(settings.lora), self._exam(part))
 
     @staticmethod
     def of_guard(settings: Settings) -> str:
@@ -76,10 +74,10 @@ class Keys:
             self._bases[name] = self._bases[settings.base, revision] = (revision, found)
         return self._bases[name]
 
-    def _measure(self, part: Part) -> object:
+    def _exam(self, part: Part) -> object:
         task = part.task
-        source = None if task.metric in _BUILT_IN_METRICS else self._plugged_in(task.metric, METRICS[task.metric])
-        return task.name, task.metric, task.is_benchmark, source
+        source = None if task.metric in BUILT_IN_METRICS else self._plugged_in(task.metric, METRICS[task.metric])
+        return task.name, part.test, task.metric, task.is_benchmark, source
 
     def _training(self, step: Step) -> object:
         settings, recipe = step.settings, recipe_for(step.settings)

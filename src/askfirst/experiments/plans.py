@@ -10,7 +10,7 @@ from askfirst.events import Listener, Note
 from askfirst.experiments.blurring import blurred
 from askfirst.experiments.definition import Experiment, TaskOptions, located
 from askfirst.experiments.grid import Cell, TaskChoice
-from askfirst.experiments.results import Stream
+from askfirst.experiments.results import Stream, run_name
 from askfirst.experiments.variants import variant_of
 from askfirst.method.recipes import recipe_for
 from askfirst.settings import Settings
@@ -59,6 +59,10 @@ class Plan:
     @property
     def parts(self) -> list[Part]:
         return [part for step in self.steps for part in step.parts]
+
+    @property
+    def name(self) -> str:
+        return run_name([(step.name, step.settings) for step in self.steps], self.stream)
 
     def __str__(self) -> str:
         order, settings = " > ".join(step.name for step in self.steps), self.settings

@@ -16,8 +16,7 @@ def rescore_runs(plans: Sequence[Plan], out: Path, metric: str, listener: Listen
     """Add the scores to each run's result in `out`, beside those by the tasks' own metrics."""
     metric, runs = metric_named(metric), []
     for plan in plans:
-        name = results.run_name([(step.name, step.settings) for step in plan.steps], plan.stream)
-        run, kept = results.load(out, name, Run), results.load(out, name, Predictions)
+        run, kept = results.load(out, plan.name, Run), results.load(out, plan.name, Predictions)
         if run is None or kept is None:
             continue
         if kept.tests != {part.task.name: part.test for part in plan.parts}:
@@ -32,7 +31,7 @@ def rescore_runs(plans: Sequence[Plan], out: Path, metric: str, listener: Listen
             }
             for stage in kept.stages
         ]
-        results.save(out, name, run)
+        results.save(out, plan.name, run)
         runs.append(run)
     if not runs:
         raise InputError(f"{out} holds no predictions of these runs. Give the --scale and options that made it.")

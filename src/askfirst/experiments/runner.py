@@ -18,7 +18,7 @@ from askfirst.experiments.commit import current_commit
 from askfirst.experiments.definition import Experiment
 from askfirst.experiments.grid import Cell
 from askfirst.experiments.keys import Keys
-from askfirst.experiments.plans import make_plans
+from askfirst.experiments.plans import Plan, make_plans
 from askfirst.experiments.results import Predictions, Run, Samples
 from askfirst.experiments.untrained import cached_untrained, score_untrained
 from askfirst.method.student import Runtime
@@ -64,6 +64,7 @@ class Runner:
             experiment.score_each_epoch,
         )
         plans = make_plans(experiment, cells, data_dir, listener)
+        _check_names(plans)
         self.chains = [Chain(keys.pinned(plan), self.bench) for plan in plans]
 
     def run(self, out: Path, *, untrained: bool = True) -> Finished:
@@ -138,18 +139,32 @@ class Runner:
             untrained={name: found.score for name, found in untrained.items()},
             stages=[results.without_paths(stage.record) for stage in stages],
         )
-        with suppress(InputError):
-            before = results.load(out, run.name, Run)
-            if before and [stage.loss for stage in before.stages] == [stage.loss for stage in run.stages]:
-                run.rescored = before.rescored
         predictions = Predictions(
             tests={part.task.name: part.test for part in plan.parts},
             untrained={name: found.answers for name, found in untrained.items()},
             stages=[stage.answers for stage in stages],
         )
+        with suppress(InputError):
+            before, answered = results.load(out, run.name, Run), results.load(out, run.name, Predictions)
+            if before and answered and _answers(answered) == _answers(predictions):
+                run.rescored = before.rescored
         samples = Samples(samples=[sample for stage in stages for sample in stage.samples])
         results.save(out, run.name, predictions, samples, run)
         return run
+
+
+def _answers(predictions: Predictions) -> object:
+    return predictions.tests, [stage.final for stage in predictions.stages]
+
+
+def _check_names(plans: Sequence[Plan]) -> None:
+    named: dict[str, Plan] = {}
+    for plan in plans:
+        if named.setdefault(plan.name, plan) is not plan:
+            raise InputError(
+                f"Two runs of {plan} would be saved under one name, which tells apart neither two base folders of the "
+                "same name nor settings that change no result. Rename one folder, or give such a setting one value."
+            )
 
 
 def _cause(error: Exception) -> str:

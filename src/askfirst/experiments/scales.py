@@ -48,7 +48,7 @@ def base_name(base: str) -> str:
 
 def _fits(stage: StageRecord, name: str) -> bool:
     scale = scales()[name]
-    if name != "smoke" and base_name(stage.settings.base) != base_name(scale.settings["base"]):
+    if name != "smoke" and stage.settings.base.lower() not in {base := scale.settings["base"], base_name(base)}:
         return False
     wanted: dict[str, Any] = Settings().model_dump() | scale.settings | scale.tasks.get(stage.tasks[0], {})
     actual = stage.settings.model_dump(exclude=set(_FREE))

@@ -30,6 +30,8 @@ def score_untrained(plan: Plan, bench: Bench) -> None:
         with entry.locked():
             if not entry.read("untrained", Untrained):
                 student = student or Student.from_base(History(settings=plan.settings), bench.runtime)
-                found = evaluate(student, [Exam.of(part.task)], bench.listener, bench.workspace(entry))
+                found = evaluate(
+                    student, [Exam.of(part.task)], bench.listener, bench.workspace(entry.key, entry.unfinished)
+                )
                 entry.write("untrained", Untrained(score=found.scores[name], answers=found.predictions[name]))
                 discard(entry.unfinished)

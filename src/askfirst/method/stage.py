@@ -71,20 +71,23 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
     new = [Item(example, student.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     lesson = _lesson(student, recipe, new, seed, rehearsal.pools)
 
+    preparing = time.monotonic() - started
     teacher, teacher_seconds = _teacher(student, stage, recipe, new, seed, workspace, listener)
 
     def score_epoch(epoch: int) -> Evaluation:
         return evaluate(student, stage.exams, listener, workspace, f"epoch {epoch}")
 
     epochs: dict[int, Evaluation] = {}
+    pauses: list[float] = []
 
     def after_step(done: int, loss: float | None) -> None:
         listener(Progress(f"learning {stage.name}", done, len(lesson), loss))
         if stage.score_each_epoch and done % lesson.steps_in_epoch == 0:
+            paused = time.monotonic()
             epochs[done // lesson.steps_in_epoch] = score_epoch(done // lesson.steps_in_epoch)
+            pauses.append(time.monotonic() - paused)
 
     penalty = partial(recipe.loss.value, dict(student.backbone.trainable()), student.kept) if recipe.loss else None
-    before_training = time.monotonic() - started
     trained = train(
         student.backbone,
         lesson,
@@ -118,8 +121,8 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
         epochs=lesson.epochs,
         passes=lesson.epochs * lesson.examples_in_epoch,
         loss=fmean(trained.losses[-lesson.steps_in_epoch :]),
-        seconds=before_training + trained.seconds + time.monotonic() - trained_at,
-        training_seconds=teacher_seconds + trained.seconds,
+        seconds=preparing + teacher_seconds + trained.seconds + time.monotonic() - trained_at,
+        training_seconds=teacher_seconds + trained.seconds - sum(pauses),
         replay=rehearsal.counts,
         scores=evaluations[-1].scores,
         epoch_scores=[evaluation.scores for evaluation in each_epoch],

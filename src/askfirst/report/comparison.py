@@ -18,15 +18,13 @@ def beside_default(study: Study) -> Table:
     default = variant_of(Settings(format=recipe_for(Settings()).format))
     rows: list[list[Cell]] = []
     for order in study.orders:
-        finals = {result.seed: result.final for result in study.select(default, order)}
         methods = grouped(study.select(order=order), lambda result: result.variant)
-        for variant, same in methods.items() if finals and len(methods) > 1 else ():
-            pairs = [(result.final, finals.get(result.seed)) for result in same]
-            differences = [ours - base for ours, base in pairs if ours is not None and base is not None]
+        bases = [variant for variant in methods if variant._replace(other="") == default]
+        for variant, same in methods.items() if bases and len(methods) > 1 else ():
             rows.append(
                 [
                     *(spell_order(order), str(variant), ", ".join(text(result.final) for result in same)),
-                    "" if variant == default else Figure.of(differences),
+                    "" if variant in bases else Figure.of(study.leads(variant, default, order)),
                     round(fmean(map(_replayed_passes, same))),
                     round(fmean(map(_generated, same))),
                 ]

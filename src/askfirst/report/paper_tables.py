@@ -6,9 +6,9 @@ from statistics import fmean, pstdev
 from askfirst.experiments import published
 from askfirst.experiments.published import ORDERS, TRIO, Row
 from askfirst.experiments.variants import Variant
+from askfirst.records import known_mean
 from askfirst.report.study import Order, Result, Study
 from askfirst.report.table import Cell, Figure, Table
-from askfirst.report.transfer import known_mean
 
 _ORDER_HEADS = [" ".join(order).upper() for order in ORDERS]
 _SEEDS = "± is the standard deviation over seeds."
@@ -104,13 +104,8 @@ def _make_up(results: Sequence[Result], order: Order) -> str | None:
 def _rq_gain(study: Study) -> Table | None:
     rows: list[list[Cell]] = []
     for begin, theirs in published.RQ_GAIN.items():
-        gains = [
-            full.final - plain.final
-            for order in ORDERS
-            for full in study.select(published.aqf_rq(begin), order)
-            for plain in study.select(published.lamol(begin, format="bqca"), order)
-            if full.seed == plain.seed and full.final is not None and plain.final is not None
-        ]
+        full, plain = published.aqf_rq(begin), published.lamol(begin, format="bqca")
+        gains = [gain for order in ORDERS for gain in study.leads(full, plain, order)]
         rows.append([begin, len(gains), Figure.of(gains, theirs)])
     if not any(row[1] for row in rows):
         return None

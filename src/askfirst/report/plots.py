@@ -13,12 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from askfirst.experiments.published import DOMAINS
-from askfirst.records import StageRecord
+from askfirst.records import StageRecord, known_mean
 from askfirst.report import retention
 from askfirst.report.run_tables import tasks_of
 from askfirst.report.study import Result, grouped
 from askfirst.report.table import text
-from askfirst.report.transfer import known_mean
 
 # Text is never read as mathematics, and stays text in SVG so that a browser can show any script.
 _STYLE: dict[Any, Any] = {

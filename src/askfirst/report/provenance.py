@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from askfirst.report.run_tables import spell_seconds
+from askfirst.records import duration
 from askfirst.report.study import OF_ONE_RUN, Study
 from askfirst.report.table import Table
 from askfirst.settings import Settings
@@ -21,7 +21,7 @@ def origin(study: Study) -> Table:
         "Dates": " to ".join(dict.fromkeys([days[0], days[-1]])),
         "Seeds": _each(run.settings.seed for run in runs),
         "Stages trained": str(len(stages)),
-        "Time, a shared stage counted once": spell_seconds(sum(stage.seconds for stage in stages)),
+        "Time, a shared stage counted once": duration(sum(stage.seconds for stage in stages)),
     }
     return Table("origin", "Hardware, code and time", ["What", "Value"], [row for row in facts.items() if row[1]])
 

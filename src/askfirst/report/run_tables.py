@@ -1,15 +1,14 @@
 """Tables that any runs have, whatever their tasks. One with no rows is left out of a report."""
 
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
 from statistics import fmean
 
 from askfirst.experiments import published
-from askfirst.records import mean_score
+from askfirst.records import duration, known_mean, mean_score
 from askfirst.report.paper_tables import STAND_IN_NOTE
 from askfirst.report.study import Result, Study, grouped, spell_order
 from askfirst.report.table import Cell, Figure, Table
-from askfirst.report.transfer import backward_transfer, forgetting, forward_transfer, known_mean
+from askfirst.report.transfer import backward_transfer, forgetting, forward_transfer
 
 _CONFUSIONS = 5
 
@@ -27,8 +26,8 @@ def summary(study: Study) -> Table:
                 _spread((result.final for result in same), theirs),
                 _spread(forgetting(result.stages) for result in same),
                 _spread(backward_transfer(result.stages) for result in same),
-                _spread(forward_transfer(r.stages, study.alone(variant.format, r.seed)) for r in same),
-                spell_seconds(fmean(sum(stage.seconds for stage in result.stages) for result in same)),
+                _spread(forward_transfer(r.stages, study.alone(variant.format, r.seed, variant.other)) for r in same),
+                duration(fmean(sum(stage.seconds for stage in result.stages) for result in same)),
             ]
         )
     notes = [
@@ -136,7 +135,7 @@ def stages(results: Sequence[Result]) -> Table:
         [
             *(str(result.variant), result.seed, stage.task, stage.date[:10], stage.examples, stage.truncated),
             *(stage.epochs, Figure(f"{stage.loss:.3f}"), known_mean(stage.copied.values())),
-            *(spell_seconds(stage.training_seconds), spell_seconds(stage.seconds)),
+            *(duration(stage.training_seconds), duration(stage.seconds)),
         ]
         for result in results
         for stage in result.stages
@@ -161,10 +160,6 @@ def samples(results: Sequence[Result]) -> Table:
 
 def tasks_of(results: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(task for result in results for task in result.order))
-
-
-def spell_seconds(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
 
 
 def _spell_tasks(result: Result) -> str:

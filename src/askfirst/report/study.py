@@ -10,7 +10,7 @@ from askfirst.experiments.results import Reading, Run, Stream
 from askfirst.experiments.scales import CUSTOM, OF_THE_METHOD, base_name, scale_of
 from askfirst.experiments.variants import Variant, variant_of
 from askfirst.records import StageRecord, mean_score
-from askfirst.settings import BOOKKEEPING, DEFAULT_GAMMA
+from askfirst.settings import BOOKKEEPING, DEFAULT_GAMMA, Settings
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -87,9 +87,19 @@ class Study:
     def select(self, variant: Variant | None = None, order: Order | None = None) -> list[Result]:
         return [r for r in self.results if variant in {None, r.variant} and (order is None or r.follows(order))]
 
-    def alone(self, format: str, seed: int) -> dict[str, float]:
+    def like(self, variant: Variant, other: str, order: Order | None = None) -> list[Result]:
+        """The runs of `variant` with the further settings `other`, or else those with none."""
+        return self.select(variant._replace(other=other), order) or self.select(variant, order)
+
+    def leads(self, ours: Variant, theirs: Variant, order: Order) -> list[float]:
+        """The difference in final average, for each seed that both have."""
+        finals = {result.seed: result.final for result in self.like(theirs, ours.other, order)}
+        pairs = [(result.final, finals.get(result.seed)) for result in self.select(ours, order)]
+        return [first - second for first, second in pairs if first is not None and second is not None]
+
+    def alone(self, format: str, seed: int, other: str = "") -> dict[str, float]:
         """Each task's score when learned alone, which is also how plain fine-tuning begins."""
-        firsts = [r.stages[0] for r in self.select(published.finetune(format)) if r.seed == seed]
+        firsts = [r.stages[0] for r in self.like(published.finetune(format), other) if r.seed == seed]
         return {stage.task: score for stage in firsts if (score := stage.scores.get(stage.task)) is not None}
 
 
@@ -120,21 +130,29 @@ def spell_order(order: Order) -> str:
     return " → ".join(order)
 
 
-def _varying(runs: Sequence[Run]) -> list[str]:
-    """The settings with which one task was learned differently by different runs."""
-    seen: dict[tuple[str, str], set[tuple[object, ...]]] = defaultdict(set)
-    for run in runs:
-        for task, stages in grouped(run.stages, lambda stage: stage.task).items():
-            for name in type(run.settings).model_fields.keys() - OF_ONE_RUN - {"base", "revision", "token_budget"}:
-                seen[task, name].add(tuple(getattr(stage.settings, name) for stage in stages))
-    return sorted({name for (_, name), values in seen.items() if len(values) > 1})
+def _facts(run: Run) -> dict[tuple[str, str], str]:
+    """How each task was learned and scored, and what each file held: all but the choices of the method and the seed."""
+    facts = {(task, "metric"): metric for task, metric in run.metrics.items()}
+    facts |= {(file, "data"): sha[:8] for stage in run.stages for file, sha in stage.checksums.items()}
+    for task in {task for stage in run.stages for task in stage.tasks}:
+        stages = [stage for stage in run.stages if task in stage.tasks]
+        # A stage of several tasks records the limits of its first alone.
+        unknown = {"limit", "test_limit"} if task != stages[0].tasks[0] else set()
+        for name in Settings.model_fields.keys() - OF_ONE_RUN - unknown - {"base", "token_budget"}:
+            facts[task, name] = "/".join(sorted({str(getattr(stage.settings, name)) for stage in stages}))
+    return facts
 
 
-def _variant(run: Run, varying: Sequence[str]) -> Variant:
-    variant = variant_of(run.stages[-1].settings)
+def _varying(runs: Sequence[Run]) -> set[tuple[str, str]]:
+    seen = grouped({fact for run in runs for fact in _facts(run).items()}, lambda fact: fact[0])
+    return {key for key, values in seen.items() if len(values) > 1}
+
+
+def _variant(run: Run, varying: set[tuple[str, str]]) -> Variant:
+    variant, facts = variant_of(run.stages[-1].settings), _facts(run)
     other = [variant.other]
-    for name in varying:
-        other.append(f"{name}={'/'.join(sorted({str(getattr(stage.settings, name)) for stage in run.stages}))}")
+    for name, keys in sorted(grouped(varying & facts.keys(), lambda key: key[1]).items()):
+        other.append(f"{name}={'/'.join(sorted({facts[key] for key in keys}))}")
     if variant.gamma is not None and run.settings.gamma is None and _replayed_more(run.stages):
         variant, other = variant._replace(gamma=None), [*other, "γ from the data"]
     if len({variant_of(stage.settings) for stage in run.stages}) > 1:

@@ -10,7 +10,7 @@ from statistics import fmean, stdev
 from askfirst.tasks import spreadsheet_safe
 
 NOT_RUN = "not run"
-_LONGEST_UNWRAPPED = 64
+_LONGEST_UNWRAPPED, _LETTERS_IN_A_LINE, _LINES_ON_A_PAGE = 64, 28, 36
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _LATEX = str.maketrans(
@@ -86,27 +86,46 @@ def to_markdown(table: Table, level: int = 3) -> str:
 
 
 def to_latex(table: Table) -> str:
+    """A float cannot break across pages, so a tall table becomes several."""
+
     def escape(cell: Cell) -> str:
         return re.sub(r"-(?=-)", "-{}", text(cell).translate(_LATEX))
+
+    def line(row: Sequence[Cell]) -> str:
+        return " & ".join(map(escape, row)) + r" \\"
 
     def column(at: int) -> str:
         if any(len(text(row[at])) > _LONGEST_UNWRAPPED for row in table.rows):
             return r"p{0.4\textwidth}"
         return "r" if table.numeric[at] else "l"
 
-    head, *rows = (" & ".join(map(escape, row)) + r" \\" for row in [table.columns, *table.rows])
-    lines = [
-        r"% Needs \usepackage{booktabs,graphicx}.",
-        r"\begin{table*}",
-        r"\centering\small",
-        r"\resizebox{\ifdim\width>\textwidth\textwidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{''.join(map(column, range(len(table.columns))))}}}",
-        *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}}",
-        rf"\caption{{{escape(f'{table.title}. {table.note}'.strip())}}}",
-        r"\end{table*}",
-    ]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    for page, rows in enumerate(_pages(table.rows)):
+        caption = f"{table.title}, continued." if page else f"{table.title}. {table.note}".strip()
+        lines += [
+            r"\begin{table*}",
+            r"\centering\small",
+            r"\resizebox{\ifdim\width>\textwidth\textwidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{''.join(map(column, range(len(table.columns))))}}}",
+            *(r"\toprule", line(table.columns), r"\midrule", *map(line, rows), r"\bottomrule"),
+            r"\end{tabular}}",
+            rf"\caption{{{escape(caption)}}}",
+            r"\end{table*}",
+        ]
     return "\n".join(lines) + "\n"
+
+
+def _pages(rows: Sequence[Sequence[Cell]]) -> list[list[Sequence[Cell]]]:
+    pages: list[list[Sequence[Cell]]] = [[]]
+    used = 0
+    for row in rows:
+        longest = max(len(text(cell)) for cell in row)
+        height = longest // _LETTERS_IN_A_LINE + 1 if longest > _LONGEST_UNWRAPPED else 1
+        if used and used + height > _LINES_ON_A_PAGE:
+            pages, used = [*pages, []], 0
+        pages[-1].append(row)
+        used += height
+    return pages
 
 
 def to_csv(table: Table) -> str:

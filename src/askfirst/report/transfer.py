@@ -1,9 +1,8 @@
 """Forgetting and transfer, as functions of the score matrix. Each is None where its scores are not known."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from statistics import fmean
+from collections.abc import Iterator, Mapping, Sequence
 
-from askfirst.records import StageRecord
+from askfirst.records import StageRecord, known_mean
 
 
 def forgetting(stages: Sequence[StageRecord]) -> float | None:
@@ -36,8 +35,3 @@ def old_tasks(stages: Sequence[StageRecord]) -> Iterator[tuple[str, float, float
     for task, then in taught.items():
         if task not in stages[-1].tasks and then is not None and (now := stages[-1].scores.get(task)) is not None:
             yield task, then, now
-
-
-def known_mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None

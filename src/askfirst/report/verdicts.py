@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 
 from askfirst.experiments import published
+from askfirst.records import known_mean
 from askfirst.report.claims import Claim, final_average
 from askfirst.report.study import Study
 from askfirst.report.table import NOT_RUN
-from askfirst.report.transfer import known_mean
 
 ONE_SEED_MARGIN = 2.0
 # Student's t for a two-sided 95% interval, from two seeds up. The last serves for any more.

@@ -85,6 +85,7 @@ METRICS: dict[str, Metric] = {
     "dsem": joint_goal_accuracy,
     "rouge": partial(_rouge, any_script=True),
 }
+BUILT_IN_METRICS = frozenset(METRICS)
 
 
 def register_metric(name: str, fn: Metric) -> None:
