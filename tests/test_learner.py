@@ -319,7 +319,7 @@ def test_a_fault_in_a_later_task_is_found_before_the_first_is_learned(learner):
 def test_a_long_context_is_cut_and_counted(learner, events):
     [stage] = learner.learn(Task("long", (Example("Why?", "red " * 300, ("go",)),)), epochs=1, probes=False).stages
     assert stage.truncated == 1
-    assert "lose part of their context" in notes_of(events)
+    assert "context is cut to fit 128 tokens: 1." in notes_of(events)
     assert learner.ask("red " * 300, task="signals") in tiny.SIGNALS.values()
     assert "read only their beginning" in notes_of(events)
 

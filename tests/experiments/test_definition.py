@@ -112,3 +112,8 @@ def test_a_shown_experiment_is_the_same_grid_when_copied(tmp_path):
         assert [(c.settings, c.tasks) for c in _cells(tmp_path / "copy.toml")] == [
             (c.settings, c.tasks) for c in _cells(name)
         ]
+
+
+def test_the_runs_of_a_sweep_are_told_apart(lab):
+    plans = [str(chain.plan) for chain in lab.runner({"method": "finetune", "lr": [0.1, 0.2]}).chains]
+    assert plans == [f"finetune bcqa on colours > animals (lr={lr}, seed 0)" for lr in (0.1, 0.2)]

@@ -21,7 +21,7 @@ LOSS = """
 from askfirst.extend import Recipe, register_recipe
 class Surcharge:
     def value(self, parameters, kept):
-        return kept["fee"] + 0 * next(iter(parameters.values())).sum() if kept else None
+        return kept["fee"] + 0 * next(iter(parameters.values())).sum() if kept else 0.0
     def keep(self, parameters, kept, gradients):
         return {"fee": next(iter(parameters.values())).new_tensor(100.0)}
 register_recipe(Recipe("surcharged", "bcqa", loss=Surcharge()))
@@ -108,6 +108,22 @@ def test_a_plug_in_that_fails_is_refused_with_the_cause(tmp_path, source, messag
     (tmp_path / "idea.py").write_text(source)
     with pytest.raises(InputError, match=message):
         load_plugin(tmp_path / "idea.py")
+
+
+def test_a_plug_in_that_returns_the_wrong_thing_is_told_what_to_return(lab):
+    (lab.path / "broken.py").write_text(BROKEN.replace("1 / 0", "None") + METRIC.replace("7", "[7]"))
+    ((_, cause),) = lab.runner({"method": "broken"}, plugins=["broken.py"]).run(lab.out).failures
+    assert "must return a list of Sample" in cause
+    (lab.path / "said.txt").write_text("red\n" * len(load_task(lab.path / "colours.csv", hold_out=False).test))
+    with pytest.raises(InputError, match="returned a list"):
+        command(
+            "score",
+            *(lab.path / n for n in ("colours.csv", "said.txt")),
+            "--metric",
+            "fixed",
+            "--plugin",
+            lab.path / "broken.py",
+        )
 
 
 def test_a_plug_in_runs_once(tmp_path, capsys):

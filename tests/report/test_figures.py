@@ -3,6 +3,7 @@ from statistics import fmean
 import pytest
 
 from askfirst.experiments import published
+from askfirst.experiments.results import Stream
 from askfirst.experiments.scales import scale_of
 from askfirst.records import ReplayCount, Retention
 from askfirst.report import retention, run_tables
@@ -136,3 +137,19 @@ def test_in_a_sweep_a_method_stands_beside_the_default_with_the_same_settings():
     ours = [ending_at(score, lr=lr, method=Settings().method) for lr, score in ((0.1, 70), (0.2, 50))]
     rows = beside_default(_study(*ours, *(ending_at(60, lr=lr, method="lamol") for lr in (0.1, 0.2)))).rows
     assert [text(row[3]) for row in rows if row[1].startswith("lamol")] == ["-10.0", "10.0"]
+
+
+def test_a_plugged_in_method_is_described_by_what_it_did():
+    def plugged(sha, seed):
+        made = ending_at(60, method="finetune", seed=seed)
+        mine = made.settings.updated({"method": "mine"})
+        stages = [stage.model_copy(update={"settings": mine}) for stage in made.stages]
+        return made.model_copy(update={"settings": mine, "stages": stages, "plugins": [sha]})
+
+    variants = [str(result.variant) for result in _study(plugged("aa", 0), plugged("bb", 1)).results]
+    assert variants == ["mine bcqa plug-in=aa", "mine bcqa plug-in=bb"]
+
+
+def test_dev_scores_stay_out_of_the_papers_tables():
+    assert paper_tables(_study(ending_at(60)))
+    assert not paper_tables(_study(ending_at(60).model_copy(update={"stream": Stream(split="dev")})))

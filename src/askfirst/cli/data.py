@@ -12,6 +12,7 @@ from askfirst import tasks
 from askfirst.cli import options
 from askfirst.cli.display import out, say, table
 from askfirst.errors import InputError
+from askfirst.plugins import load_plugin
 
 TaskArgument = Annotated[
     str, Argument(metavar="TASK", help="A benchmark's name, a data file, or a TOML file.", show_default=False)
@@ -76,9 +77,12 @@ def score(
     encoding: options.Encoding = None,
     separator: options.Separator = None,
     data_dir: options.DataDir = None,
+    plugins: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
     """Score anyone's answers against a benchmark's test split or a whole file. Loads no model."""
+    for plugin in plugins or ():
+        load_plugin(plugin)
     answers = tasks.read_predictions(predictions)
     load = partial(
         tasks.load_task,

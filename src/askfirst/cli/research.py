@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -102,7 +103,11 @@ def experiment(
         if dry_run or out is None:
             _print_estimate(estimate(runner), len(cells), cache_gb)
             return
-        finished = runner.run(out, untrained=untrained)
+        try:
+            finished = runner.run(out, untrained=untrained)
+        except KeyboardInterrupt:
+            say("Interrupted. Every finished stage is cached, and the same command goes on from the last checkpoint.")
+            raise
     if finished.runs:
         _print_runs(finished.runs)
         say(f"The results are in {out}. For tables and plots: askfirst report {out}")
@@ -138,19 +143,24 @@ def _change(text: str) -> tuple[str, Any]:
 
 
 def _print_runs(runs: Sequence["Run"], metric: str | None = None) -> None:
-    from askfirst.experiments.variants import variant_of
+    from askfirst.report.study import studies
     from askfirst.tasks.metrics import metric_named
 
-    rows = []
-    for run in runs:
-        scores = run.rescored[metric_named(metric)][-1] if metric else run.stages[-1].scores
-        each = ", ".join(f"{task} {score:.1f}" for task, score in scores.items() if score is not None)
-        rows.append([variant_of(run.settings), run.settings.objective, run.settings.seed, each, mean_score(scores)])
-    display.out.print(table(["Method", "Objective", "Seed", f"Final {metric or 'scores'}", "Mean"], rows))
+    for study in studies((run, ()) for run in runs):
+        rows = []
+        for result in study.results:
+            scores = result.run.rescored[metric_named(metric)][-1] if metric else result.stages[-1].scores
+            each = ", ".join(f"{task} {score:.1f}" for task, score in scores.items() if score is not None)
+            rows.append([result.variant, result.seed, each, mean_score(scores)])
+        display.out.print(table(["Method", "Seed", f"Final {metric or 'scores'}", "Mean"], rows, study.title), "")
 
 
 def _print_estimate(found: "Estimate", runs: int, limit: float) -> None:
-    rows = [[stage.run, stage.task, duration(stage.seconds), f"{stage.bytes / 1e6:,.0f} MB"] for stage in found.pending]
+    rows = [
+        ["" if place else run, stage.task, duration(stage.seconds), f"{stage.bytes / 1e6:,.0f} MB"]
+        for run, stages in groupby(found.pending, lambda stage: stage.run)
+        for place, stage in enumerate(stages)
+    ]
     if rows:
         display.out.print(table(["Run", "Stage", "Time", "Disk"], rows))
     seconds, size = sum(stage.seconds for stage in found.pending), sum(stage.bytes for stage in found.pending)

@@ -69,7 +69,8 @@ def train(
                 table.grad = torch.zeros_like(table)
             batch, thinning = team.share(batches[step]), _thinning(backbone, settings, derive(seed, "thinning", step))
             loss = backpropagate(backbone, batch, teacher=teacher, scale=optimizer.scale, thinning=thinning)
-            if penalty and team.leads and (extra := penalty()) is not None:
+            # A sum over nothing, as in a first stage, is a plain number and has no gradient.
+            if penalty and team.leads and isinstance(extra := penalty(), Tensor):
                 (extra if optimizer.scale is None else extra * optimizer.scale).backward()
                 loss += extra.detach()
             if team.size > 1:

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from askfirst.errors import InputError, suggest
+from askfirst.errors import InputError
 from askfirst.experiments.definition import Block, Experiment, TaskOptions, check_settings, located
 from askfirst.experiments.scales import Scale, scale_named
 from askfirst.experiments.variants import Variant, variant_of
@@ -116,5 +116,5 @@ def _check_present(name: str, wanted: Collection[object], present: Sequence[obje
     known = dict.fromkeys(str(value) for value in present if value is not None)
     for value in wanted:
         if value not in present:
-            remedy = suggest(str(value), known) if known else f"Leave --{name} out."
+            remedy = f"Its runs have {', '.join(known)}." if known else f"Leave --{name} out."
             raise InputError(f"No run of this experiment has --{name} {value}. {remedy}")

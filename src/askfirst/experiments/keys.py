@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 
@@ -37,7 +37,7 @@ class Keys:
     def pinned(self, plan: Plan) -> Plan:
         """The plan with its base's exact revision, so that the hub cannot change under a running grid."""
         pin = {"revision": self._base(plan.settings)[0]}
-        return Plan(tuple(Step(step.parts, step.settings.updated(pin)) for step in plan.steps), plan.stream)
+        return replace(plan, steps=tuple(Step(step.parts, step.settings.updated(pin)) for step in plan.steps))
 
     def of_stages(self, plan: Plan) -> list[str]:
         keys = [self._root(plan.settings)]

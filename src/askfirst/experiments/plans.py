@@ -11,6 +11,7 @@ from askfirst.experiments.blurring import blurred
 from askfirst.experiments.definition import Experiment, TaskOptions, located
 from askfirst.experiments.grid import Cell, TaskChoice
 from askfirst.experiments.results import Stream, run_name
+from askfirst.experiments.scales import OF_THE_METHOD
 from askfirst.experiments.variants import variant_of
 from askfirst.method.recipes import recipe_for
 from askfirst.settings import Settings
@@ -49,8 +50,11 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
+    """`swept` spells out the settings in which the grid's runs differ, beyond those of the method."""
+
     steps: tuple[Step, ...]
     stream: Stream
+    swept: tuple[str, ...] = ()
 
     @property
     def settings(self) -> Settings:
@@ -66,7 +70,8 @@ class Plan:
 
     def __str__(self) -> str:
         order, settings = " > ".join(step.name for step in self.steps), self.settings
-        return f"{variant_of(settings)} on {order} ({settings.objective}, seed {settings.seed})"
+        details = ", ".join(filter(None, [*self.swept, f"seed {settings.seed}", str(self.stream)]))
+        return f"{variant_of(settings)} on {order} ({details})"
 
 
 def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | None, listener: Listener) -> list[Plan]:
@@ -84,7 +89,8 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
         if experiment.stream.split == "dev":
             if not task.dev:
                 raise InputError(
-                    f'{task.name} has no dev examples. Name a dev file in its TOML, or use split = "test".'
+                    f'{task.name} has no dev examples. Use split = "test", or make its source a TOML file of its own '
+                    'with lines such as train = "tickets.csv" and dev = "dev.csv".'
                 )
             task = replace(task, test=task.dev)
         if not task.test:
@@ -103,11 +109,13 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
         limits = {"limit": choices[0].limit, "test_limit": choices[0].test_limit}
         return Step(tuple(part(choice, settings.seed) for choice in choices), settings.updated(limits))
 
-    plans = []
+    named = [name for name in Settings.model_fields if name not in {*OF_THE_METHOD, "seed"}]
+    varying, plans = [name for name in named if len({getattr(cell.settings, name) for cell in cells}) > 1], []
     for cell in cells:
         groups = [cell.tasks] if recipe_for(cell.settings).joint else [(choice,) for choice in cell.tasks]
         with located(cell.place):
-            plan = _blurred(Plan(tuple(step(cell.settings, group) for group in groups), experiment.stream))
+            swept = tuple(f"{name}={getattr(cell.settings, name)}" for name in varying)
+            plan = _blurred(Plan(tuple(step(cell.settings, group) for group in groups), experiment.stream, swept))
             names = [part.task.name for part in plan.parts]
             if len(set(names)) < len(names):
                 raise InputError(f"The order {', '.join(names)} has one task twice. Name each copy under [tasks].")

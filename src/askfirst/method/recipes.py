@@ -95,12 +95,12 @@ RECIPES = {
         Recipe("ewc", "bcqa", loss=OnlineEWC()),
     )
 }
-_BUILT_IN = frozenset(RECIPES)
+BUILT_IN = frozenset(RECIPES)
 
 
 def register_recipe(recipe: Recipe) -> None:
     """Make `recipe.name` a method."""
-    if recipe.name in _BUILT_IN:
+    if recipe.name in BUILT_IN:
         raise InputError(f"{recipe.name} is a built-in method. Give your recipe another name.")
     RECIPES[recipe.name] = recipe
 

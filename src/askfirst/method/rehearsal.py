@@ -4,6 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.method import quotas
 from askfirst.method.objective import Item, Pool
@@ -39,6 +40,8 @@ def rehearse(
     turns = min(recipe.refinements.pool, settings.epochs_for(new + shown))
     replay = Replay(student, shown * turns, seed, real, workspace, listener)
     samples = recipe.replay(replay)
+    if not isinstance(samples, list) or not all(isinstance(sample, Sample) for sample in samples):
+        raise InputError(f"The replay of {recipe.name} must return a list of Sample(task, example). Correct it.")
     counts = replay.counts(samples)
     owed = quotas.of_tasks(shown, student.history, recipe.refinements.by_need)
     for task in known:

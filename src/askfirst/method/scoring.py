@@ -55,7 +55,7 @@ def _predict(student: Student, exam: Exam, listener: Listener, workspace: Worksp
     if exam.partial:
         listener(Note(f"{exam.name} is scored only on the part of its test data that can still be read."))
     if cut := student.count_cut(exam.examples):
-        listener(Note(f"{cut} test examples of {exam.name} are too long, and lose the end of their context."))
+        listener(Note(f"Test examples of {exam.name} so long that they lose the end of their context: {cut}."))
     room = None
     if all(task.name != exam.name for task in student.history.tasks):
         # Nothing is known of this task's answers, so allow for the longest that is wanted.

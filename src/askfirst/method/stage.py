@@ -60,7 +60,9 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
     encoded = {task.name: student.encode(task.train) for task in stage.tasks}
     if truncated := sum(example.truncated for examples in encoded.values() for example in examples):
         listener(
-            Note(f"{truncated} examples are over {student.layout.max_length} tokens and lose part of their context.")
+            Note(
+                f"Examples of {stage.name} whose context is cut to fit {student.layout.max_length} tokens: {truncated}."
+            )
         )
 
     size = sum(len(task.train) for task in stage.tasks)

@@ -18,6 +18,9 @@ STAND_IN_NOTE = (
 
 
 def paper_tables(study: Study) -> list[Table]:
+    if str(study.stream):
+        # The paper has neither dev scores nor blurred streams.
+        return []
     made = (build(study) for build in (table2, _table3, _table4, _table5, _rq_gain))
     return [table for table in made if table]
 
@@ -40,7 +43,7 @@ def _table3(study: Study) -> Table | None:
     rows = published.TABLE3 | {v: None for v in ours if v not in published.TABLE3 | published.TABLE5}
     if not ours.keys() & rows.keys():
         return None
-    note = f"{_SEEDS} Avg. and Std. are over the orders that were run; the published ones are over all six."
+    note = f"{_SEEDS} Avg. and Std. are over the orders that were run; the published ones are over all six, as printed."
     title = "Table 3: final average on SST, SRL and WOZ in each order"
     return _table(study, "table3", title, ["Method", *_ORDER_HEADS, "Avg.", "Std."], _by_order(study, rows), note)
 

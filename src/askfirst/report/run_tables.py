@@ -78,7 +78,7 @@ def replay(results: Sequence[Result]) -> Table:
     rows: list[list[Cell]] = [
         [
             *(str(result.variant), result.seed, stage.task, task, count.asked, count.generated, count.kept),
-            count.first_round,
+            count.first_round if count.generated or count.first_round else None,
             "cannot tell" if count.first_round and count.corresponding is None else count.corresponding,
         ]
         for result in results
@@ -140,8 +140,8 @@ def stages(results: Sequence[Result]) -> Table:
         for result in results
         for stage in result.stages
     ]
-    columns = ["Method", "Seed", "Stage", "Date", "Examples", "Cut short", "Epochs", "Loss", "Recited %", "Training"]
-    note = "Recited is the share of the guard's samples that copy a training input. In all adds replay and scoring."
+    columns = ["Method", "Seed", "Stage", "Date", "Examples", "Cut short", "Epochs", "Loss", "Recites %", "Training"]
+    note = "Recites is the share of the guard's samples that copy a training input. In all adds replay and scoring."
     return Table("stages", "Stages and time", [*columns, "In all"], rows, note)
 
 

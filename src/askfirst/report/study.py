@@ -9,6 +9,7 @@ from askfirst.experiments import published
 from askfirst.experiments.results import Reading, Run, Stream
 from askfirst.experiments.scales import CUSTOM, OF_THE_METHOD, base_name, scale_of
 from askfirst.experiments.variants import Variant, variant_of
+from askfirst.method.recipes import BUILT_IN
 from askfirst.records import StageRecord, mean_score
 from askfirst.settings import BOOKKEEPING, DEFAULT_GAMMA, Settings
 
@@ -134,6 +135,8 @@ def _facts(run: Run) -> dict[tuple[str, str], str]:
     """How each task was learned and scored, and what each file held: all but the choices of the method and the seed."""
     facts = {(task, "metric"): metric for task, metric in run.metrics.items()}
     facts |= {(file, "data"): sha[:8] for stage in run.stages for file, sha in stage.checksums.items()}
+    if run.settings.method not in BUILT_IN:
+        facts[run.settings.method, "plug-in"] = "+".join(sha[:8] for sha in run.plugins)
     for task in {task for stage in run.stages for task in stage.tasks}:
         stages = [stage for stage in run.stages if task in stage.tasks]
         # A stage of several tasks records the limits of its first alone.
@@ -150,6 +153,8 @@ def _varying(runs: Sequence[Run]) -> set[tuple[str, str]]:
 
 def _variant(run: Run, varying: set[tuple[str, str]]) -> Variant:
     variant, facts = variant_of(run.stages[-1].settings), _facts(run)
+    if variant.method not in BUILT_IN and run.stages[1:] and not any(stage.replay for stage in run.stages):
+        variant = variant._replace(begin=None, gamma=None)
     other = [variant.other]
     for name, keys in sorted(grouped(varying & facts.keys(), lambda key: key[1]).items()):
         other.append(f"{name}={'/'.join(sorted({facts[key] for key in keys}))}")

@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -73,6 +73,8 @@ def _files(parts: _Parts) -> Iterator[tuple[str, bytes]]:
                 if isinstance(block, Plot):
                     contents = block.files
                 else:
+                    # A table that is pasted elsewhere must not pass for test scores.
+                    block = replace(block, title=f"{block.title} ({study.stream})") if str(study.stream) else block
                     # The mark lets a spreadsheet know that the file is UTF-8.
                     forms = {"md": to_markdown(block), "csv": f"\ufeff{to_csv(block)}", "tex": to_latex(block)}
                     contents = {suffix: form.encode() for suffix, form in forms.items()}

@@ -108,7 +108,12 @@ def score(metric: str, predictions: Sequence[str], examples: Sequence[Example], 
     metric = metric_named(metric)
     check_answered(predictions, examples)
     function = _PUBLISHED[metric] if benchmark and metric in _PUBLISHED else METRICS[metric]
-    return float(function(predictions, examples))
+    found = function(predictions, examples)
+    try:
+        return float(found)
+    except (TypeError, ValueError):
+        kind = type(found).__name__
+        raise InputError(f"The metric {metric!r} returned a {kind}. Have it return one number for all.") from None
 
 
 def check_answered(predictions: Sequence[str], examples: Sequence[Example]) -> None:
