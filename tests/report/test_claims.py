@@ -6,7 +6,7 @@ from askfirst.experiments.definition import read_experiment
 from askfirst.experiments.grid import Narrowing, expand, narrow
 from askfirst.experiments.variants import variant_of
 from askfirst.report.claims import CLAIMS
-from askfirst.report.results_page import results_page
+from askfirst.report.results_page import headline_plot, results_page
 from askfirst.report.study import studies
 from askfirst.report.verdicts import command, judge
 from tests.report.made_up import ending_at, write
@@ -61,3 +61,9 @@ def test_the_page_is_computed_from_files_at_any_depth(tmp_path):
     assert "| AQF-RQ beats LAMOL at γ = 0.2 | confirmed | 10.0 (2.9) |" in page
     assert "| AQF-RQ beats LAMOL at γ = 0.05 | not run here |" in page
     assert "70.0 (81.6)" in page and "not comparable" in page and str(tmp_path) not in page
+
+
+def test_the_plot_shows_the_main_methods_of_the_fullest_stream(tmp_path):
+    runs = ending_at(70, method="aqf-rq"), ending_at(30, method="finetune"), ending_at(60, method="l2kd")
+    plot = headline_plot(write(tmp_path, *runs, ending_at(60, method="lamol", scale="paper"))).decode()
+    assert [method for method in ("aqf-rq", "finetune", "l2kd", "lamol") if method in plot] == ["aqf-rq", "finetune"]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from askfirst.method.recipes import RECIPES
+from askfirst.method.recipes import RECIPES, recipe_for
 from askfirst.settings import DEFAULT_GAMMA, Settings
 
 
@@ -35,3 +35,7 @@ def variant_of(settings: Settings) -> Variant:
         gamma if replays else None,
         " ".join(f"{name}={value:g}" for name, value in overridden.items()),
     )
+
+
+def default_variant() -> Variant:
+    return variant_of(Settings(format=recipe_for(Settings()).format))

@@ -2,11 +2,9 @@
 
 from statistics import fmean
 
-from askfirst.experiments.variants import variant_of
-from askfirst.method.recipes import recipe_for
+from askfirst.experiments.variants import default_variant
 from askfirst.report.study import Result, Study, grouped, spell_order
 from askfirst.report.table import Cell, Figure, Table, text
-from askfirst.settings import Settings
 
 _NOTE = (
     "A difference is from the default method with the same order and seed, ± its standard deviation. Passes count "
@@ -15,7 +13,7 @@ _NOTE = (
 
 
 def beside_default(study: Study) -> Table:
-    default = variant_of(Settings(format=recipe_for(Settings()).format))
+    default = default_variant()
     rows: list[list[Cell]] = []
     for order in study.orders:
         methods = grouped(study.select(order=order), lambda result: result.variant)

@@ -10,9 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from askfirst.errors import InputError
-from askfirst.experiments.published import ORDERS
+from askfirst.experiments import published
 from askfirst.experiments.scales import CUSTOM
-from askfirst.report import provenance, retention, run_tables
+from askfirst.experiments.variants import default_variant
+from askfirst.report import plots, provenance, retention, run_tables
 from askfirst.report.claims import CLAIMS
 from askfirst.report.comparison import beside_default
 from askfirst.report.paper_tables import paper_tables, table2
@@ -61,12 +62,27 @@ def results_page(folder: Path) -> str:
     return "\n".join(parts)
 
 
+def headline_plot(folder: Path) -> bytes | None:
+    """The main methods' curves as SVG, from the stream that most of them have learned."""
+    main = {published.finetune(), published.lamol(), published.aqf_rq(), published.multitask(), default_variant()}
+    streams = [
+        [result for result in study.select(order=order) if result.variant in main]
+        for study in studies(read_results(folder))
+        for order in study.orders
+        if study.scale != CUSTOM and order in published.ORDERS
+    ]
+    fullest = max(streams, key=lambda results: len({result.variant for result in results}), default=[])
+    return plots.curves(fullest).files["svg"] if fullest else None
+
+
 def _tables(study: Study) -> Iterator[Table]:
     yield run_tables.summary(study)
     yield beside_default(study)
     yield _claims(study)
     # With one order the paper's wide tables would hold little but "not run".
-    yield from paper_tables(study) if len(set(study.orders) & set(ORDERS)) > 1 else filter(None, [table2(study)])
+    yield from (
+        paper_tables(study) if len(set(study.orders) & set(published.ORDERS)) > 1 else filter(None, [table2(study)])
+    )
     yield from _streams(study)
     yield run_tables.untrained(study)
     yield from _provenance(study)
@@ -99,10 +115,12 @@ def _claims(study: Study) -> Table:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m askfirst.report.results_page", description="Generate the page.")
     parser.add_argument("results", type=Path, help="a folder with result files at any depth")
-    parser.add_argument("page", type=Path, help="the Markdown file to write")
+    parser.add_argument("page", type=Path, help="the Markdown file to write; a plot is written beside it")
     arguments = parser.parse_args()
     try:
         write_text(arguments.page, results_page(arguments.results))
+        if plot := headline_plot(arguments.results):
+            write_text(arguments.page.with_suffix(".svg"), plot.decode())
     except InputError as error:
         parser.exit(2, f"Error: {error}\n")
 
