@@ -1,7 +1,10 @@
 """What a model expects along sequences that are given to it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+import numpy
+from numpy.typing import NDArray
 from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
@@ -10,6 +13,20 @@ from askfirst.engine.packing import Tokens, pack, pad, within_budget
 
 # Every position's logits are held at once, so a GPU's larger budget does not apply.
 _MOST_TOKENS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Likeliest:
+    """A row of tokens and their probabilities for each place. As Python tuples they would take 15 times the memory."""
+
+    tokens: NDArray[numpy.int32]
+    shares: NDArray[numpy.float32]
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __getitem__(self, place: int) -> Shares:
+        return tuple(zip(self.tokens[place].tolist(), self.shares[place].tolist(), strict=True))
 
 
 def log_probabilities(backbone: Backbone, prompt: Tokens, endings: Sequence[Tokens]) -> list[float]:
@@ -22,15 +39,14 @@ def log_probabilities(backbone: Backbone, prompt: Tokens, endings: Sequence[Toke
     return [totals[index] for index in range(len(endings))]
 
 
-def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count: int) -> list[tuple[Shares, ...]]:
+def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count: int) -> list[Likeliest]:
     """For each prompt and ending, the `count` likeliest tokens at every place in the ending."""
 
-    def work(share: Sequence[tuple[Tokens, Tokens]]) -> list[tuple[Shares, ...]]:
+    def work(share: Sequence[tuple[Tokens, Tokens]]) -> list[Likeliest]:
         found = {}
         for index, rows in _log_shares(backbone, share):
             best, tokens = rows.topk(min(count, rows.shape[1]))
-            places = zip(tokens.tolist(), best.exp().tolist(), strict=True)
-            found[index] = tuple(tuple(zip(*place, strict=True)) for place in places)
+            found[index] = Likeliest(tokens.int().cpu().numpy(), best.exp().float().cpu().numpy())
         return [found[index] for index in range(len(share))]
 
     with backbone.inferring():

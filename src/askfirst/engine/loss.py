@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -17,6 +18,11 @@ Shares = tuple[tuple[int, float], ...]
 """A few tokens with their probabilities."""
 
 
+class SoftTargets(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, place: int, /) -> Shares: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Weighted:
     """`weights[i]` weighs the cross-entropy of `tokens[i + 1]`, or its divergence from the teacher if `taught`.
@@ -27,7 +33,7 @@ class Weighted:
     tokens: Tokens
     weights: tuple[float, ...]
     taught: bool = False
-    soft: tuple[Shares, ...] = ()
+    soft: SoftTargets = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from askfirst.engine.loss import Shares, Weighted
+from askfirst.engine.loss import SoftTargets, Weighted
 from askfirst.engine.packing import Tokens
 from askfirst.method.layout import Encoded, Layout
 from askfirst.seeds import derive
@@ -17,7 +17,7 @@ class Item:
     begin: Tokens
     replayed: bool = False
     task: str = ""
-    soft: tuple[Shares, ...] = ()
+    soft: SoftTargets = ()
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ from askfirst.engine import lora
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.decoding import Prompt, decode
 from askfirst.engine.hardware import Hardware
-from askfirst.engine.likelihood import likeliest, log_probabilities
+from askfirst.engine.likelihood import Likeliest, likeliest, log_probabilities
 from askfirst.engine.loading import load_pretrained
-from askfirst.engine.loss import Shares
 from askfirst.engine.packing import Tokens
 from askfirst.engine.team import Team
 from askfirst.engine.vocabulary import add_tokens, give_meaning
@@ -163,7 +162,7 @@ class Student:
             for tokens, result in zip(given, results, strict=True)
         ]
 
-    def expectations(self, examples: Sequence[tuple[Tokens, Encoded]], count: int) -> list[tuple[Shares, ...]]:
+    def expectations(self, examples: Sequence[tuple[Tokens, Encoded]], count: int) -> list[Likeliest]:
         """For each begin and example, the `count` likeliest tokens at every place from the context on."""
         prompts = [self.layout.up_to_context(*example) for example in examples]
         pairs = [(p, self.layout.sequence(*example)[len(p) :]) for p, example in zip(prompts, examples, strict=True)]
