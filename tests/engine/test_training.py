@@ -1,4 +1,5 @@
 import copy
+import math
 import re
 from dataclasses import replace
 
@@ -52,6 +53,29 @@ def test_the_loop_matches_plain_adamw_with_clipping(architecture):
         [loss.item() for loss in losses], abs=1e-5
     )
     torch.testing.assert_close(fast.model.state_dict(), plain.state_dict(), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
+def test_fixed_words_and_the_anchor_match_a_plain_loop(architecture):
+    fast, plain = backbone(architecture), tiny.model(architecture, 24)
+    settings = replace(SETTINGS, weight_decay=0.0, new_tokens=(2, 5), fixed_words=True, anchor=2.0)
+    tables = {plain.get_input_embeddings().weight, plain.get_output_embeddings().weight}
+    starts = {weight: weight.detach().clone() for weight in plain.parameters()}
+    optimizer = torch.optim.AdamW(plain.parameters(), eps=1e-4, weight_decay=0)
+    for step, batch in enumerate(BATCHES):
+        optimizer.param_groups[0]["lr"] = rate = settings.rate(step, 10)
+        plain_loss(plain, batch).backward()
+        for table in tables:
+            table.grad[[token for token in range(24) if token not in (2, 5)]] = 0
+        torch.nn.utils.clip_grad_norm_(plain.parameters(), 0.5)
+        optimizer.step()
+        optimizer.zero_grad()
+        for weight in starts.keys() - tables if step in (3, 7) else ():
+            weight.data = starts[weight] + (weight.data - starts[weight]) * math.exp(-2 * 4 * rate / (10 * 3e-3 / 2))
+    training.train(fast, BATCHES, settings, 0)
+    torch.testing.assert_close(fast.model.state_dict(), plain.state_dict(), atol=1e-5, rtol=0)
+    moved = fast.model.get_input_embeddings().weight != starts[plain.get_input_embeddings().weight]
+    assert moved.any(1).nonzero()[:, 0].tolist() == [2, 5]
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "gemma2"])
@@ -110,11 +134,12 @@ class Memory:
         self.saved.append(copy.deepcopy(tensors))
 
 
+@pytest.mark.parametrize("held", [{}, {"fixed_words": True, "anchor": 1.0, "new_tokens": (2, 5), "new_token_pace": 3}])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_a_resumed_run_ends_as_an_uninterrupted_one(monkeypatch, precision):
+def test_a_resumed_run_ends_as_an_uninterrupted_one(monkeypatch, precision, held):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     whole, resumed, memory = backbone(), backbone(precision=precision), Memory()
-    settings = replace(SETTINGS, dropout=0.2, softmax_floor=0.1)
+    settings = replace(SETTINGS, dropout=0.2, softmax_floor=0.1, **held)
     expected = training.train(whole, BATCHES, settings, 0, checkpoint=memory).losses
     del memory.saved[4:]
     steps = []

@@ -22,6 +22,8 @@ class Backbone:
         self.model = model.to(hardware.device).eval()
         self.hardware, self.device, self.team = hardware, hardware.device, team or Team()
         self.token_budget = hardware.token_budget
+        self.learning_rows: Tensor | None = None
+        """The only tokens whose output weights need a gradient, if not all do."""
         self._config = model.config.get_text_config()
         self._own_attention = model.config._attn_implementation
         self._own_dropout = {place: getattr(*place) for place in _dropout_places(model)}
@@ -55,7 +57,7 @@ class Backbone:
             setattr(*place, own if rate is None else rate)
 
     def head(self) -> Head:
-        return Head(self.model, self.hardware.dtype)
+        return Head(self.model, self.hardware.dtype, self.learning_rows)
 
     def run(self, tokens: Tensor, positions: Tensor, plan: attention.Plan) -> Tensor:
         """The last hidden state of each token of one row."""

@@ -23,7 +23,8 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 class Head:
     """The output layer as its weights are now, cast once to the working precision."""
 
-    def __init__(self, model: Any, dtype: torch.dtype) -> None:
+    def __init__(self, model: Any, dtype: torch.dtype, learning_rows: Tensor | None = None) -> None:
+        self._learning_rows = learning_rows
         layer, config = model.get_output_embeddings(), model.config.get_text_config()
         self._token_rows = token_rows(layer)
         if self._token_rows:
@@ -58,17 +59,22 @@ class Head:
             (self._bias if columns is None else self._bias[columns]).backward(gradient.sum(0).to(self._bias.dtype))
         if self._token_rows:
             _, ids, trainable = self._token_rows
-            ours = gradient.index_select(1, ids) if columns is None else gradient @ (columns[:, None] == ids).float()
-            trainable.backward(ours.T @ hidden.detach().float())
+            trainable.backward(_of_tokens(gradient, columns, ids).T @ hidden.detach().float())
         gradient, inputs = gradient.to(weight.dtype), hidden.detach().to(weight.dtype)
         if self._weight.requires_grad:
             if self._weight.grad is None:
                 self._weight.grad = torch.zeros_like(self._weight)
             total = self._weight.grad
-            if columns is not None:
+            if (learning := self._learning_rows) is not None:
+                total.index_add_(0, learning, (_of_tokens(gradient, columns, learning).T @ inputs).to(total.dtype))
+            elif columns is not None:
                 total.index_add_(0, columns, (gradient.T @ inputs).to(total.dtype))
             elif total.dtype == gradient.dtype:
                 total.addmm_(gradient.T, inputs)
             else:
                 total.add_(gradient.T @ inputs)
         return torch.mm(gradient, weight).to(hidden.dtype)
+
+
+def _of_tokens(gradient: Tensor, columns: Tensor | None, tokens: Tensor) -> Tensor:
+    return gradient[:, tokens] if columns is None else gradient @ (columns[:, None] == tokens).to(gradient.dtype)

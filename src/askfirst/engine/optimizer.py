@@ -15,7 +15,10 @@ _SCALE_GROWTH = 2 ** (1 / 500)
 
 @dataclass(frozen=True)
 class Optimisation:
-    """The embeddings of `new_tokens` learn `new_token_pace` times as fast. `softmax_floor` is for `Thinning`."""
+    """The embeddings of `new_tokens` learn `new_token_pace` times as fast, and with `fixed_words` no others learn.
+
+    `anchor` is for `Anchor`, and `softmax_floor` for `Thinning`.
+    """
 
     lr: float
     epsilon: float
@@ -27,6 +30,8 @@ class Optimisation:
     new_tokens: tuple[int, ...] = ()
     new_token_pace: float = 1.0
     gradient_checkpointing: bool = False
+    fixed_words: bool = False
+    anchor: float = 0.0
 
     def rate(self, step: int, steps: int) -> float:
         """Linear warm-up, then linear decay. No step is wasted at a rate of zero."""
@@ -37,19 +42,25 @@ class Optimisation:
 class Optimizer:
     def __init__(self, backbone: Backbone, settings: Optimisation) -> None:
         parameters, hardware = backbone.trainable(), backbone.hardware
-        self._parameters, self._clip, self._pace = parameters, settings.clip, settings.new_token_pace
-        places = rows_of(backbone.model, settings.new_tokens) if settings.new_tokens and self._pace != 1 else []
-        self._hurried = [(table.data, upload(rows, hardware.device)) for table, rows in places]
+        self._clip, self._pace = settings.clip, settings.new_token_pace
+        places = rows_of(backbone.model, settings.new_tokens) if settings.new_tokens else []
+        self._new_rows = [(table, upload(rows, hardware.device)) for table, rows in places]
+        # Adam sees a copy of a fixed table's new rows in its place, and so keeps no state for the rest.
+        self._stand_ins = {t: t.detach()[rows].requires_grad_() for t, rows in self._new_rows if settings.fixed_words}
+        self.parameters = {name: self._stand_ins.get(weight, weight) for name, weight in parameters.items()}
         groups = [
-            {"params": [p for p in parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in self.parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in self.parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self._adam: Any = torch.optim.AdamW(groups, lr=settings.lr, eps=settings.epsilon, fused=True)
         self.scale = torch.full((), 2.0**12, device=hardware.device) if hardware.precision == "fp16" else None
 
     def step(self, rate: float) -> Tensor:
         """Update the weights unless a gradient is not finite, and return the gradient's norm."""
-        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
+        for table, rows in self._new_rows if self._stand_ins else ():
+            self._stand_ins[table].grad = None if table.grad is None else table.grad[rows]
+            table.grad = None
+        gradients = [p.grad for p in self.parameters.values() if p.grad is not None]
         norm = _norm(gradients)
         scale = 1.0 if self.scale is None else self.scale
         # The fused kernel divides each gradient by `grad_scale`, and does nothing if `found_inf` is set.
@@ -57,11 +68,12 @@ class Optimizer:
         self._adam.found_inf = (~norm.isfinite()).float()
         for group in self._adam.param_groups:
             group["lr"] = rate
-        before = [table.index_select(0, rows) for table, rows in self._hurried]
+        before = [table.data[rows] for table, rows in self._new_rows]
         self._adam.step()
         # A rate belongs to a whole tensor, so these rows' step is stretched afterwards.
-        for (table, rows), old in zip(self._hurried, before, strict=True):
-            table.index_copy_(0, rows, old.lerp_(table.index_select(0, rows), self._pace))
+        for (table, rows), old in zip(self._new_rows, before, strict=True):
+            stepped = self._stand_ins[table].data if self._stand_ins else table.data[rows]
+            table.data[rows] = stepped.copy_(old.lerp_(stepped, self._pace))
         self._adam.zero_grad()
         if self.scale is not None:
             self.scale = torch.where(norm.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)
@@ -70,7 +82,7 @@ class Optimizer:
     def state(self) -> dict[str, Tensor]:
         """The weights and all else that the next step depends on."""
         state = {} if self.scale is None else {"scale": self.scale}
-        for name, parameter in self._parameters.items():
+        for name, parameter in self.parameters.items():
             state[f"weight/{name}"] = parameter.detach()
             state |= {f"{kind}/{name}": value for kind, value in self._adam.state[parameter].items()}
         return state
@@ -78,11 +90,13 @@ class Optimizer:
     def restore(self, state: dict[str, Tensor]) -> None:
         if self.scale is not None and "scale" in state:
             self.scale.copy_(state["scale"])
-        for name, parameter in self._parameters.items():
+        for name, parameter in self.parameters.items():
             parameter.data.copy_(state[f"weight/{name}"])
             if f"step/{name}" in state:
                 kinds = ("step", "exp_avg", "exp_avg_sq")
                 self._adam.state[parameter] = {k: state[f"{k}/{name}"].to(parameter.device, copy=True) for k in kinds}
+        for table, rows in self._new_rows if self._stand_ins else ():
+            table.data[rows] = self._stand_ins[table].data
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

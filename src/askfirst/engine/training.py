@@ -9,9 +9,11 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from askfirst.engine.anchor import Anchor
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.loss import Teacher, Weighted, backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
+from askfirst.engine.packing import upload
 from askfirst.engine.thinning import Thinning
 from askfirst.errors import DivergedError, InputError
 from askfirst.seeds import derive
@@ -55,6 +57,7 @@ def train(
     """
     team, parameters, steps = backbone.team, backbone.trainable(), len(batches)
     optimizer = Optimizer(backbone, settings)
+    anchor = Anchor([p for name, p in parameters.items() if optimizer.parameters[name] is p], settings, steps)
     losses, first, earlier = torch.zeros(steps, device=backbone.device), 0, 0.0
     if checkpoint and (saved := checkpoint.load()):
         optimizer.restore(saved)
@@ -76,6 +79,7 @@ def train(
             if team.size > 1:
                 team.add_up([loss, *map(_gradient, parameters.values())])
             norm = optimizer.step(settings.rate(step, steps))
+            anchor.pull(step)
             # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
             losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
 
@@ -116,6 +120,7 @@ def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tenso
     sparse = backbone.packs and backbone.device.type == "cpu" and isinstance(embedding, nn.Embedding)
     sparse = sparse and embedding.weight.requires_grad
     backbone.set_dropout(settings.dropout)
+    backbone.learning_rows = upload(settings.new_tokens, backbone.device) if settings.fixed_words else None
     if settings.gradient_checkpointing:
         if not model.supports_gradient_checkpointing:
             raise InputError("This base model has no gradient checkpointing. Use a lower --token-budget instead.")
@@ -130,6 +135,7 @@ def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tenso
         model.eval()
         model.zero_grad()
         backbone.set_dropout(None)
+        backbone.learning_rows = None
         if sparse:
             embedding.sparse = False
         if settings.gradient_checkpointing:

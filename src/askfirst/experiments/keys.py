@@ -97,8 +97,9 @@ class Keys:
 
     def _replay(self, step: Step, earlier: Sequence[Step]) -> object:
         settings, recipe = step.settings, recipe_for(step.settings)
+        refinements = sorted(asdict(recipe.refinements).items() - asdict(Refinements()).items())
         if not earlier or recipe.replay is None:
-            return None
+            return refinements if earlier and refinements else None
         source = {id(generated): "generated", id(real): "real"}.get(id(recipe.replay))
         return {
             "source": source or self._plugged_in(recipe.name, recipe.replay),
@@ -106,7 +107,7 @@ class Keys:
             "sampling": None if recipe.replay is real else settings.model_dump(include=_OF_SAMPLING),
             "real data": recipe.keeps_data,
             "begin": settings.begin,
-            "refinements": sorted(asdict(recipe.refinements).items() - asdict(Refinements()).items()),
+            "refinements": refinements,
             "guard": self.of_guard(settings) if recipe.refinements.by_need else None,
             "rq_weight": float(recipe.rq_weight),
         }

@@ -46,6 +46,10 @@ class Refinements:
     """Weigh each task's answers by its examples in the batch, not by their tokens."""
     by_need: bool = False
     """Give more samples to a task with a lower estimated retention."""
+    fixed_words: bool = False
+    """After the first stage, train no embeddings but those of our own tokens."""
+    anchor: float = 0.0
+    """After the first stage, pull the weights back towards where the stage began, with this strength."""
 
 
 @dataclass(frozen=True)

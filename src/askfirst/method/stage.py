@@ -18,7 +18,7 @@ from askfirst.events import Listener, Note, Progress, ignore
 from askfirst.method.enrolment import describe
 from askfirst.method.layout import reserved_tokens
 from askfirst.method.objective import Item, Lesson, Objective, Pool
-from askfirst.method.recipes import Recipe, recipe_for
+from askfirst.method.recipes import Recipe, Refinements, recipe_for
 from askfirst.method.rehearsal import rehearse
 from askfirst.method.replay import Sample
 from askfirst.method.scoring import Evaluation, Exam, evaluate
@@ -89,11 +89,12 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
             epochs[done // lesson.steps_in_epoch] = score_epoch(done // lesson.steps_in_epoch)
             pauses.append(time.monotonic() - paused)
 
+    held = recipe.refinements if student.history.stages else Refinements()
     penalty = partial(recipe.loss.value, dict(student.backbone.trainable()), student.kept) if recipe.loss else None
     trained = train(
         student.backbone,
         lesson,
-        optimisation(student),
+        replace(optimisation(student), fixed_words=held.fixed_words, anchor=held.anchor),
         seed,
         teacher=teacher,
         penalty=penalty,
