@@ -32,11 +32,13 @@ def stage(path: Path, task: str, limit: int) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--base", default="distilbert/distilgpt2")
+    parser.add_argument("--method", default="aqf-rq")
     parser.add_argument("--limit", type=int, default=150)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         stream, large = Path(scratch) / "stream", Path(scratch) / "large"
-        Learner.create(stream, base=given.base, epochs=2, gamma=0.2, test_limit=20, probes=False, keep_versions=1)
+        settings = {"epochs": 2, "gamma": 0.2, "test_limit": 20, "probes": False, "keep_versions": 1}
+        Learner.create(stream, base=given.base, method=given.method, **settings)
         stages = [alone(stage, stream, TASKS[0], given.limit)]
         shutil.copytree(stream, large)
         stages += [alone(stage, stream, task, given.limit) for task in TASKS[1:]]

@@ -63,7 +63,7 @@ def learner(path, events):
 
 
 def test_replay_remembers_without_the_old_data(learner):
-    result = learner.learn(tiny.animals(96))
+    result = learner.learn(tiny.animals(96), method="aqf-rq")
     [stage] = result.stages
     assert min(result.scores.values()) > 90
     assert (stage.replay["signals"].asked, stage.replay["signals"].kept) == (48, 48)

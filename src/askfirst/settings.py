@@ -33,7 +33,7 @@ class Settings(BaseModel):
     objective: Literal["fused", "paper"] = "fused"
     lora: int = Field(0, ge=0)
 
-    method: str = "aqf-rq"
+    method: str = "aqf-rq-plus"
     gamma: float | None = Field(None, ge=0, le=1)
     lm_weight: float | None = Field(None, ge=0)
     rq_weight: float | None = Field(None, ge=0)

@@ -180,11 +180,3 @@ def test_soft_targets_are_the_models_likeliest_tokens_and_match_plain_cross_entr
     found = backpropagate(fast, [Weighted((1, 2, 3, 4, 5), (0.25,) * 4, soft=soft)])
     torch.testing.assert_close(found, expected.detach(), atol=1e-4, rtol=0)
     torch.testing.assert_close(fast.model.lm_head.weight.grad, plain.lm_head.weight.grad, atol=1e-4, rtol=0)
-
-
-def test_a_sample_turns_greedy_once_it_has_written_the_marker():
-    fast = pair("gpt2")[1]
-    [free] = decode(fast, [Prompt((1, 2), 20)], end=-1, top_k=20)
-    [turned] = decode(fast, [Prompt((1, 2), 20, greedy_after=tuple(free.tokens[2:5]))], end=-1, top_k=20)
-    [greedy] = decode(fast, [Prompt((1, 2, *free.tokens[:5]), 15)], end=-1)
-    assert turned.tokens == free.tokens[:5] + greedy.tokens != free.tokens

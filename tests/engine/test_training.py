@@ -56,9 +56,9 @@ def test_the_loop_matches_plain_adamw_with_clipping(architecture):
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
-def test_fixed_words_and_the_anchor_match_a_plain_loop(architecture):
+def test_still_words_and_the_anchor_match_a_plain_loop(architecture):
     fast, plain = backbone(architecture), tiny.model(architecture, 24)
-    settings = replace(SETTINGS, weight_decay=0.0, new_tokens=(2, 5), fixed_words=True, anchor=2.0)
+    settings = replace(SETTINGS, weight_decay=0.0, new_tokens=(2,), words=(2, 5), anchor=2.0)
     tables = {plain.get_input_embeddings().weight, plain.get_output_embeddings().weight}
     starts = {weight: weight.detach().clone() for weight in plain.parameters()}
     optimizer = torch.optim.AdamW(plain.parameters(), eps=1e-4, weight_decay=0)
@@ -70,7 +70,7 @@ def test_fixed_words_and_the_anchor_match_a_plain_loop(architecture):
         torch.nn.utils.clip_grad_norm_(plain.parameters(), 0.5)
         optimizer.step()
         optimizer.zero_grad()
-        for weight in starts.keys() - tables if step in (3, 7) else ():
+        for weight in starts if step in (3, 7) else ():
             weight.data = starts[weight] + (weight.data - starts[weight]) * math.exp(-2 * 4 * rate / (10 * 3e-3 / 2))
     training.train(fast, BATCHES, settings, 0)
     torch.testing.assert_close(fast.model.state_dict(), plain.state_dict(), atol=1e-5, rtol=0)
@@ -134,7 +134,7 @@ class Memory:
         self.saved.append(copy.deepcopy(tensors))
 
 
-@pytest.mark.parametrize("held", [{}, {"fixed_words": True, "anchor": 1.0, "new_tokens": (2, 5), "new_token_pace": 3}])
+@pytest.mark.parametrize("held", [{}, {"words": (3, 6), "anchor": 1.0, "new_tokens": (2, 5), "new_token_pace": 3}])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_resumed_run_ends_as_an_uninterrupted_one(monkeypatch, precision, held):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)

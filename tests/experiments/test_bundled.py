@@ -26,7 +26,7 @@ CASES = {
     "table5": (f"{ONE_ORDER} --method lamol-real --method l2kd --format bqca --set objective=paper", 2, "Table 5"),
     "figure3": ("--method aqf-rq --begin gen --set objective=fused", 1, "Figure 3"),
     "ablation": (
-        f"--method aqf-rq-plus --method without-pool --order woz,srl --seed 0 --set objective=fused {FEW}",
+        f"--method aqf-rq-plus --method without-pool --order srl,woz-400 --seed 0 --set objective=fused {FEW}",
         2,
         "dev split",
     ),

@@ -89,14 +89,6 @@ def test_each_fused_epoch_shows_every_example_once_and_half_after_the_common_tok
     assert halves[0] != halves[1]
 
 
-def test_a_balanced_batch_weighs_each_tasks_answers_by_its_examples():
-    layout = student_and_plain("bqca")[0].layout
-    short, long = (Item(Encoded((10,), (11,), (12,) * n), (20,), task=name) for name, n in (("a", 1), ("b", 9)))
-    for balanced, expected in ((False, [2 / 14, 2 / 14, 10 / 14]), (True, [1 / 3] * 3)):
-        weighed = Objective(layout, True, (), balanced=balanced).weigh([short, short, long])
-        assert [sum(sequence.weights) for sequence in weighed] == pytest.approx(expected)
-
-
 def test_a_pool_shows_fresh_samples_in_each_epoch_until_it_runs_out():
     layout = student_and_plain("bqca")[0].layout
     new, *old = (Item(Encoded((10,), (30 + number,), (11,)), (20,)) for number in range(6))

@@ -1,5 +1,9 @@
 """aqf-rq-plus through the Python API."""
 
+import pytest
+from safetensors.torch import load_file
+from transformers import AutoTokenizer
+
 from askfirst import Example, Learner, Task
 from askfirst.store.folder import ModelFolder
 from tests import tiny
@@ -35,3 +39,14 @@ def test_the_probes_of_a_mixed_task_ask_its_questions(tmp_path):
     learner.learn(Task("stream", tiny.colours().train + tiny.animals().train))
     probes = ModelFolder(tmp_path / "model").probes()["stream"]
     assert {probe.question for probe in probes} == {"Which colour?", "Which animal?"}
+
+
+@pytest.mark.parametrize(("method", "moves"), [("aqf-rq", True), ("aqf-rq-plus", False)])
+def test_a_later_stage_leaves_the_words_that_it_does_not_use(base, tmp_path, method, moves):
+    learner, tables = Learner.create(tmp_path, base=base, method=method, epochs=1, probes=False, top_up_rounds=0), []
+    for task in (tiny.colours(16), tiny.animals(16)):
+        learner.learn(task)
+        tables.append(load_file(ModelFolder(tmp_path).weights() / "model.safetensors")["transformer.wte.weight"])
+    moved, tokenizer = (tables[0] != tables[1]).any(1), AutoTokenizer.from_pretrained(base)
+    assert moved[tokenizer.encode(" cat")].all()
+    assert moved[tokenizer.encode(" red")].all() == moves

@@ -5,10 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from askfirst.method import quotas
 from askfirst.method.recipes import generated
 from askfirst.method.replay import Replay, attribute, can_tell
-from askfirst.records import History, ReplayCount, Retention, TaskRecord
+from askfirst.records import History, ReplayCount, TaskRecord
 from askfirst.settings import Settings
 from askfirst.tasks import Example
 
@@ -27,7 +26,7 @@ GOOD, FREE = Example("Mood?", "fine", ("good",)), Example("who ran?", "Ann ran",
 
 def scripted(samples, tasks=(MOOD, ROLES), **settings):
     """A student that writes `samples` over and over, with any question that it is given in place of their own."""
-    history, source = History(settings=Settings(**settings), tasks=tasks), cycle(samples)
+    history, source = History(settings=Settings(**{"method": "aqf-rq"} | settings), tasks=tasks), cycle(samples)
 
     def write(drafts, **ignored):
         asking["batches"].append(len(drafts))
@@ -80,11 +79,13 @@ def test_a_mixed_task_is_replayed_by_question_with_the_rare_ones_as_one_group():
     assert Counter(sample.example.question for sample in samples) == {"Mood?": 10, "State?": 6, "who?": 4}
 
 
-def test_replay_goes_where_the_guard_saw_a_loss():
-    last = SimpleNamespace(retention={"mood": Retention(estimate=50, probes=9)})
-    history = SimpleNamespace(tasks=[MOOD, ROLES], stages=[last], settings=Settings())
-    assert quotas.of_tasks(9, history, by_need=True) == {"mood": 6, "roles": 3}
-    assert quotas.of_tasks(9, history, by_need=False) == {"mood": 5, "roles": 4}
+def test_a_given_question_that_tasks_share_leaves_the_labels_to_correspond():
+    intents = [task("bank", "Intent?", ["pay", "owe"]), task("home", "Intent?", ["cook"], slot=1)]
+    student = scripted(numbered("?", ["cook", "pay"] * 99), intents, method="aqf-rq-plus")
+    replay = Replay(student, total=16, seed=0)
+    samples = replay.generate("bank", 8)
+    assert [sample.example.answer for sample in samples] == ["pay"] * 8
+    assert (replay.counts(samples)["bank"].first_round, replay.counts(samples)["bank"].corresponding) == (8, 4)
 
 
 def test_dropped_samples_are_topped_up_and_correspondence_is_counted_before():

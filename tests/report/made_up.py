@@ -14,7 +14,7 @@ ORDER = ("srl", "woz", "sst")
 
 def run(matrix, order=ORDER, scale="small", last=None, **changes):
     """`matrix` has a row of scores for each stage; `last` changes fields of the last stage's record."""
-    settings = Settings().updated(scales()[scale].settings | changes)
+    settings = Settings().updated(scales()[scale].settings | {"method": "aqf-rq"} | changes)
     recipe, stages = recipe_for(settings), []
     settings = settings.updated({"format": recipe.format})
     for index, row in enumerate(matrix):

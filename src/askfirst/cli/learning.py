@@ -48,7 +48,7 @@ def learn(
     lora_rank: Annotated[int | None, _fixed("The adapters' rank; implies --lora. Default: 16.")] = None,
     method: Annotated[
         str | None,
-        _training("aqf-rq, aqf-rq-plus, lamol, lamol-real, l2kd, finetune, multitask or ewc.", default="method"),
+        _training("aqf-rq-plus, aqf-rq, lamol, lamol-real, l2kd, finetune, multitask or ewc.", default="method"),
     ] = None,
     gamma: Annotated[
         float | None, _training("Samples replayed for each new example, 0 to 1. Default: 0.2, more for a small task.")

@@ -22,14 +22,12 @@ class Prompt:
     """A sample's randomness comes from its own `seed`, whatever batch or process it falls in.
 
     The first `inner_ends` end tokens are taken as ordinary ones: a chat template closes every message with one.
-    Once a sample has written `greedy_after`, it goes on greedily.
     """
 
     tokens: Tokens
     most_new_tokens: int
     seed: int = 0
     inner_ends: int = 0
-    greedy_after: Tokens = ()
 
 
 @dataclass
@@ -73,7 +71,7 @@ class _Row:
     def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
         self.prompt, self.end, self.result = prompt.tokens, end, Continuation()
         self.room = min(prompt.most_new_tokens, max_length - len(prompt.tokens))
-        self.inner_ends, self.greedy_after, self.greedy = prompt.inner_ends, list(prompt.greedy_after), False
+        self.inner_ends = prompt.inner_ends
         self.random = numpy.random.default_rng(prompt.seed)
 
     @property
@@ -86,7 +84,6 @@ class _Row:
             self.result.ended = True
         else:
             self.result.tokens.append(token)
-            self.greedy |= self.result.tokens[-len(self.greedy_after) :] == self.greedy_after
 
 
 def _batches(backbone: Backbone, rows: list[_Row]) -> Iterator[list[_Row]]:
@@ -107,7 +104,7 @@ def _choose(logits: Tensor, rows: list[_Row], top_k: int) -> Tensor:
     """Give each unfinished row its next token."""
     best, tokens = logits.topk(min(top_k, logits.shape[1]))
     if top_k > 1:
-        draws = upload([[0.0 if row.greedy else row.random.random()] for row in rows], logits.device, torch.float32)
+        draws = upload([[row.random.random()] for row in rows], logits.device, torch.float32)
         place = (best.softmax(-1).cumsum(-1)[:, :-1] < draws).sum(-1, keepdim=True)
         tokens = tokens.gather(1, place)
     chances = logits.log_softmax(-1).gather(1, tokens)

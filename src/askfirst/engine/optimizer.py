@@ -15,8 +15,9 @@ _SCALE_GROWTH = 2 ** (1 / 500)
 
 @dataclass(frozen=True)
 class Optimisation:
-    """The embeddings of `new_tokens` learn `new_token_pace` times as fast, and with `fixed_words` no others learn.
+    """The embeddings of `new_tokens` learn `new_token_pace` times as fast.
 
+    If `words` are given, no embeddings learn but theirs and the new tokens'.
     `anchor` is for `Anchor`, and `softmax_floor` for `Thinning`.
     """
 
@@ -30,8 +31,12 @@ class Optimisation:
     new_tokens: tuple[int, ...] = ()
     new_token_pace: float = 1.0
     gradient_checkpointing: bool = False
-    fixed_words: bool = False
+    words: tuple[int, ...] = ()
     anchor: float = 0.0
+
+    @property
+    def learning_tokens(self) -> list[int]:
+        return list(dict.fromkeys(self.new_tokens + self.words)) if self.words else []
 
     def rate(self, step: int, steps: int) -> float:
         """Linear warm-up, then linear decay. No step is wasted at a rate of zero."""
@@ -45,9 +50,13 @@ class Optimizer:
         self._clip, self._pace = settings.clip, settings.new_token_pace
         places = rows_of(backbone.model, settings.new_tokens) if settings.new_tokens else []
         self._new_rows = [(table, upload(rows, hardware.device)) for table, rows in places]
-        # Adam sees a copy of a fixed table's new rows in its place, and so keeps no state for the rest.
-        self._stand_ins = {t: t.detach()[rows].requires_grad_() for t, rows in self._new_rows if settings.fixed_words}
+        # Where only some rows learn, Adam sees a copy of those in the table's place, and keeps no state for the rest.
+        self._rows, new = upload(settings.learning_tokens, hardware.device), len(settings.new_tokens)
+        tables = {backbone.model.get_input_embeddings().weight, backbone.model.get_output_embeddings().weight}
+        self._stand_ins = {t: t.detach()[self._rows].requires_grad_() for t in tables if settings.words}
         self.parameters = {name: self._stand_ins.get(weight, weight) for name, weight in parameters.items()}
+        if self._stand_ins:
+            self._new_rows = [(rows, upload(list(range(new)), hardware.device)) for rows in self._stand_ins.values()]
         groups = [
             {"params": [p for p in self.parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
             {"params": [p for p in self.parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
@@ -57,9 +66,8 @@ class Optimizer:
 
     def step(self, rate: float) -> Tensor:
         """Update the weights unless a gradient is not finite, and return the gradient's norm."""
-        for table, rows in self._new_rows if self._stand_ins else ():
-            self._stand_ins[table].grad = None if table.grad is None else table.grad[rows]
-            table.grad = None
+        for table, stand_in in self._stand_ins.items():
+            stand_in.grad, table.grad = None if table.grad is None else table.grad[self._rows], None
         gradients = [p.grad for p in self.parameters.values() if p.grad is not None]
         norm = _norm(gradients)
         scale = 1.0 if self.scale is None else self.scale
@@ -72,12 +80,16 @@ class Optimizer:
         self._adam.step()
         # A rate belongs to a whole tensor, so these rows' step is stretched afterwards.
         for (table, rows), old in zip(self._new_rows, before, strict=True):
-            stepped = self._stand_ins[table].data if self._stand_ins else table.data[rows]
-            table.data[rows] = stepped.copy_(old.lerp_(stepped, self._pace))
+            table.data[rows] = old.lerp_(table.data[rows], self._pace)
         self._adam.zero_grad()
         if self.scale is not None:
             self.scale = torch.where(norm.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)
         return norm
+
+    def write_back(self) -> None:
+        """Call this once `parameters` have changed, to bring the model up to date."""
+        for table, stand_in in self._stand_ins.items():
+            table.data[self._rows] = stand_in.data
 
     def state(self) -> dict[str, Tensor]:
         """The weights and all else that the next step depends on."""
@@ -95,8 +107,7 @@ class Optimizer:
             if f"step/{name}" in state:
                 kinds = ("step", "exp_avg", "exp_avg_sq")
                 self._adam.state[parameter] = {k: state[f"{k}/{name}"].to(parameter.device, copy=True) for k in kinds}
-        for table, rows in self._new_rows if self._stand_ins else ():
-            table.data[rows] = self._stand_ins[table].data
+        self.write_back()
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

@@ -57,7 +57,7 @@ def train(
     """
     team, parameters, steps = backbone.team, backbone.trainable(), len(batches)
     optimizer = Optimizer(backbone, settings)
-    anchor = Anchor([p for name, p in parameters.items() if optimizer.parameters[name] is p], settings, steps)
+    anchor = Anchor(optimizer.parameters.values(), settings, steps)
     losses, first, earlier = torch.zeros(steps, device=backbone.device), 0, 0.0
     if checkpoint and (saved := checkpoint.load()):
         optimizer.restore(saved)
@@ -80,6 +80,7 @@ def train(
                 team.add_up([loss, *map(_gradient, parameters.values())])
             norm = optimizer.step(settings.rate(step, steps))
             anchor.pull(step)
+            optimizer.write_back()
             # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
             losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
 
@@ -120,7 +121,7 @@ def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tenso
     sparse = backbone.packs and backbone.device.type == "cpu" and isinstance(embedding, nn.Embedding)
     sparse = sparse and embedding.weight.requires_grad
     backbone.set_dropout(settings.dropout)
-    backbone.learning_rows = upload(settings.new_tokens, backbone.device) if settings.fixed_words else None
+    backbone.learning_rows = upload(settings.learning_tokens, backbone.device) if settings.words else None
     if settings.gradient_checkpointing:
         if not model.supports_gradient_checkpointing:
             raise InputError("This base model has no gradient checkpointing. Use a lower --token-budget instead.")

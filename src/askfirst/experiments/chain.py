@@ -68,7 +68,6 @@ class Chain:
         self._scored = [f"stage-{exams}" for exams in bench.keys.of_exams(plan)]
         guarded = bench.keys.of_guard(plan.settings)
         self._probes, self._retained = f"probes-{guarded}", f"retention-{guarded}"
-        self._guarded = bench.guard or recipe_for(plan.settings).refinements.by_need
         self._in_memory: tuple[int, Student] | None = None
         self.at: Entry | None = None
 
@@ -200,10 +199,10 @@ class Chain:
         )
 
     def _lacks_retention(self, index: int) -> bool:
-        return self._guarded and index > 0 and self.entries[index].read(self._retained, _Retained) is None
+        return self._bench.guard and index > 0 and self.entries[index].read(self._retained, _Retained) is None
 
     def _lacks_probes(self, index: int) -> bool:
-        wanted = self._guarded and index < len(self.entries) - 1
+        wanted = self._bench.guard and index < len(self.entries) - 1
         return wanted and self.entries[index].read(self._probes, _Probes) is None
 
     def _guard(self, index: int) -> None:

@@ -86,8 +86,6 @@ class Keys:
             "writing": (float(recipe.lm_weight), settings.begin) if recipe.lm_weight else None,
             "teacher": recipe.teacher_temperature,
             "loss": self._loss(recipe),
-            # One task alone is in balance.
-            "balanced": recipe.refinements.balanced and len(step.parts) > 1,
         }
 
     def _loss(self, recipe: Recipe) -> object:
@@ -108,7 +106,6 @@ class Keys:
             "real data": recipe.keeps_data,
             "begin": settings.begin,
             "refinements": refinements,
-            "guard": self.of_guard(settings) if recipe.refinements.by_need else None,
             "rq_weight": float(recipe.rq_weight),
         }
 

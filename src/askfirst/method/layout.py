@@ -53,7 +53,7 @@ class Layout:
     def __init__(self, tokenizer: Any, format: str, max_length: int) -> None:
         self._tokenizer, self.max_length, self.question_first = tokenizer, max_length, format != "bcqa"
         self._frame = frame = _chat_frame(tokenizer) if format == "chat" else _marker_frame(tokenizer)
-        self.lead, self.before_answer, self.end = frame.lead, frame.closing, frame.end
+        self.lead, self.end = frame.lead, frame.end
         # Beside the frame, a sequence has up to two tokens to begin and one to end.
         self.overhead = len(frame.lead + frame.opening + frame.middle + frame.closing) + 3
         self._special = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}

@@ -1,7 +1,7 @@
 """L = L_QA(D, P) + λ·L_LM(D, P) + η·L_RQ(P), written as one weight for each token of a batch."""
 
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,10 +22,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Objective:
-    """`asking` is the begin token, if any, after which answers are asked for. With `taught`, new data is distilled.
-
-    With `balanced`, QA is a mean within each task, and those means are weighed by their examples.
-    """
+    """`asking` is the begin token, if any, after which answers are asked for. With `taught`, new data is distilled."""
 
     layout: Layout
     fused: bool
@@ -34,7 +31,6 @@ class Objective:
     rq_weight: float = 0.0
     marker_weight: float = 1.0
     taught: bool = False
-    balanced: bool = False
 
     def weigh(self, batch: Sequence[Item]) -> list[Weighted]:
         """Each term is a mean over its own targets in the batch."""
@@ -55,22 +51,17 @@ class Objective:
             if any(spans.values()):
                 sequences.append((item, written, spans))
 
-        def group(term: str, item: Item) -> tuple[str, str]:
-            return term, item.task if self.balanced and term == "qa" else ""
-
-        totals: defaultdict[tuple[str, str], float] = defaultdict(float)
-        for item, tokens, spans in sequences:
+        totals: defaultdict[str, float] = defaultdict(float)
+        for _, tokens, spans in sequences:
             for term, span in spans.items():
-                totals[group(term, item)] += sum(self._importance(tokens[at]) for at in span if at)
-        factors = {key: count / len(batch) for key, count in Counter(group("qa", item) for item in batch).items()}
-        factors |= {("lm", ""): self.lm_weight, ("rq", ""): self.rq_weight}
+                totals[term] += sum(self._importance(tokens[at]) for at in span if at)
+        factors = {"qa": 1.0, "lm": self.lm_weight, "rq": self.rq_weight}
         weighted = []
         for item, tokens, spans in sequences:
             weights = [0.0] * len(tokens)
             for term, span in spans.items():
-                key = group(term, item)
                 for at in span:
-                    weights[at] += factors[key] * self._importance(tokens[at]) / totals[key]
+                    weights[at] += factors[term] * self._importance(tokens[at]) / totals[term]
             # Nothing predicts a sequence's first token.
             weighted.append(Weighted(tokens, tuple(weights[1:]), self.taught and not item.replayed, item.soft))
         return weighted

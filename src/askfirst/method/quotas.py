@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from askfirst.records import History, TaskRecord
+from askfirst.records import TaskRecord
 
 Key = TypeVar("Key", bound=Hashable)
-_POINTS_LOST_TO_DOUBLE = 50
 
 
 def apportion(total: int, weights: Mapping[Key, float]) -> dict[Key, int]:
@@ -21,11 +20,8 @@ def apportion(total: int, weights: Mapping[Key, float]) -> dict[Key, int]:
     return counts
 
 
-def of_tasks(total: int, history: History, by_need: bool) -> dict[str, int]:
-    """Equal shares, or with `by_need` larger ones for the tasks that the guard last found to be slipping."""
-    retention = history.stages[-1].retention if by_need and history.stages else {}
-    lost = {name: 100 - found.estimate for name, found in retention.items()}
-    return apportion(total, {task.name: 1 + lost.get(task.name, 0) / _POINTS_LOST_TO_DOUBLE for task in history.tasks})
+def of_tasks(total: int, tasks: Iterable[TaskRecord]) -> dict[str, int]:
+    return apportion(total, {task.name: 1 for task in tasks})
 
 
 def of_questions(total: int, task: TaskRecord) -> dict[str | None, int]:

@@ -30,11 +30,10 @@ class Loss(Protocol):
 
 @dataclass(frozen=True)
 class Refinements:
-    """What can be added to the paper's replay. The defaults add nothing."""
+    """What can be added to the paper's method. The defaults add nothing."""
 
     from_question: bool = False
     """Give the model a task's stored questions, each as often as it was asked, and sample only the rest."""
-    greedy_answers: bool = False
     soft_targets: int = 0
     """Train a sample towards so many of the old model's likeliest tokens."""
     pool: int = 1
@@ -42,12 +41,8 @@ class Refinements:
     distinct: bool = False
     label_shares: bool = False
     """Give each label the share that it had in training."""
-    balanced: bool = False
-    """Weigh each task's answers by its examples in the batch, not by their tokens."""
-    by_need: bool = False
-    """Give more samples to a task with a lower estimated retention."""
-    fixed_words: bool = False
-    """After the first stage, train no embeddings but those of our own tokens."""
+    still_words: bool = False
+    """After the first stage, leave alone the embeddings of the words that the new data does not use."""
     anchor: float = 0.0
     """After the first stage, pull the weights back towards where the stage began, with this strength."""
 
@@ -78,13 +73,12 @@ def real(replay: Replay) -> list[Sample]:
 
 _PLUS = Refinements(
     from_question=True,
-    greedy_answers=True,
     soft_targets=8,
     pool=3,
     distinct=True,
     label_shares=True,
-    balanced=True,
-    by_need=True,
+    still_words=True,
+    anchor=1.0,
 )
 RECIPES = {
     recipe.name: recipe
@@ -115,9 +109,6 @@ def recipe_for(settings: Settings) -> Recipe:
         raise InputError(f"There is no method {settings.method!r}. {suggest(settings.method, RECIPES)}")
     overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
     recipe = replace(RECIPES[settings.method], **overrides)
-    if not settings.probes:
-        # Need is judged from the probes.
-        recipe = replace(recipe, refinements=replace(recipe.refinements, by_need=False))
     if recipe.rq_weight and recipe.format == "bcqa":
         raise InputError(
             "Replaying questions needs the question first, but the format is bcqa. "

@@ -43,7 +43,7 @@ def rehearse(
     if not isinstance(samples, list) or not all(isinstance(sample, Sample) for sample in samples):
         raise InputError(f"The replay of {recipe.name} must return a list of Sample(task, example). Correct it.")
     counts = replay.counts(samples)
-    owed = quotas.of_tasks(shown, student.history, recipe.refinements.by_need)
+    owed = quotas.of_tasks(shown, known)
     for task in known:
         if settings.begin == "task" and counts[task.name].kept < owed[task.name] / 2:
             cause = "" if task.generative else " It was learned by a method that does not teach the model to write it."

@@ -47,9 +47,11 @@ class _Order:
         return math.ceil(self.missing * oversampling) or self.missing
 
     def delivery(self) -> list[Sample]:
-        """A sample that was passed over is still better than none."""
-        taken = set(map(id, self.wanted))
-        return (self.wanted + [sample for sample in self.samples if id(sample) not in taken])[: self.count]
+        """A sample that was passed over is still better than none, though one with another task's label is barely."""
+        taken, labels = set(map(id, self.wanted)), self.task.labels
+        rest = [sample for sample in self.samples if id(sample) not in taken]
+        rest.sort(key=lambda sample: sample.example.answer not in labels)
+        return (self.wanted + rest)[: self.count]
 
 
 class Replay:
@@ -68,7 +70,7 @@ class Replay:
         self._workspace, self._listener, self.seed = workspace or Workspace(), listener, seed
         self._refined = recipe_for(student.settings).refinements
         self._prompted = self._refined.from_question and student.layout.question_first
-        self.quotas = quotas.of_tasks(total, student.history, self._refined.by_need)
+        self.quotas = quotas.of_tasks(total, self._tasks)
         self._tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def generate(self, task: str, count: int) -> list[Sample]:
@@ -99,9 +101,7 @@ class Replay:
         asked = {ANY_TASK: sum(self.quotas.values())} if common else self.quotas
         for name in dict.fromkeys([*self.quotas, *asked]):
             tally = self._tally.get(name, Counter())
-            # A sample that was given its question cannot have the wrong one.
-            free = tally["first_round"] and not tally["prompted"]
-            judged = free and not common and can_tell(self._student.task(name), self._tasks)
+            judged = tally["first_round"] and not common and self._could_stray(self._student.task(name), tally)
             counts[name] = ReplayCount(
                 asked=asked.get(name, 0),
                 generated=tally["generated"],
@@ -110,6 +110,11 @@ class Replay:
                 corresponding=tally["corresponding"] if judged else None,
             )
         return counts
+
+    def _could_stray(self, task: TaskRecord, tally: Counter[str]) -> bool:
+        """A sample that was given its question can belong elsewhere only if another task asks the same."""
+        shared = sum(other.question == task.question for other in self._tasks) > 1
+        return can_tell(task, self._tasks) and (shared or not tally["prompted"])
 
     def _orders(self, task: str, count: int) -> list[_Order]:
         record, origin = self._student.task(task), ANY_TASK if self._student.settings.begin == "gen" else task
@@ -148,7 +153,7 @@ class Replay:
 
     def _write(self, drafts: Sequence[Draft]) -> list[Example | None]:
         def work(part: Sequence[Draft], progress: Ticker) -> list[list[str] | None]:
-            written = self._student.write(part, greedy_answers=self._refined.greedy_answers, progress=progress)
+            written = self._student.write(part, progress=progress)
             return [[e.question, e.context, e.answer] if e else None for e in written]
 
         origins = {draft.task for draft in drafts}

@@ -18,7 +18,7 @@ from askfirst.events import Listener, Note, Progress, ignore
 from askfirst.method.enrolment import describe
 from askfirst.method.layout import reserved_tokens
 from askfirst.method.objective import Item, Lesson, Objective, Pool
-from askfirst.method.recipes import Recipe, Refinements, recipe_for
+from askfirst.method.recipes import Recipe, recipe_for
 from askfirst.method.rehearsal import rehearse
 from askfirst.method.replay import Sample
 from askfirst.method.scoring import Evaluation, Exam, evaluate
@@ -70,7 +70,7 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
 
     for task in stage.tasks:
         student.record(describe(student, task, encoded[task.name], generative=recipe.lm_weight > 0))
-    new = [Item(example, student.begin(name), task=name) for name, examples in encoded.items() for example in examples]
+    new = [Item(example, student.begin(name)) for name, examples in encoded.items() for example in examples]
     lesson = _lesson(student, recipe, new, seed, rehearsal.pools)
 
     preparing = time.monotonic() - started
@@ -89,12 +89,11 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
             epochs[done // lesson.steps_in_epoch] = score_epoch(done // lesson.steps_in_epoch)
             pauses.append(time.monotonic() - paused)
 
-    held = recipe.refinements if student.history.stages else Refinements()
     penalty = partial(recipe.loss.value, dict(student.backbone.trainable()), student.kept) if recipe.loss else None
     trained = train(
         student.backbone,
         lesson,
-        replace(optimisation(student), fixed_words=held.fixed_words, anchor=held.anchor),
+        _held_back(student, recipe, new) if student.history.stages else optimisation(student),
         seed,
         teacher=teacher,
         penalty=penalty,
@@ -150,6 +149,14 @@ def optimisation(student: Student) -> Optimisation:
     )
 
 
+def _held_back(student: Student, recipe: Recipe, new: Sequence[Item]) -> Optimisation:
+    """Under LoRA no word's embedding learns anyway."""
+    refined = recipe.refinements
+    used = new if refined.still_words and not student.settings.lora else ()
+    words = {token for item in used for token in student.layout.sequence(item.begin, item.example)}
+    return replace(optimisation(student), words=tuple(sorted(words)), anchor=refined.anchor)
+
+
 def objective(student: Student, recipe: Recipe) -> Objective:
     return Objective(
         student.layout,
@@ -159,7 +166,6 @@ def objective(student: Student, recipe: Recipe) -> Objective:
         rq_weight=recipe.rq_weight,
         marker_weight=student.settings.marker_weight,
         taught=recipe.teacher_temperature is not None,
-        balanced=recipe.refinements.balanced,
     )
 
 

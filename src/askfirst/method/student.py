@@ -142,20 +142,18 @@ class Student:
         best = chances.index(max(chances))
         return Answer(asked.question, asked.context, labels[best], math.exp(chances[best]))
 
-    def write(
-        self, drafts: Sequence[Draft], *, greedy_answers: bool = False, progress: Ticker = _quiet
-    ) -> list[Example | None]:
+    def write(self, drafts: Sequence[Draft], *, progress: Ticker = _quiet) -> list[Example | None]:
         """One top-k sample for each draft, or None where it is malformed."""
         layout, prompts, given = self.layout, [], []
         longest = {task.name: task.longest_example for task in self.history.tasks}
         longest[ANY_TASK] = max(longest.values())
-        begins, greedy_after = {task: self.begin(task) for task in longest}, layout.before_answer * greedy_answers
+        begins = {task: self.begin(task) for task in longest}
         for draft in drafts:
             start = layout.start(begins[draft.task])
             tokens = layout.up_to_context(begins[draft.task], draft.cue) + draft.cue.context if draft.cue else start
             room = min(longest[draft.task] + ANSWER_SLACK, layout.max_length) - len(tokens)
             given.append(tokens[len(start) :])
-            prompts.append(Prompt(tokens, room, draft.seed, layout.inner_ends(given[-1]), greedy_after))
+            prompts.append(Prompt(tokens, room, draft.seed, layout.inner_ends(given[-1])))
         results = decode(self.backbone, prompts, layout.end, top_k=self.settings.top_k, progress=progress)
         return [
             layout.parse((*tokens, *result.tokens)) if result.ended else None
