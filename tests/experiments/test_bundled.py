@@ -25,6 +25,7 @@ CASES = {
     "table4": (f"{ONE_ORDER} --method lamol --gamma 0.05 --begin gen --set objective=paper", 1, "Table 4"),
     "table5": (f"{ONE_ORDER} --method lamol-real --method l2kd --format bqca --set objective=paper", 2, "Table 5"),
     "figure3": ("--method aqf-rq --begin gen --set objective=fused", 1, "Figure 3"),
+    "plus": ("--order woz,sst,srl --method aqf-rq-plus --method aqf-rq --set objective=fused", 2, "Beside aqf-rq-plus"),
     "ablation": (
         f"--method aqf-rq-plus --method without-pool --order srl,woz-400 --seed 0 --set objective=fused {FEW}",
         2,

@@ -52,8 +52,8 @@ class Optimizer:
         self._new_rows = [(table, upload(rows, hardware.device)) for table, rows in places]
         # Where only some rows learn, Adam sees a copy of those in the table's place, and keeps no state for the rest.
         self._rows, new = upload(settings.learning_tokens, hardware.device), len(settings.new_tokens)
-        tables = {backbone.model.get_input_embeddings().weight, backbone.model.get_output_embeddings().weight}
-        self._stand_ins = {t: t.detach()[self._rows].requires_grad_() for t in tables if settings.words}
+        tables = [table for table, _ in places if settings.words]
+        self._stand_ins = {table: table.detach()[self._rows].requires_grad_() for table in tables}
         self.parameters = {name: self._stand_ins.get(weight, weight) for name, weight in parameters.items()}
         if self._stand_ins:
             self._new_rows = [(rows, upload(list(range(new)), hardware.device)) for rows in self._stand_ins.values()]
