@@ -49,14 +49,15 @@ class Optimizer:
         parameters, hardware = backbone.trainable(), backbone.hardware
         self._clip, self._pace = settings.clip, settings.new_token_pace
         places = rows_of(backbone.model, settings.new_tokens) if settings.new_tokens else []
-        self._new_rows = [(table, upload(rows, hardware.device)) for table, rows in places]
         # Where only some rows learn, Adam sees a copy of those in the table's place, and keeps no state for the rest.
-        self._rows, new = upload(settings.learning_tokens, hardware.device), len(settings.new_tokens)
+        self._rows = upload(settings.learning_tokens, hardware.device)
         tables = [table for table, _ in places if settings.words]
         self._stand_ins = {table: table.detach()[self._rows].requires_grad_() for table in tables}
         self.parameters = {name: self._stand_ins.get(weight, weight) for name, weight in parameters.items()}
         if self._stand_ins:
-            self._new_rows = [(rows, upload(list(range(new)), hardware.device)) for rows in self._stand_ins.values()]
+            # The new tokens come first among the rows that learn.
+            places = [(stand_in, list(range(len(settings.new_tokens)))) for stand_in in self._stand_ins.values()]
+        self._new_rows = [(table, upload(rows, hardware.device)) for table, rows in places]
         groups = [
             {"params": [p for p in self.parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
             {"params": [p for p in self.parameters.values() if p.ndim <= 1], "weight_decay": 0.0},

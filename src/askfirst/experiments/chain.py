@@ -163,7 +163,8 @@ class Chain:
         """The caller holds the entry's lock."""
         bench, entry, step = self._bench, self.entries[index], self.plan.steps[index]
         # An epoch cannot be scored once it is past, so such a stage goes on only from a checkpoint that has its scores.
-        workspace = bench.workspace(entry.key + self._scored[index] * bench.score_each_epoch, entry.unfinished)
+        key = entry.key + self._scored[index] if bench.score_each_epoch else entry.key
+        workspace = bench.workspace(key, entry.unfinished)
         if index:
             entry.builds_on(self.entries[index - 1])
             student = self._student_after(index - 1)
