@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+import torch
 from torch import Tensor
 
 from askfirst.engine.optimizer import Optimisation
@@ -16,12 +17,12 @@ class Anchor:
 
     def __init__(self, weights: Iterable[Tensor], settings: Optimisation, steps: int) -> None:
         self._settings, self._steps = settings, steps
-        self._starts = [(weight.data, weight.detach().clone()) for weight in weights if settings.anchor]
+        self._weights = [weight.data for weight in weights if settings.anchor]
+        self._starts = [weight.clone() for weight in self._weights]
 
     def pull(self, step: int) -> None:
         settings, steps = self._settings, self._steps
         if self._starts and (step + 1) % _STEPS_TO_A_PULL == 0:
             # The mean rate is half the peak.
             share = _STEPS_TO_A_PULL * settings.rate(step, steps) / (steps * settings.lr / 2)
-            for weight, start in self._starts:
-                weight.lerp_(start, -math.expm1(-settings.anchor * share))
+            torch._foreach_lerp_(self._weights, self._starts, -math.expm1(-settings.anchor * share))

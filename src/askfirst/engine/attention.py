@@ -4,18 +4,24 @@ Every other layer treats tokens one by one, so it runs on the prefix tree's node
 whole sequences: it gathers them into short padded blocks, so its cost follows each sequence's length, not the row's.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 from askfirst.engine.packing import Packed, pad, upload
 
 NAME = "askfirst"
 _SHORTEST_IN_BLOCK = 0.65
+# On a GPU, padding a block up to this size costs less than launching another block's kernels.
+_FREE_SLOTS_ON_A_GPU = 8192
+# cuDNN plans each new shape afresh, and here the shapes keep changing.
+_GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -36,8 +42,10 @@ class TreePlan:
 
     def __init__(self, packed: Packed, device: torch.device) -> None:
         blocks: list[list[list[int]]] = []
+        free = _FREE_SLOTS_ON_A_GPU if device.type == "cuda" else 0
         for path in sorted(packed.paths, key=len, reverse=True):
-            if not blocks or len(path) < _SHORTEST_IN_BLOCK * len(blocks[-1][0]):
+            rows, width = (len(blocks[-1]), len(blocks[-1][0])) if blocks else (0, 0)
+            if not rows or (len(path) < _SHORTEST_IN_BLOCK * width and (rows + 1) * width > free):
                 blocks.append([])
             blocks[-1].append(path)
         nodes = [node for block in blocks for path in pad(block) for node in path]
@@ -69,9 +77,10 @@ def attention(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None,
     """Attention on (rows, heads, length, head size); causal when `visible` is None."""
     groups = query.shape[1] // key.shape[1]
     if options.cap is None or visible is None:
-        return functional.scaled_dot_product_attention(
-            query, key, value, visible, options.dropout, visible is None, scale=options.scale, enable_gqa=groups > 1
-        )
+        with sdpa_kernel(_GPU_KERNELS) if query.is_cuda else nullcontext():
+            return functional.scaled_dot_product_attention(
+                query, key, value, visible, options.dropout, visible is None, scale=options.scale, enable_gqa=groups > 1
+            )
     scores = query @ key.repeat_interleave(groups, 1).mT * (options.scale or query.shape[-1] ** -0.5)
     scores = (torch.tanh(scores / options.cap) * options.cap).masked_fill(~visible, -torch.inf)
     shares = functional.dropout(scores.softmax(-1, dtype=torch.float32).to(value.dtype), options.dropout)

@@ -31,6 +31,8 @@ class Cache:
         self._longest = longest
         self._room = longest + _GROWTH
         self._layers: dict[nn.Module, list[Tensor]] = {}
+        self._step: tuple[Tensor, dict[int | None, Tensor]] | None = None
+        """What a step's layers share: the rows' numbers, and a mask for each size of window."""
 
     def fill(self, rows: Tensor, lengths: Tensor, prompts: PromptPlan) -> None:
         self.positions[rows] = lengths
@@ -41,14 +43,18 @@ class Cache:
                 stored[rows, : prompts.paths.shape[1]] = nodes[prompts.paths]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
-        rows, length = torch.arange(len(query), device=query.device), self._longest + 1
+        if self._step is None:
+            self._step = torch.arange(len(query), device=query.device), {}
+        (rows, masks), length = self._step, self._longest + 1
         keys, values = (stored[: len(query), :length] for stored in self._layers[layer])
         keys[rows, self.positions] = key
         values[rows, self.positions] = value
-        visible = visible_keys(self.positions, length, options.window)[:, None, None]
+        if (visible := masks.get(options.window)) is None:
+            visible = masks[options.window] = visible_keys(self.positions, length, options.window)[:, None, None]
         return attention(query[:, :, None], keys.transpose(1, 2), values.transpose(1, 2), visible, options)[:, :, 0]
 
     def advance(self) -> None:
+        self._step = None
         self.positions += 1
         self._longest += 1
         if self._longest == self._room:
@@ -56,8 +62,11 @@ class Cache:
             for pair in self._layers.values():
                 pair[:] = [functional.pad(t[: len(self.positions)], (0, 0, 0, 0, 0, _GROWTH)) for t in pair]
 
-    def keep(self, rows: list[int]) -> list[int]:
-        """Keep only `rows`, and return their new order: the last ones move into the gaps, and the rest stay put."""
+    def keep(self, rows: list[int], longest: int) -> list[int]:
+        """Keep only `rows`, and return their new order: the last ones move into the gaps, and the rest stay put.
+
+        `longest` is the greatest of their lengths, which the host would otherwise have to wait for.
+        """
         kept, late = set(rows), [row for row in rows if row >= len(rows)]
         order = [row if row in kept else late.pop() for row in range(len(rows))]
         if moves := [(gap, row) for gap, row in enumerate(order) if gap != row]:
@@ -66,5 +75,5 @@ class Cache:
                 for stored in pair:
                     stored.index_copy_(0, gaps, stored.index_select(0, sources))
         self.positions = self.positions[upload(order, self.positions.device)]
-        self._longest = int(self.positions.max())
+        self._longest = longest
         return order

@@ -126,7 +126,9 @@ def _decode_packed(backbone: Backbone, head: Head, rows: list[_Row], top_k: int,
         cache.fill(upload(group, device), upload([len(path) for path in packed.paths], device), plan)
     while going := [index for index, row in enumerate(rows) if not row.finished]:
         if len(going) < len(rows):
-            rows = [rows[index] for index in cache.keep(going)]
+            # A row's newest token is not in the cache yet.
+            longest = max(len(rows[index].prompt) + len(rows[index].result.tokens) for index in going) - 1
+            rows = [rows[index] for index in cache.keep(going, longest)]
         tick(total - len(rows))
         hidden = backbone.run(upload([row.result.tokens[-1] for row in rows], device), cache.positions, cache)
         cache.advance()

@@ -77,4 +77,7 @@ class Head:
 
 
 def _of_tokens(gradient: Tensor, columns: Tensor | None, tokens: Tensor) -> Tensor:
-    return gradient[:, tokens] if columns is None else gradient @ (columns[:, None] == tokens).to(gradient.dtype)
+    if columns is None:
+        return gradient[:, tokens]
+    places = torch.searchsorted(columns, tokens).clamp_(max=len(columns) - 1)
+    return gradient[:, places].mul_(columns[places] == tokens)

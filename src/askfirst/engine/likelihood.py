@@ -31,11 +31,10 @@ class Likeliest:
 
 def log_probabilities(backbone: Backbone, prompt: Tokens, endings: Sequence[Tokens]) -> list[float]:
     """The log-probability of each ending after `prompt`, which a packed model reads once."""
+    totals = {}
     with backbone.inferring():
-        totals = {
-            index: float(rows[range(len(rows)), endings[index]].sum())
-            for index, rows in _log_shares(backbone, [(prompt, ending) for ending in endings])
-        }
+        for shares, places in _log_shares(backbone, [(prompt, ending) for ending in endings]):
+            totals |= {index: float(shares[rows, endings[index]].sum()) for index, rows in places.items()}
     return [totals[index] for index in range(len(endings))]
 
 
@@ -44,17 +43,20 @@ def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count:
 
     def work(share: Sequence[tuple[Tokens, Tokens]]) -> list[Likeliest]:
         found = {}
-        for index, rows in _log_shares(backbone, share):
-            best, tokens = rows.topk(min(count, rows.shape[1]))
-            found[index] = Likeliest(tokens.int().cpu().numpy(), best.exp().float().cpu().numpy())
+        for shares, places in _log_shares(backbone, share):
+            best = shares.topk(min(count, shares.shape[1]))
+            tokens, chances = best.indices.int().cpu().numpy(), best.values.exp().float().cpu().numpy()
+            found |= {index: Likeliest(tokens[rows], chances[rows]) for index, rows in places.items()}
         return [found[index] for index in range(len(share))]
 
     with backbone.inferring():
         return backbone.team.divide(work, pairs)
 
 
-def _log_shares(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]]) -> Iterator[tuple[int, Tensor]]:
-    """Each pair's index, with a row of log-probabilities for every token of its ending."""
+def _log_shares(
+    backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]]
+) -> Iterator[tuple[Tensor, dict[int, list[int]]]]:
+    """Rows of log-probabilities, and under some pairs' indices the row for every token of the ending."""
     inputs, head = [(prompt + ending)[:-1] for prompt, ending in pairs], backbone.head() if backbone.packs else None
     for group in within_budget(inputs, min(backbone.token_budget, _MOST_TOKENS), padded=head is None):
         rows, starts = [inputs[index] for index in group], [len(pairs[index][0]) - 1 for index in group]
@@ -64,8 +66,8 @@ def _log_shares(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]]) -> I
             place = {node: at for at, node in enumerate(dict.fromkeys(node for path in paths for node in path))}
             with backbone.reading(packed, list(place)) as hidden:
                 shares = head.logits(hidden).log_softmax(-1)
-            each = (shares[[place[node] for node in path]] for path in paths)
+            each = [[place[node] for node in path] for path in paths]
         else:
-            spans = zip(backbone.padded_logits(pad(rows)), starts, rows, strict=True)
-            each = (logits[start : len(row)].log_softmax(-1) for logits, start, row in spans)
-        yield from zip(group, each, strict=True)
+            shares, width = backbone.padded_logits(pad(rows)).flatten(0, 1).log_softmax(-1), max(map(len, rows))
+            each = [[at * width + token for token in range(starts[at], len(row))] for at, row in enumerate(rows)]
+        yield shares, dict(zip(group, each, strict=True))
