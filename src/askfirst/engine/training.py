@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from askfirst.engine.anchor import Anchor
+from askfirst.engine.anchor import Anchor, Shield
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.loss import Teacher, Weighted, backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
@@ -49,6 +49,7 @@ def train(
     teacher: Teacher | None = None,
     penalty: Callable[[], Tensor | None] | None = None,
     checkpoint: Checkpoint | None = None,
+    shield=({}, 0.0),
     after_step: Callable[[int, float | None], None] = lambda done, loss: None,
 ) -> Trained:
     """Train, going on from `checkpoint` if it holds anything.
@@ -58,6 +59,7 @@ def train(
     team, parameters, steps = backbone.team, backbone.trainable(), len(batches)
     optimizer = Optimizer(backbone, settings)
     anchor = Anchor(optimizer.parameters.values(), settings, steps)
+    shield = Shield(*shield, settings, steps)
     losses, first, earlier = torch.zeros(steps, device=backbone.device), 0, 0.0
     if checkpoint and (saved := checkpoint.load()):
         optimizer.restore(saved)
@@ -80,6 +82,7 @@ def train(
                 team.add_up([loss, *map(_gradient, parameters.values())])
             norm = optimizer.step(settings.rate(step, steps))
             anchor.pull(step)
+            shield.pull(step)
             optimizer.write_back()
             # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
             losses[step] = loss if optimizer.scale is not None else loss + 0 * norm

@@ -36,6 +36,10 @@ class Encoded:
     answer: Tokens
     truncated: bool = False
 
+    def label_first(self) -> "Encoded":
+        """With the answer after the question, so that the context is written to fit it."""
+        return Encoded(self.question + self.answer, self.context, ())
+
 
 @dataclass(frozen=True)
 class _Frame:

@@ -31,6 +31,7 @@ class Objective:
     rq_weight: float = 0.0
     marker_weight: float = 1.0
     taught: bool = False
+    label_first: frozenset[str] = frozenset()
 
     def weigh(self, batch: Sequence[Item]) -> list[Weighted]:
         """Each term is a mean over its own targets in the batch."""
@@ -43,6 +44,10 @@ class Objective:
                 "lm": range(len(layout.lead + item.begin), len(written)) if self.lm_weight else (),
                 "rq": range(question, question + len(example.question)) if self.rq_weight and item.replayed else (),
             }
+            if item.task in self.label_first:
+                cued = layout.prompt(self.asking, example.label_first())
+                context = range(len(layout.up_to_context(self.asking, example.label_first())), len(cued))
+                sequences.append((replace(item, soft=()), cued, {"lm": context}))
             if any(spans.values()) and self.fused:
                 sequences.append((item, written, spans | {"qa": range(len(written) - answer, len(written))}))
                 continue

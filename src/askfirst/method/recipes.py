@@ -45,6 +45,11 @@ class Refinements:
     """After the first stage, leave alone the embeddings of the words that the new data does not use."""
     anchor: float = 0.0
     """After the first stage, pull the weights back towards where the stage began, with this strength."""
+    shield: float = 0.0
+    floor: float = 1.0
+    rival: float = 0.0
+    from_label: bool = False
+    hard_contexts: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from itertools import compress, islice
 
 from askfirst.events import Listener, ignore, ticker
 from askfirst.method import quotas
+from askfirst.method.layout import Encoded
 from askfirst.method.recipes import recipe_for
 from askfirst.method.relabel import relabel
 from askfirst.method.student import Draft, Student, Ticker
@@ -126,18 +127,36 @@ class Replay:
         drafts, sizes = list[Draft](), [order.next_round() for order in orders]
         for order, size in zip(orders, sizes, strict=True):
             tally = self._tally[order.origin]
-            cue = None if order.question is None else self._student.encode([Example(order.question, "", ("",))])[0]
-            numbers = range(tally["generated"], tally["generated"] + size)
-            drafts += [Draft(order.origin, derive(self.seed, order.origin, number), cue) for number in numbers]
+            cues = enumerate(self._cues(order, size), tally["generated"])
+            origin = ANY_TASK if self._by_label(order) else order.origin
+            drafts += [Draft(origin, derive(self.seed, order.origin, number), cue) for number, cue in cues]
             tally["generated"] += size
         written = iter(self._write(drafts))
         for order, size in zip(orders, sizes, strict=True):
             new = [example for example in islice(written, size) if example]
+            if self._by_label(order):
+                new = [Example(str(order.question).strip(), example.context, example.answers) for example in new]
             if not order.written:
                 self._count_first_round(order.origin, new)
             order.written += size
             order.samples += [sample for example in new if (sample := self._place(order.origin, example))]
             order.wanted = self._wanted(order)
+
+    def _by_label(self, order: _Order) -> bool:
+        return order.question is not None and self._student.writes_from_labels(order.task)
+
+    def _cues(self, order: _Order, size: int) -> list[Encoded | None]:
+        """What each of `size` samples is given: its question, and perhaps a label that is still short of its share."""
+        if order.question is None:
+            return [None] * size
+        if not self._by_label(order):
+            return [*self._student.encode([Example(order.question, "", ("",))])] * size
+        short = Counter(quotas.apportion(order.count, order.task.labels))
+        short -= Counter(sample.example.answer for sample in order.wanted)
+        labels = Counter(quotas.apportion(size, short)).elements()
+        return [
+            cue.label_first() for cue in self._student.encode([Example(order.question, "", (one,)) for one in labels])
+        ]
 
     def _wanted(self, order: _Order) -> list[Sample]:
         refined, samples, task = self._refined, order.samples, order.task

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from askfirst.engine.loss import Teacher, backpropagate
 from askfirst.engine.optimizer import Optimisation
+from askfirst.engine.reliance import reliance
 from askfirst.engine.training import train
 from askfirst.events import Listener, Note, Progress, ignore
 from askfirst.method.enrolment import describe
@@ -70,8 +71,19 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
 
     for task in stage.tasks:
         student.record(describe(student, task, encoded[task.name], generative=recipe.lm_weight > 0))
-    new = [Item(example, student.begin(name)) for name, examples in encoded.items() for example in examples]
+    new = [Item(example, student.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     lesson = _lesson(student, recipe, new, seed, rehearsal.pools)
+
+    refined, shield = recipe.refinements, ({}, 0.0)
+    if refined.shield and (old := [item for pool in rehearsal.pools for item in pool.items]):
+
+        def some(items):
+            return [
+                student.layout.sequence(student.asking, i.example)[:-1]
+                for i in random.Random(seed).sample(items, min(len(items), 600))
+            ]
+
+        shield = reliance(student.backbone, some(old), some(new), refined.floor, refined.rival), refined.shield
 
     preparing = time.monotonic() - started
     teacher, teacher_seconds = _teacher(student, stage, recipe, new, seed, workspace, listener)
@@ -97,6 +109,7 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
         seed,
         teacher=teacher,
         penalty=penalty,
+        shield=shield,
         checkpoint=workspace.checkpoint("student"),
         after_step=after_step,
     )
@@ -166,6 +179,7 @@ def objective(student: Student, recipe: Recipe) -> Objective:
         rq_weight=recipe.rq_weight,
         marker_weight=student.settings.marker_weight,
         taught=recipe.teacher_temperature is not None,
+        label_first=frozenset(task.name for task in student.history.tasks if student.writes_from_labels(task)),
     )
 
 

@@ -115,6 +115,10 @@ class Student:
         second = self.settings.objective == "fused" and not self.layout.lead
         return (self.tokenizer.eos_token_id, token) if second else (token,)
 
+    def writes_from_labels(self, task: TaskRecord) -> bool:
+        wanted = recipe_for(self.settings).refinements.from_label and self.layout.question_first
+        return wanted and bool(task.labels) and task.question is not None
+
     @property
     def asking(self) -> Tokens:
         """What a question begins with when it is asked: never a task's token."""
