@@ -86,7 +86,7 @@ class Keys:
             "writing": (float(recipe.lm_weight), settings.begin) if recipe.lm_weight else None,
             "teacher": recipe.teacher_temperature,
             "loss": self._loss(recipe),
-        } | ({"label first": True} if recipe.refinements.from_label and any(task.labels for task in step.tasks) else {})
+        } | ({"label first": True} if recipe.refinements.from_label and any(len(task.labels) > 2 for task in step.tasks) else {})
 
     def _loss(self, recipe: Recipe) -> object:
         if recipe.loss is None or type(recipe.loss) is OnlineEWC:

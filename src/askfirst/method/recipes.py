@@ -80,10 +80,12 @@ _PLUS = Refinements(
     from_question=True,
     soft_targets=8,
     pool=3,
-    distinct=True,
     label_shares=True,
     still_words=True,
-    anchor=1.0,
+    shield=5.0,
+    floor=0.1,
+    rival=3.0,
+    from_label=True,
 )
 RECIPES = {
     recipe.name: recipe

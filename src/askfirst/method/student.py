@@ -117,7 +117,7 @@ class Student:
 
     def writes_from_labels(self, task: TaskRecord) -> bool:
         wanted = recipe_for(self.settings).refinements.from_label and self.layout.question_first
-        return wanted and bool(task.labels) and task.question is not None
+        return wanted and len(task.labels) > 2 and task.question is not None
 
     @property
     def asking(self) -> Tokens:
