@@ -3,6 +3,7 @@
 import random
 from functools import cache
 
+import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
@@ -103,6 +104,9 @@ def save_base(path, architecture="gpt2", **options):
     model(architecture, **options).save_pretrained(path)
     tokenizer().save_pretrained(path)
     return str(path)
+
+
+on_a_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
 
 def runtime(precision="fp32", device="cpu"):

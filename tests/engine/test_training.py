@@ -1,5 +1,4 @@
 import copy
-import math
 import re
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import torch
 from transformers import BertConfig, T5Config
 
 from askfirst.engine import training
+from askfirst.engine.anchor import Anchor
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.decoding import Prompt, decode
 from askfirst.engine.hardware import choose_hardware
@@ -23,7 +23,6 @@ BATCHES = [
     [Weighted((1, 2, 3 + row, 9 + step % 3, 5, 6), (0.0, 0.0, 0.05, 0.1, 0.1)) for row in range(4)]
     for step in range(10)
 ]
-on_a_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
 
 def backbone(architecture="gpt2", precision="fp32", device="cpu"):
@@ -56,22 +55,20 @@ def test_the_loop_matches_plain_adamw_with_clipping(architecture):
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
-def test_still_words_and_the_anchor_match_a_plain_loop(architecture):
+def test_still_words_match_a_plain_loop(architecture):
     fast, plain = backbone(architecture), tiny.model(architecture, 24)
-    settings = replace(SETTINGS, weight_decay=0.0, new_tokens=(2,), words=(2, 5), anchor=2.0)
+    settings = replace(SETTINGS, weight_decay=0.0, new_tokens=(2,), words=(2, 5))
     tables = {plain.get_input_embeddings().weight, plain.get_output_embeddings().weight}
     starts = {weight: weight.detach().clone() for weight in plain.parameters()}
     optimizer = torch.optim.AdamW(plain.parameters(), eps=1e-4, weight_decay=0)
     for step, batch in enumerate(BATCHES):
-        optimizer.param_groups[0]["lr"] = rate = settings.rate(step, 10)
+        optimizer.param_groups[0]["lr"] = settings.rate(step, 10)
         plain_loss(plain, batch).backward()
         for table in tables:
             table.grad[[token for token in range(24) if token not in (2, 5)]] = 0
         torch.nn.utils.clip_grad_norm_(plain.parameters(), 0.5)
         optimizer.step()
         optimizer.zero_grad()
-        for weight in starts if step in (3, 7) else ():
-            weight.data = starts[weight] + (weight.data - starts[weight]) * math.exp(-2 * 4 * rate / (10 * 3e-3 / 2))
     training.train(fast, BATCHES, settings, 0)
     torch.testing.assert_close(fast.model.state_dict(), plain.state_dict(), atol=1e-5, rtol=0)
     moved = fast.model.get_input_embeddings().weight != starts[plain.get_input_embeddings().weight]
@@ -134,23 +131,30 @@ class Memory:
         self.saved.append(copy.deepcopy(tensors))
 
 
-@pytest.mark.parametrize("held", [{}, {"words": (3, 6), "anchor": 1.0, "new_tokens": (2, 5), "new_token_pace": 3}])
+@pytest.mark.parametrize("held", [{}, {"words": (3, 6), "new_tokens": (2, 5), "new_token_pace": 3}])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_resumed_run_ends_as_an_uninterrupted_one(monkeypatch, precision, held):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     whole, resumed, memory = backbone(), backbone(precision=precision), Memory()
     settings = replace(SETTINGS, dropout=0.2, softmax_floor=0.1, **held)
-    expected = training.train(whole, BATCHES, settings, 0, checkpoint=memory).losses
+    anchors = [Anchor(one, [(1, 7, 8)], [(1, 2, 3)], 5.0) if held else None for one in (whole, resumed)]
+    expected = training.train(whole, BATCHES, settings, 0, checkpoint=memory, anchor=anchors[0]).losses
     del memory.saved[4:]
     steps = []
     found = training.train(
-        resumed, BATCHES, settings, 0, checkpoint=memory, after_step=lambda done, _: steps.append(done)
+        resumed,
+        BATCHES,
+        settings,
+        0,
+        checkpoint=memory,
+        anchor=anchors[1],
+        after_step=lambda done, _: steps.append(done),
     )
     assert steps == [5, 6, 7, 8, 9, 10]
     assert found.losses == pytest.approx(expected, abs=0 if precision == "fp32" else 0.1)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=on_a_gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=tiny.on_a_gpu)])
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 def test_half_precision_follows_fp32(device, precision, architecture):
@@ -169,7 +173,7 @@ def test_fp16_skips_a_step_that_overflows_and_goes_on():
     assert losses[-1] < losses[1]
 
 
-@pytest.mark.parametrize("device", [pytest.param("cuda", marks=on_a_gpu)])
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=tiny.on_a_gpu)])
 def test_a_step_never_waits_for_the_gpu(device):
     def forbid_waiting(done, loss):
         torch.cuda.set_sync_debug_mode("error" if done < len(BATCHES) - 1 else "default")

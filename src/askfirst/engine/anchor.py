@@ -1,46 +1,77 @@
-"""A pull of the weights back to where they began, so that only moves which the loss keeps asking for remain."""
+"""A pull of each linear layer back to where it began, along the input directions that the old tasks rely on.
+
+A layer's move changes its output only through the inputs that it gets. With O and N the second moments of the old and
+the new data's inputs, (O + 3N + 0.1)⁻¹O keeps of a move the part that the old data would notice and the new can spare.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
 
+from askfirst.engine.backbone import Backbone
 from askfirst.engine.optimizer import Optimisation
+from askfirst.engine.packing import Tokens, pack, pad, within_budget
 
-# A pull is a pass over all the weights, so a few steps share one.
-_STEPS_TO_A_PULL = 4
+_NEW_WEIGHT, _FLOOR = 3.0, 0.1
+# A pull costs about as much as a step, so several steps share one.
+_PULLS, _FEWEST_STEPS_TO_A_PULL = 30, 4
 
 
 class Anchor:
-    """Pulls follow the learning rate. Over all the `steps`, they shrink a move by about exp(-`settings.anchor`)."""
+    """Pulls follow the learning rate. Together they shrink a move that only `old` would notice by exp(-`strength`)."""
 
-    def __init__(self, weights: Iterable[Tensor], settings: Optimisation, steps: int) -> None:
-        self._settings, self._steps = settings, steps
-        self._weights = [weight.data for weight in weights if settings.anchor]
-        self._starts = [weight.clone() for weight in self._weights]
+    def __init__(self, backbone: Backbone, old: Sequence[Tokens], new: Sequence[Tokens], strength: float) -> None:
+        self._strength = strength
+        self._layers: list[tuple[Tensor, Tensor, Tensor]] = []
+        olds, news = _input_moments(backbone, old), _input_moments(backbone, new)
+        while olds:
+            layer, moment = olds.popitem()
+            total = moment + _NEW_WEIGHT * news.pop(layer, 0)
+            total.diagonal().add_(_FLOOR)
+            # Rows are inputs, as Conv1D stores them.
+            weight = layer.weight.data.T if isinstance(layer, nn.Linear) else layer.weight.data
+            self._layers.append((weight, weight.clone(), _solve(total, moment)))
 
-    def pull(self, step: int) -> None:
-        settings, steps = self._settings, self._steps
-        if self._starts and (step + 1) % _STEPS_TO_A_PULL == 0:
+    def pull(self, settings: Optimisation, done: int, steps: int) -> None:
+        period = max(_FEWEST_STEPS_TO_A_PULL, steps // _PULLS)
+        if done % period == 0:
             # The mean rate is half the peak.
-            share = _STEPS_TO_A_PULL * settings.rate(step, steps) / (steps * settings.lr / 2)
-            torch._foreach_lerp_(self._weights, self._starts, -math.expm1(-settings.anchor * share))
+            share = sum(settings.rate(step, steps) for step in range(done - period, done)) / (steps * settings.lr / 2)
+            for weight, start, noticed in self._layers:
+                weight.addmm_(noticed, weight - start, alpha=math.expm1(-self._strength * share))
 
 
-class Shield:
-    def __init__(self, reliance, strength, settings, steps):
-        self._layers = [(layer, layer.weight.detach().clone(), matrix) for layer, matrix in reliance.items()]
-        self._strength, self._settings, self._steps, self._owed = strength, settings, steps, 0.0
+def _input_moments(backbone: Backbone, sequences: Sequence[Tokens]) -> dict[nn.Linear | Conv1D, Tensor]:
+    """The second moment of each learning layer's inputs, scaled to a mean eigenvalue of 1."""
+    moments: dict[nn.Linear | Conv1D, Tensor] = {}
 
-    def pull(self, step):
-        settings, steps = self._settings, self._steps
-        self._owed += self._strength * settings.rate(step, steps) / (steps * settings.lr / 2)
-        if (step + 1) % max(4, steps // 30) == 0:
-            share, self._owed = -math.expm1(-self._owed), 0.0
-            for layer, start, matrix in self._layers:
-                weight = layer.weight.data
-                if isinstance(layer, torch.nn.Linear):
-                    weight.addmm_(weight - start, matrix.T, alpha=-share)
-                else:
-                    weight.addmm_(matrix, weight - start, alpha=-share)
+    def note(layer: nn.Linear | Conv1D, inputs: tuple[Tensor, ...]) -> None:
+        # Otherwise a few tokens with huge activations, such as the first, would outweigh all the rest.
+        rows = functional.normalize(inputs[0].flatten(0, -2).float())
+        with torch.autocast(rows.device.type, enabled=False):
+            moments[layer] = moments[layer].addmm_(rows.T, rows) if layer in moments else rows.T @ rows
+
+    with backbone.inferring(), ExitStack() as hooks:
+        for layer in backbone.model.base_model.modules():
+            if isinstance(layer, nn.Linear | Conv1D) and layer.weight.requires_grad:
+                hooks.enter_context(layer.register_forward_pre_hook(note))
+        for group in within_budget(sequences, backbone.token_budget, padded=not backbone.packs):
+            rows = [sequences[index] for index in group]
+            if backbone.packs:
+                packed = pack(rows)
+                with backbone.reading(packed, list(range(len(packed.tokens)))):
+                    pass
+            else:
+                backbone.padded_logits(pad(rows))
+    return {layer: moment.mul_(len(moment) / trace) for layer, moment in moments.items() if (trace := moment.trace())}
+
+
+def _solve(positive: Tensor, right: Tensor) -> Tensor:
+    # Apple's GPUs lack this solver.
+    place = torch.device("cpu") if right.is_mps else right.device
+    return torch.cholesky_solve(right.to(place), torch.linalg.cholesky(positive.to(place))).to(right.device)

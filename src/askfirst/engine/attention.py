@@ -49,11 +49,9 @@ class TreePlan:
                 blocks.append([])
             blocks[-1].append(path)
         nodes = [node for block in blocks for path in pad(block) for node in path]
-        # A node's first slot is never padding, and a shared node has the same output in every sequence.
-        first_slot = {node: slot for slot, node in reversed(list(enumerate(nodes)))}
         self._shapes = [(len(block), len(block[0])) for block in blocks]
         self._nodes = upload(nodes, device)
-        self._slots = upload([first_slot[node] for node in range(len(packed.tokens))], device)
+        self._slots = upload(first_slots(nodes), device)
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         sizes = [rows * length for rows, length in self._shapes]
@@ -66,6 +64,12 @@ class TreePlan:
                 visible = visible_keys(torch.arange(shape[1], device=query.device), shape[1], options.window)
             outputs.append(attention(queries, keys, values, visible, options).transpose(1, 2).flatten(0, 1))
         return torch.cat(outputs).index_select(0, self._slots)
+
+
+def first_slots(nodes: list[int]) -> list[int]:
+    """Where each node first stands. That slot is never padding, and a shared node has the same output in them all."""
+    first = dict(zip(reversed(nodes), reversed(range(len(nodes))), strict=True))
+    return [first[node] for node in range(len(first))]
 
 
 def visible_keys(positions: Tensor, length: int, window: int | None) -> Tensor:

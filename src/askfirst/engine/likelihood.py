@@ -31,7 +31,7 @@ class Likeliest:
 
 def log_probabilities(backbone: Backbone, prompt: Tokens, endings: Sequence[Tokens]) -> list[float]:
     """The log-probability of each ending after `prompt`, which a packed model reads once."""
-    totals = {}
+    totals: dict[int, float] = {}
     with backbone.inferring():
         for shares, places in _log_shares(backbone, [(prompt, ending) for ending in endings]):
             totals |= {index: float(shares[rows, endings[index]].sum()) for index, rows in places.items()}
@@ -42,7 +42,7 @@ def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count:
     """For each prompt and ending, the `count` likeliest tokens at every place in the ending."""
 
     def work(share: Sequence[tuple[Tokens, Tokens]]) -> list[Likeliest]:
-        found = {}
+        found: dict[int, Likeliest] = {}
         for shares, places in _log_shares(backbone, share):
             best = shares.topk(min(count, shares.shape[1]))
             tokens, chances = best.indices.int().cpu().numpy(), best.values.exp().float().cpu().numpy()

@@ -54,8 +54,9 @@ def load_pretrained(
     try:
         with quietly():
             tokenizer = AutoTokenizer.from_pretrained(name, **where)
+            # On a GPU, Transformers would otherwise fetch kernels from the hub and run them.
             model, loaded = AutoModelForCausalLM.from_pretrained(
-                name, dtype=dtype, use_safetensors=True, output_loading_info=True, **capped, **where
+                name, dtype=dtype, use_safetensors=True, use_kernels=False, output_loading_info=True, **capped, **where
             )
     except _LOAD_ERRORS as error:
         raise _cannot_load(name, error) from error

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
+from askfirst.engine.graphs import Graphs
 from askfirst.engine.head import Head
 from askfirst.engine.packing import Tokens, pack, pad, upload, within_budget
 from askfirst.engine.thinning import Thinning
@@ -63,9 +64,10 @@ def backpropagate(
     teacher: Teacher | None = None,
     scale: Tensor | None = None,
     thinning: Thinning | None = None,
+    graphs: Graphs | None = None,
 ) -> Tensor:
     """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
-    passes = _Passes(backbone, teacher, scale, thinning if backbone.packs else None)
+    passes = _Passes(backbone, teacher, scale, thinning if backbone.packs else None, graphs)
     loss = torch.zeros((), device=backbone.device)
     inputs = [sequence.tokens[:-1] for sequence in sequences]
     for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
@@ -76,8 +78,14 @@ def backpropagate(
 
 class _Passes:
     def __init__(
-        self, backbone: Backbone, teacher: Teacher | None, scale: Tensor | None, thinning: Thinning | None
+        self,
+        backbone: Backbone,
+        teacher: Teacher | None,
+        scale: Tensor | None,
+        thinning: Thinning | None,
+        graphs: Graphs | None,
     ) -> None:
+        self.reader = graphs or backbone
         self.backbone, self.teacher, self.scale, self.thinning = backbone, teacher, scale, thinning
         if backbone.packs:
             self.head: Head = backbone.head()
@@ -91,7 +99,7 @@ class _Passes:
         if self.teacher:
             with torch.no_grad(), self.teacher.backbone.reading(packed, nodes) as taught:
                 pass
-        with self.backbone.reading(packed, nodes) as hidden:
+        with self.reader.reading(packed, nodes) as hidden:
             loss, gradients = torch.zeros((), device=hidden.device), []
             chunks = -(-len(nodes) * self.backbone.vocabulary_size // _LOGITS_IN_CHUNK[hidden.device.type])
             size = -(-len(nodes) // chunks)

@@ -18,7 +18,7 @@ class Optimisation:
     """The embeddings of `new_tokens` learn `new_token_pace` times as fast.
 
     If `words` are given, no embeddings learn but theirs and the new tokens'.
-    `anchor` is for `Anchor`, and `softmax_floor` for `Thinning`.
+    `softmax_floor` is for `Thinning`.
     """
 
     lr: float
@@ -32,7 +32,6 @@ class Optimisation:
     new_token_pace: float = 1.0
     gradient_checkpointing: bool = False
     words: tuple[int, ...] = ()
-    anchor: float = 0.0
 
     @property
     def learning_tokens(self) -> list[int]:
@@ -53,14 +52,14 @@ class Optimizer:
         self._rows = upload(settings.learning_tokens, hardware.device)
         tables = [table for table, _ in places if settings.words]
         self._stand_ins = {table: table.detach()[self._rows].requires_grad_() for table in tables}
-        self.parameters = {name: self._stand_ins.get(weight, weight) for name, weight in parameters.items()}
+        self._parameters = {name: self._stand_ins.get(weight, weight) for name, weight in parameters.items()}
         if self._stand_ins:
             # The new tokens come first among the rows that learn.
             places = [(stand_in, list(range(len(settings.new_tokens)))) for stand_in in self._stand_ins.values()]
         self._new_rows = [(table, upload(rows, hardware.device)) for table, rows in places]
         groups = [
-            {"params": [p for p in self.parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in self.parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in self._parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self._adam: Any = torch.optim.AdamW(groups, lr=settings.lr, eps=settings.epsilon, fused=True)
         self.scale = torch.full((), 2.0**12, device=hardware.device) if hardware.precision == "fp16" else None
@@ -69,7 +68,7 @@ class Optimizer:
         """Update the weights unless a gradient is not finite, and return the gradient's norm."""
         for table, stand_in in self._stand_ins.items():
             stand_in.grad, table.grad = None if table.grad is None else table.grad[self._rows], None
-        gradients = [p.grad for p in self.parameters.values() if p.grad is not None]
+        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
         norm = _norm(gradients)
         scale = 1.0 if self.scale is None else self.scale
         # The fused kernel divides each gradient by `grad_scale`, and does nothing if `found_inf` is set.
@@ -83,19 +82,19 @@ class Optimizer:
         for (table, rows), old in zip(self._new_rows, before, strict=True):
             table.data[rows] = old.lerp_(table.data[rows], self._pace)
         self._adam.zero_grad()
+        self._write_back()
         if self.scale is not None:
             self.scale = torch.where(norm.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)
         return norm
 
-    def write_back(self) -> None:
-        """Call this once `parameters` have changed, to bring the model up to date."""
+    def _write_back(self) -> None:
         for table, stand_in in self._stand_ins.items():
             table.data[self._rows] = stand_in.data
 
     def state(self) -> dict[str, Tensor]:
         """The weights and all else that the next step depends on."""
         state = {} if self.scale is None else {"scale": self.scale}
-        for name, parameter in self.parameters.items():
+        for name, parameter in self._parameters.items():
             state[f"weight/{name}"] = parameter.detach()
             state |= {f"{kind}/{name}": value for kind, value in self._adam.state[parameter].items()}
         return state
@@ -103,12 +102,12 @@ class Optimizer:
     def restore(self, state: dict[str, Tensor]) -> None:
         if self.scale is not None and "scale" in state:
             self.scale.copy_(state["scale"])
-        for name, parameter in self.parameters.items():
+        for name, parameter in self._parameters.items():
             parameter.data.copy_(state[f"weight/{name}"])
             if f"step/{name}" in state:
                 kinds = ("step", "exp_avg", "exp_avg_sq")
                 self._adam.state[parameter] = {k: state[f"{k}/{name}"].to(parameter.device, copy=True) for k in kinds}
-        self.write_back()
+        self._write_back()
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

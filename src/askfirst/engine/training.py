@@ -9,8 +9,9 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from askfirst.engine.anchor import Anchor, Shield
+from askfirst.engine.anchor import Anchor
 from askfirst.engine.backbone import Backbone
+from askfirst.engine.graphs import Graphs, Recorder, pay_off
 from askfirst.engine.loss import Teacher, Weighted, backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
 from askfirst.engine.packing import upload
@@ -49,7 +50,7 @@ def train(
     teacher: Teacher | None = None,
     penalty: Callable[[], Tensor | None] | None = None,
     checkpoint: Checkpoint | None = None,
-    shield=({}, 0.0),
+    anchor: Anchor | None = None,
     after_step: Callable[[int, float | None], None] = lambda done, loss: None,
 ) -> Trained:
     """Train, going on from `checkpoint` if it holds anything.
@@ -58,8 +59,8 @@ def train(
     """
     team, parameters, steps = backbone.team, backbone.trainable(), len(batches)
     optimizer = Optimizer(backbone, settings)
-    anchor = Anchor(optimizer.parameters.values(), settings, steps)
-    shield = Shield(*shield, settings, steps)
+    graphed = pay_off(backbone, steps) and not settings.gradient_checkpointing
+    graphs = Graphs(backbone, Recorder(backbone.device)) if graphed else None
     losses, first, earlier = torch.zeros(steps, device=backbone.device), 0, 0.0
     if checkpoint and (saved := checkpoint.load()):
         optimizer.restore(saved)
@@ -72,8 +73,12 @@ def train(
             torch.manual_seed(derive(seed, step, team.rank))
             for table in sparse_tables:
                 table.grad = torch.zeros_like(table)
+            if graphs:
+                graphs.zero_gradients()
             batch, thinning = team.share(batches[step]), _thinning(backbone, settings, derive(seed, "thinning", step))
-            loss = backpropagate(backbone, batch, teacher=teacher, scale=optimizer.scale, thinning=thinning)
+            loss = backpropagate(
+                backbone, batch, teacher=teacher, scale=optimizer.scale, thinning=thinning, graphs=graphs
+            )
             # A sum over nothing, as in a first stage, is a plain number and has no gradient.
             if penalty and team.leads and isinstance(extra := penalty(), Tensor):
                 (extra if optimizer.scale is None else extra * optimizer.scale).backward()
@@ -81,9 +86,8 @@ def train(
             if team.size > 1:
                 team.add_up([loss, *map(_gradient, parameters.values())])
             norm = optimizer.step(settings.rate(step, steps))
-            anchor.pull(step)
-            shield.pull(step)
-            optimizer.write_back()
+            if anchor:
+                anchor.pull(settings, step + 1, steps)
             # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
             losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
 

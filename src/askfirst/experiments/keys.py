@@ -81,12 +81,13 @@ class Keys:
 
     def _training(self, step: Step) -> object:
         settings, recipe = step.settings, recipe_for(step.settings)
+        cued = [task.name for task in step.tasks if recipe.refinements.cues(task.labels, task.question)]
         return {
             "settings": settings.model_dump(exclude={*BOOKKEEPING, *_INDIRECT, *_OF_SAMPLING}),
             "writing": (float(recipe.lm_weight), settings.begin) if recipe.lm_weight else None,
             "teacher": recipe.teacher_temperature,
             "loss": self._loss(recipe),
-        } | ({"label first": True} if recipe.refinements.from_label and any(len(task.labels) > 2 for task in step.tasks) else {})
+        } | ({"label first": cued} if cued else {})
 
     def _loss(self, recipe: Recipe) -> object:
         if recipe.loss is None or type(recipe.loss) is OnlineEWC:

@@ -22,7 +22,10 @@ class Item:
 
 @dataclass(frozen=True)
 class Objective:
-    """`asking` is the begin token, if any, after which answers are asked for. With `taught`, new data is distilled."""
+    """`asking` is the begin token, if any, after which answers are asked for. With `taught`, new data is distilled.
+
+    An example of a task in `label_first` is also written once more, from its answer.
+    """
 
     layout: Layout
     fused: bool
@@ -41,10 +44,10 @@ class Objective:
             written = layout.sequence(item.begin, example)
             question = len(layout.start(item.begin))
             spans = {
-                "lm": range(len(layout.lead + item.begin), len(written)) if self.lm_weight else (),
-                "rq": range(question, question + len(example.question)) if self.rq_weight and item.replayed else (),
+                "lm": range(len(layout.lead + item.begin), len(written)) if self.lm_weight else range(0),
+                "rq": range(question, question + len(example.question) * bool(self.rq_weight and item.replayed)),
             }
-            if item.task in self.label_first:
+            if item.task in self.label_first and self.lm_weight:
                 cued = layout.prompt(self.asking, example.label_first())
                 context = range(len(layout.up_to_context(self.asking, example.label_first())), len(cued))
                 sequences.append((replace(item, soft=()), cued, {"lm": context}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -38,18 +38,16 @@ class Refinements:
     """Train a sample towards so many of the old model's likeliest tokens."""
     pool: int = 1
     """Generate up to so many epochs' worth of samples, and show them in turn."""
-    distinct: bool = False
-    label_shares: bool = False
-    """Give each label the share that it had in training."""
+    from_label: bool = False
+    """With `from_question`, teach the model to write a text for a given label, and replay each label in its share."""
     still_words: bool = False
     """After the first stage, leave alone the embeddings of the words that the new data does not use."""
     anchor: float = 0.0
-    """After the first stage, pull the weights back towards where the stage began, with this strength."""
-    shield: float = 0.0
-    floor: float = 1.0
-    rival: float = 0.0
-    from_label: bool = False
-    hard_contexts: bool = False
+    """Pull the weights back, with this strength, along the directions that the replayed samples rely on."""
+
+    def cues(self, labels: Sized, question: str | None) -> bool:
+        """Whether such a task is written from its labels. Plain sampling covers two well enough."""
+        return self.from_question and self.from_label and len(labels) > 2 and question is not None
 
 
 @dataclass(frozen=True)
@@ -76,17 +74,7 @@ def real(replay: Replay) -> list[Sample]:
     return [sample for task, count in replay.quotas.items() for sample in replay.draw_real(task, count)]
 
 
-_PLUS = Refinements(
-    from_question=True,
-    soft_targets=8,
-    pool=3,
-    label_shares=True,
-    still_words=True,
-    shield=5.0,
-    floor=0.1,
-    rival=3.0,
-    from_label=True,
-)
+_PLUS = Refinements(from_question=True, soft_targets=8, pool=3, from_label=True, still_words=True, anchor=5.0)
 RECIPES = {
     recipe.name: recipe
     for recipe in (

@@ -54,9 +54,6 @@ def rehearse(
     items = [Item(one, student.begin(sample.task), replayed=True, task=sample.task) for sample, one in encoded if one]
     if recipe.refinements.soft_targets:
         items = _softened(student, items, recipe.refinements.soft_targets)
-        if recipe.refinements.hard_contexts:
-            cut = lambda s, n: type(s)(s.tokens[-n:], s.shares[-n:])
-            items = [replace(i, soft=cut(i.soft, len(i.example.answer) + 1)) if i.soft else i for i in items]
     if turns == 1:
         return Rehearsal(samples, counts, [Pool(items, len(items))])
     # Each epoch takes a run of these, and should meet every question and label.

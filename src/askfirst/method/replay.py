@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, islice
 
@@ -35,6 +35,7 @@ class _Order:
     origin: str
     question: str | None
     count: int
+    by_label: bool
     written: int = 0
     samples: list[Sample] = field(default_factory=list)
     wanted: list[Sample] = field(default_factory=list)
@@ -69,8 +70,7 @@ class Replay:
     ) -> None:
         self._student, self._real, self._tasks = student, real or {}, student.history.tasks
         self._workspace, self._listener, self.seed = workspace or Workspace(), listener, seed
-        self._refined = recipe_for(student.settings).refinements
-        self._prompted = self._refined.from_question and student.layout.question_first
+        self._prompted = recipe_for(student.settings).refinements.from_question and student.layout.question_first
         self.quotas = quotas.of_tasks(total, self._tasks)
         self._tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -113,7 +113,12 @@ class Replay:
         return counts
 
     def _could_stray(self, task: TaskRecord, tally: Counter[str]) -> bool:
-        """A sample that was given its question can belong elsewhere only if another task asks the same."""
+        """A sample that was given its question can belong elsewhere only if another task asks the same.
+
+        One that was given its label does not begin with its task's token.
+        """
+        if self._student.writes_from_labels(task):
+            return False
         shared = sum(other.question == task.question for other in self._tasks) > 1
         return can_tell(task, self._tasks) and (shared or not tally["prompted"])
 
@@ -121,51 +126,41 @@ class Replay:
         record, origin = self._student.task(task), ANY_TASK if self._student.settings.begin == "gen" else task
         shares = quotas.of_questions(count, record) if self._prompted else {None: count}
         self._tally[origin]["prompted"] += any(shares)
-        return [_Order(record, origin, question, share) for question, share in shares.items()]
+        by_label = self._student.writes_from_labels(record)
+        return [_Order(record, origin, question, share, by_label) for question, share in shares.items()]
 
     def _write_round(self, orders: Sequence[_Order]) -> None:
         drafts, sizes = list[Draft](), [order.next_round() for order in orders]
         for order, size in zip(orders, sizes, strict=True):
             tally = self._tally[order.origin]
             cues = enumerate(self._cues(order, size), tally["generated"])
-            origin = ANY_TASK if self._by_label(order) else order.origin
-            drafts += [Draft(origin, derive(self.seed, order.origin, number), cue) for number, cue in cues]
+            drafts += [Draft(order.origin, derive(self.seed, order.origin, n), cue, order.by_label) for n, cue in cues]
             tally["generated"] += size
         written = iter(self._write(drafts))
         for order, size in zip(orders, sizes, strict=True):
             new = [example for example in islice(written, size) if example]
-            if self._by_label(order):
-                new = [Example(str(order.question).strip(), example.context, example.answers) for example in new]
             if not order.written:
                 self._count_first_round(order.origin, new)
             order.written += size
             order.samples += [sample for example in new if (sample := self._place(order.origin, example))]
             order.wanted = self._wanted(order)
 
-    def _by_label(self, order: _Order) -> bool:
-        return order.question is not None and self._student.writes_from_labels(order.task)
-
     def _cues(self, order: _Order, size: int) -> list[Encoded | None]:
         """What each of `size` samples is given: its question, and perhaps a label that is still short of its share."""
         if order.question is None:
             return [None] * size
-        if not self._by_label(order):
-            return [*self._student.encode([Example(order.question, "", ("",))])] * size
-        short = Counter(quotas.apportion(order.count, order.task.labels))
-        short -= Counter(sample.example.answer for sample in order.wanted)
-        labels = Counter(quotas.apportion(size, short)).elements()
-        return [
-            cue.label_first() for cue in self._student.encode([Example(order.question, "", (one,)) for one in labels])
-        ]
+        labels: Iterable[str] = [""] * size
+        if order.by_label:
+            short = Counter(quotas.apportion(order.count, order.task.labels))
+            short -= Counter(sample.example.answer for sample in order.wanted)
+            labels = Counter(quotas.apportion(size, short)).elements()
+        return [*self._student.encode([Example(order.question, "", (label,)) for label in labels])]
 
     def _wanted(self, order: _Order) -> list[Sample]:
-        refined, samples, task = self._refined, order.samples, order.task
+        samples, task = order.samples, order.task
         if self._prompted and order.question is None:
             samples = [sample for sample in samples if sample.example.question not in task.questions]
-        if refined.distinct:
-            samples = list({(sample.example.question, sample.example.context): sample for sample in samples}.values())
-        # The labels of a task with several questions are counted together, and say nothing of any one question.
-        if refined.label_shares and task.labels and not task.questions:
+        if order.by_label:
             answers = [sample.example.answer for sample in samples]
             samples = list(compress(samples, quotas.within_label_shares(answers, task.labels, order.count)))
         return samples

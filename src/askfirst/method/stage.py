@@ -2,18 +2,21 @@
 
 import random
 import time
+from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
+from itertools import accumulate
 from statistics import fmean
 
 from torch import Tensor
 
+from askfirst.engine.anchor import Anchor
 from askfirst.engine.loss import Teacher, backpropagate
 from askfirst.engine.optimizer import Optimisation
-from askfirst.engine.reliance import reliance
+from askfirst.engine.packing import Tokens
 from askfirst.engine.training import train
 from askfirst.events import Listener, Note, Progress, ignore
 from askfirst.method.enrolment import describe
@@ -28,6 +31,9 @@ from askfirst.method.workspace import Workspace
 from askfirst.records import History, StageRecord
 from askfirst.seeds import derive
 from askfirst.tasks import Example, Task
+
+# The most that is read, of the old data and again of the new, to find the directions that each relies on.
+_ANCHOR_EXAMPLES, _ANCHOR_TOKENS = 600, 32_768
 
 
 @dataclass(frozen=True)
@@ -73,17 +79,7 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
         student.record(describe(student, task, encoded[task.name], generative=recipe.lm_weight > 0))
     new = [Item(example, student.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     lesson = _lesson(student, recipe, new, seed, rehearsal.pools)
-
-    refined, shield = recipe.refinements, ({}, 0.0)
-    if refined.shield and (old := [item for pool in rehearsal.pools for item in pool.items]):
-
-        def some(items):
-            return [
-                student.layout.sequence(student.asking, i.example)[:-1]
-                for i in random.Random(seed).sample(items, min(len(items), 600))
-            ]
-
-        shield = reliance(student.backbone, some(old), some(new), refined.floor, refined.rival), refined.shield
+    anchor = _anchor(student, recipe, rehearsal.pools, new, seed)
 
     preparing = time.monotonic() - started
     teacher, teacher_seconds = _teacher(student, stage, recipe, new, seed, workspace, listener)
@@ -105,11 +101,11 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
     trained = train(
         student.backbone,
         lesson,
-        _held_back(student, recipe, new) if student.history.stages else optimisation(student),
+        _with_still_words(student, recipe, new) if student.history.stages else optimisation(student),
         seed,
         teacher=teacher,
         penalty=penalty,
-        shield=shield,
+        anchor=anchor,
         checkpoint=workspace.checkpoint("student"),
         after_step=after_step,
     )
@@ -162,12 +158,21 @@ def optimisation(student: Student) -> Optimisation:
     )
 
 
-def _held_back(student: Student, recipe: Recipe, new: Sequence[Item]) -> Optimisation:
+def _with_still_words(student: Student, recipe: Recipe, new: Sequence[Item]) -> Optimisation:
     """Under LoRA no word's embedding learns anyway."""
-    refined = recipe.refinements
-    used = new if refined.still_words and not student.settings.lora else ()
+    used = new if recipe.refinements.still_words and not student.settings.lora else ()
     words = {token for item in used for token in student.layout.sequence(item.begin, item.example)}
-    return replace(optimisation(student), words=tuple(sorted(words)), anchor=refined.anchor)
+    return replace(optimisation(student), words=tuple(sorted(words)))
+
+
+def _anchor(student: Student, recipe: Recipe, pools: Sequence[Pool], new: Sequence[Item], seed: int) -> Anchor | None:
+    def some(items: Sequence[Item]) -> list[Tokens]:
+        drawn = random.Random(seed).sample(items, min(len(items), _ANCHOR_EXAMPLES))
+        asked = [student.layout.sequence(student.asking, item.example)[:-1] for item in drawn]
+        return asked[: 1 + bisect(list(accumulate(map(len, asked))), _ANCHOR_TOKENS)]
+
+    old, strength = [item for pool in pools for item in pool.items], recipe.refinements.anchor
+    return Anchor(student.backbone, some(old), some(new), strength) if old and strength else None
 
 
 def objective(student: Student, recipe: Recipe) -> Objective:

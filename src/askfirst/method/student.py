@@ -46,11 +46,15 @@ class Answer:
 
 @dataclass(frozen=True)
 class Draft:
-    """A sample to be written. It goes on from the context of `cue`, after its question if the layout has that first."""
+    """A sample to be written. It goes on from the context of `cue`, after its question if the layout has that first.
+
+    With `label_first`, it is written to fit the answer of `cue`. The model still gives the sample its own answer.
+    """
 
     task: str
     seed: int
     cue: Encoded | None = None
+    label_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,8 +120,7 @@ class Student:
         return (self.tokenizer.eos_token_id, token) if second else (token,)
 
     def writes_from_labels(self, task: TaskRecord) -> bool:
-        wanted = recipe_for(self.settings).refinements.from_label and self.layout.question_first
-        return wanted and len(task.labels) > 2 and task.question is not None
+        return self.layout.question_first and recipe_for(self.settings).refinements.cues(task.labels, task.question)
 
     @property
     def asking(self) -> Tokens:
@@ -157,6 +160,8 @@ class Student:
             tokens = layout.up_to_context(begins[draft.task], draft.cue) + draft.cue.context if draft.cue else start
             room = min(longest[draft.task] + ANSWER_SLACK, layout.max_length) - len(tokens)
             given.append(tokens[len(start) :])
+            if draft.cue and draft.label_first:
+                tokens = layout.up_to_context(self.asking, draft.cue.label_first())
             prompts.append(Prompt(tokens, room, draft.seed, layout.inner_ends(given[-1])))
         results = decode(self.backbone, prompts, layout.end, top_k=self.settings.top_k, progress=progress)
         return [
