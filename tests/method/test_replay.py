@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import pytest
 
 from askfirst.method.recipes import generated
 from askfirst.method.replay import Replay, attribute, can_tell
+from askfirst.method.student import Student
 from askfirst.records import History, ReplayCount, TaskRecord
 from askfirst.settings import Settings
 from askfirst.tasks import Example
@@ -30,37 +32,38 @@ def scripted(samples, tasks=(MOOD, ROLES), **settings):
 
     def write(drafts, **ignored):
         asking["batches"].append(len(drafts))
-        return [replace(next(source), question=draft.cue) if draft.cue else next(source) for draft in drafts]
+        asking["cues"].append(Counter(draft.cue.answer for draft in drafts if draft.label_first))
+        return [replace(next(source), question=draft.cue.question) if draft.cue else next(source) for draft in drafts]
 
-    asking = {"layout": SimpleNamespace(question_first=True), "encode": lambda one: [one[0].question], "batches": []}
-    return SimpleNamespace(history=history, settings=history.settings, task=history.task, write=write, **asking)
+    asking = {"layout": SimpleNamespace(question_first=True), "encode": list, "batches": [], "cues": []}
+    student = SimpleNamespace(history=history, settings=history.settings, task=history.task, write=write, **asking)
+    student.writes_from_labels = partial(Student.writes_from_labels, student)
+    return student
 
 
 def numbered(question, answers):
     return [Example(question, f"text {number}", (answer,)) for number, answer in enumerate(answers)]
 
 
-def test_refined_replay_is_distinct_and_has_the_labels_shares():
-    skewed = numbered("?", ["good", "good", "good", "bad"] * 10)
-    replay = Replay(
-        scripted([one for one in skewed for _ in range(2)], method="aqf-rq-plus", top_up_rounds=9), total=16, seed=0
-    )
-    samples = replay.generate("mood", 8)
-    assert len(set(samples)) == 8
-    assert Counter((s.example.question, s.example.answer) for s in samples) == {
-        ("Mood?", "good"): 4,
-        ("Mood?", "bad"): 4,
-    }
-    assert replay.counts(samples)["mood"].corresponding is None
+def test_labels_are_cued_until_each_has_its_share():
+    student = scripted(numbered("?", "aaaaab" + "abc" * 9), [task("kind", "Kind?", "abc")], method="aqf-rq-plus")
+    replay = Replay(student, total=6, seed=0)
+    samples = replay.generate("kind", 6)
+    assert student.cues[0] == {"a": 2, "b": 2, "c": 2} and student.cues[1].keys() == {"b", "c"}
+    assert Counter(sample.example.answer for sample in samples) == {"a": 2, "b": 2, "c": 2}
+    assert replay.counts(samples)["kind"].corresponding is None
 
 
 def test_a_label_that_never_comes_leaves_its_place_to_the_others():
-    replay = Replay(scripted(numbered("?", ["good"] * 99), method="aqf-rq-plus"), total=16, seed=0)
-    assert len(replay.generate("mood", 8)) == 8
+    student = scripted(numbered("?", "a" * 99), [task("kind", "Kind?", "abc")], method="aqf-rq-plus")
+    assert len(Replay(student, total=8, seed=0).generate("kind", 8)) == 8
 
 
-def test_repeats_fill_the_quota_when_nothing_else_comes():
-    assert len(Replay(scripted([GOOD], method="aqf-rq-plus"), total=16, seed=0).generate("mood", 8)) == 8
+def test_two_labels_get_their_shares_without_cues():
+    student = scripted(numbered("?", ["good", "good", "good", "bad"] * 10), method="aqf-rq-plus")
+    samples = Replay(student, total=16, seed=0).generate("mood", 8)
+    assert Counter(sample.example.answer for sample in samples) == {"good": 4, "bad": 4}
+    assert not any(student.cues)
 
 
 def test_with_the_question_last_a_mixed_tasks_common_questions_are_wanted_as_they_come():

@@ -39,7 +39,7 @@ class Refinements:
     pool: int = 1
     """Generate up to so many epochs' worth of samples, and show them in turn."""
     from_label: bool = False
-    """With `from_question`, teach the model to write a text for a given label, and replay each label in its share."""
+    """Replay each label in its share. With `from_question`, the model learns to write a text for a given label."""
     still_words: bool = False
     """After the first stage, leave alone the embeddings of the words that the new data does not use."""
     anchor: float = 0.0

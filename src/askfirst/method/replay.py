@@ -70,7 +70,8 @@ class Replay:
     ) -> None:
         self._student, self._real, self._tasks = student, real or {}, student.history.tasks
         self._workspace, self._listener, self.seed = workspace or Workspace(), listener, seed
-        self._prompted = recipe_for(student.settings).refinements.from_question and student.layout.question_first
+        self._refined = recipe_for(student.settings).refinements
+        self._prompted = self._refined.from_question and student.layout.question_first
         self.quotas = quotas.of_tasks(total, self._tasks)
         self._tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -160,7 +161,8 @@ class Replay:
         samples, task = order.samples, order.task
         if self._prompted and order.question is None:
             samples = [sample for sample in samples if sample.example.question not in task.questions]
-        if order.by_label:
+        # The labels of a task with several questions are counted together, and say nothing of any one question.
+        if self._refined.from_label and task.labels and not task.questions:
             answers = [sample.example.answer for sample in samples]
             samples = list(compress(samples, quotas.within_label_shares(answers, task.labels, order.count)))
         return samples
