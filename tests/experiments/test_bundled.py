@@ -20,6 +20,11 @@ ONE_ORDER = "--order srl,woz,sst"
 FEW = "--set limit=12 --set test_limit=4"
 CASES = {
     "headline": ("--method aqf-rq --method multitask --gamma 0.2 --guard", 4, "Table 3"),
+    "full-size": (
+        "--method aqf-rq-plus --set epochs=1 --set batch_size=4 --set top_up_rounds=1 --set objective=fused",
+        1,
+        "sst",
+    ),
     "table2": ("--order squad --order e2enlg --format bqca", 4, "squad.split is SQuAD"),
     "table3": (f"{ONE_ORDER} --method finetune --method aqf-rq --gamma 0.2 --begin task", 4, "Table 3"),
     "table4": (f"{ONE_ORDER} --method lamol --gamma 0.05 --begin gen --set objective=paper", 1, "Table 4"),

@@ -5,7 +5,9 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
 from askfirst import Example, Learner, Task
+from askfirst.method.student import Draft
 from askfirst.store.folder import ModelFolder
+from askfirst.store.weights import load_weights
 from tests import tiny
 
 LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
@@ -50,3 +52,18 @@ def test_a_later_stage_leaves_the_words_that_it_does_not_use(base, tmp_path, met
     moved, tokenizer = (tables[0] != tables[1]).any(1), AutoTokenizer.from_pretrained(base)
     assert moved[tokenizer.encode(" cat")].all()
     assert moved[tokenizer.encode(" red")].all() == moves
+
+
+def test_the_model_learns_to_write_a_text_for_a_given_label(tmp_path):
+    learner = Learner.create(tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), **LEARNS)
+    learner.learn(task := tiny.signals(192))
+    folder = ModelFolder(tmp_path / "model")
+    student = load_weights(folder.weights(), learner.history, tiny.runtime())
+    labels = list(task.labels) * 10
+    cues = student.encode([Example(task.question, "", (label,)) for label in labels])
+    written = student.write([Draft(task.name, seed, cue, label_first=True) for seed, cue in enumerate(cues)])
+    assert {example.question for example in written if example} == {task.question}
+    fitting = [
+        one and tiny.SIGNALS.get(one.context.split()[-1]) == label for label, one in zip(labels, written, strict=True)
+    ]
+    assert sum(map(bool, fitting)) > 0.8 * len(labels)
