@@ -12,6 +12,17 @@ settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Only tests marked `gpu` see one. Many others compare bits, and a GPU adds in no fixed order."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("gpu"):
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            patch.setattr("torch.cuda.is_available", lambda: False)
+            patch.setattr("torch.backends.mps.is_available", lambda: False)
+        return (yield)
+
+
 @pytest.fixture(scope="session")
 def base(tmp_path_factory):
     """The folder of a tiny random GPT-2."""

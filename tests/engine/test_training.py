@@ -218,3 +218,8 @@ def test_half_precision_checkpoints_get_fp32_master_weights(tmp_path):
     tiny.save_base(tmp_path)
     tiny.model().bfloat16().save_pretrained(tmp_path)
     assert load_pretrained(str(tmp_path))[0].dtype == torch.float32
+
+
+def test_no_kernels_are_fetched_from_the_hub(tmp_path):
+    model, _ = load_pretrained(tiny.save_base(tmp_path, "llama"))
+    assert not model.use_kernels

@@ -8,7 +8,8 @@ from askfirst.experiments.variants import variant_of
 from askfirst.report.claims import CLAIMS
 from askfirst.report.results_page import headline_plot, results_page
 from askfirst.report.study import studies
-from askfirst.report.verdicts import command, judge
+from askfirst.report.verdicts import best_for, command, judge
+from askfirst.report.writing import read_results
 from tests.report.made_up import ending_at, write
 
 
@@ -41,6 +42,14 @@ def test_only_like_runs_are_compared():
         assert _judge("Replaying questions", *runs).word == word
 
 
+def test_a_claim_is_judged_at_the_largest_scale_that_tests_it():
+    small = [ending_at(70, seed=seed) for seed in (0, 1)] + [ending_at(60, method="lamol", seed=s) for s in (0, 1)]
+    runs = [*small, ending_at(50, scale="paper")]
+    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).scale == "small"
+    runs.append(ending_at(60, method="lamol", scale="paper"))
+    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).scale == "paper"
+
+
 def test_each_command_makes_the_runs_that_its_claim_needs():
     (study,) = studies([(ending_at(60), [])])
     for claim in CLAIMS:
@@ -57,13 +66,13 @@ def test_each_command_makes_the_runs_that_its_claim_needs():
 
 def test_the_page_is_computed_from_files_at_any_depth(tmp_path):
     write(tmp_path / "a" / "b", ending_at(70))
-    page = results_page(write(tmp_path, ending_at(60, method="lamol")))
+    page = results_page(studies(read_results(write(tmp_path, ending_at(60, method="lamol")))), tmp_path)
     assert "| AQF-RQ beats LAMOL at γ = 0.2 | confirmed | 10.0 (2.9) |" in page
     assert "| AQF-RQ beats LAMOL at γ = 0.05 | not run here |" in page
     assert "70.0 (81.6)" in page and "not comparable" in page and str(tmp_path) not in page
 
 
-def test_the_plot_shows_the_main_methods_of_the_fullest_stream(tmp_path):
+def test_the_plot_shows_the_main_methods_of_the_fullest_stream():
     runs = ending_at(70, method="aqf-rq"), ending_at(30, method="finetune"), ending_at(60, method="l2kd")
-    plot = headline_plot(write(tmp_path, *runs, ending_at(60, method="lamol", scale="paper"))).decode()
+    plot = headline_plot(studies((run, []) for run in (*runs, ending_at(60, method="lamol", scale="paper")))).decode()
     assert [method for method in ("aqf-rq", "finetune", "l2kd", "lamol") if method in plot] == ["aqf-rq", "finetune"]

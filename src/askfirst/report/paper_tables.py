@@ -11,7 +11,7 @@ from askfirst.report.study import Order, Result, Study
 from askfirst.report.table import Cell, Figure, Table
 
 _ORDER_HEADS = [" ".join(order).upper() for order in ORDERS]
-_SEEDS = "± is the standard deviation over seeds."
+SEEDS_NOTE = "± is the standard deviation over seeds."
 STAND_IN_NOTE = (
     "squad.split is SQuAD's dev file split by article, while the published figure is for the whole of SQuAD."
 )
@@ -21,11 +21,11 @@ def paper_tables(study: Study) -> list[Table]:
     if str(study.stream):
         # The paper has neither dev scores nor blurred streams.
         return []
-    made = (build(study) for build in (table2, _table3, _table4, _table5, _rq_gain))
+    made = (build(study) for build in (_table2, _table3, _table4, _table5, _rq_gain))
     return [table for table in made if table]
 
 
-def table2(study: Study) -> Table | None:
+def _table2(study: Study) -> Table | None:
     singles = {r.order[0] for r in study.results if len(r.order) == 1 and published.final_average(r.variant, r.order)}
     if not singles:
         return None
@@ -34,7 +34,7 @@ def table2(study: Study) -> Table | None:
     for task, theirs in published.TABLE2.items():
         name = stand_ins.get(task, task)
         rows.append([name, *(Figure.of((study.alone(f, s).get(name) for s in seeds), theirs[f]) for f in theirs)])
-    note = f"{_SEEDS} {STAND_IN_NOTE if stand_ins else ''}"
+    note = f"{SEEDS_NOTE} {STAND_IN_NOTE if stand_ins else ''}"
     return _table(study, "table2", "Table 2: each task learned alone", ["Task", "bcqa", "bqca"], rows, note)
 
 
@@ -43,7 +43,7 @@ def _table3(study: Study) -> Table | None:
     rows = published.TABLE3 | {v: None for v in ours if v not in published.TABLE3 | published.TABLE5}
     if not ours.keys() & rows.keys():
         return None
-    note = f"{_SEEDS} Avg. and Std. are over the orders that were run; the published ones are over all six, as printed."
+    note = f"{SEEDS_NOTE} Avg. and Std. are over the orders run; the published ones are over all six, as printed."
     title = "Table 3: final average on SST, SRL and WOZ in each order"
     return _table(study, "table3", title, ["Method", *_ORDER_HEADS, "Avg.", "Std."], _by_order(study, rows), note)
 
@@ -53,7 +53,7 @@ def _table5(study: Study) -> Table | None:
         return None
     rows = [row[:-1] for row in _by_order(study, published.TABLE5)]
     title = "Table 5: each baseline with the question last (bcqa) and first (bqca)"
-    note = f"{_SEEDS} Avg. is over the orders that were run; the published one is over all six."
+    note = f"{SEEDS_NOTE} Avg. is over the orders that were run; the published one is over all six."
     return _table(study, "table5", title, ["Method", *_ORDER_HEADS, "Avg."], rows, note)
 
 

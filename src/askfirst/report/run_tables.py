@@ -5,8 +5,8 @@ from statistics import fmean
 
 from askfirst.experiments import published
 from askfirst.records import duration, known_mean, mean_score
-from askfirst.report.paper_tables import STAND_IN_NOTE
-from askfirst.report.study import Result, Study, grouped, spell_order
+from askfirst.report.paper_tables import SEEDS_NOTE, STAND_IN_NOTE
+from askfirst.report.study import Order, Result, Study, grouped, spell_order
 from askfirst.report.table import Cell, Figure, Table
 from askfirst.report.transfer import backward_transfer, forgetting, forward_transfer
 
@@ -41,6 +41,24 @@ def summary(study: Study) -> Table:
     columns = ["Tasks", "Method", "Runs", "Final average", "Forgetting", "Backward transfer", "Forward transfer"]
     note = " ".join(filter(None, notes))
     return Table("summary", "Summary", [*columns, "Time a run"], rows, note, study.scale == "paper")
+
+
+def final_scores(study: Study, order: Order) -> Table:
+    rows: list[list[Cell]] = []
+    for variant, same in grouped(study.select(order=order), lambda result: result.variant).items():
+        rows.append(
+            [
+                *(str(variant), len(same)),
+                *(known_mean(result.stages[-1].scores.get(task) for result in same) for task in order),
+                _spread((result.final for result in same), published.final_average(variant, order)),
+                _spread(forgetting(result.stages) for result in same),
+                round(fmean(sum(stage.passes for stage in result.stages) for result in same)),
+            ]
+        )
+    theirs = any(published.final_average(result.variant, order) for result in study.select(order=order))
+    note = f"{study.beside if theirs else ''} {SEEDS_NOTE if any(row[1] != 1 for row in rows) else ''}".strip()
+    columns = ["Method", "Seeds", *order, "Final average", "Forgetting", "Example passes"]
+    return Table("final", f"After {spell_order(order)}", columns, rows, note)
 
 
 def untrained(study: Study) -> Table:

@@ -16,6 +16,7 @@ from askfirst.settings import BOOKKEEPING, DEFAULT_GAMMA, Settings
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 Order = tuple[str, ...]
+_Facts = dict[tuple[str, str], str]
 
 OF_ONE_RUN = OF_THE_METHOD | BOOKKEEPING | {"seed"}
 _SCALES_FIRST = ["paper", "small", "custom", "smoke"]
@@ -120,8 +121,9 @@ def studies(runs: Iterable[tuple[Run, Sequence[Reading]]]) -> list[Study]:
 
     made = []
     for shared, members in grouped(runs, setup).items():
-        varying = _varying([run for run, _ in members])
-        results = [Result(run, _variant(run, varying), samples) for run, samples in members]
+        facts = [_facts(run) for run, _ in members]
+        varying, each = _varying(facts), zip(members, facts, strict=True)
+        results = [Result(run, _variant(run, own, varying), samples) for (run, samples), own in each]
         distinct = [_best(same) for same in grouped(results, lambda r: (r.variant, r.order, r.seed)).values()]
         made.append(Study(*shared, sorted(distinct, key=_place), len(results) - len(distinct)))
     return sorted(made, key=lambda study: (_SCALES_FIRST.index(study.scale), study.title))
@@ -131,7 +133,7 @@ def spell_order(order: Order) -> str:
     return " → ".join(order)
 
 
-def _facts(run: Run) -> dict[tuple[str, str], str]:
+def _facts(run: Run) -> _Facts:
     """How each task was learned and scored, and what each file held: all but the choices of the method and the seed."""
     facts = {(task, "metric"): metric for task, metric in run.metrics.items()}
     facts |= {(file, "data"): sha[:8] for stage in run.stages for file, sha in stage.checksums.items()}
@@ -146,13 +148,13 @@ def _facts(run: Run) -> dict[tuple[str, str], str]:
     return facts
 
 
-def _varying(runs: Sequence[Run]) -> set[tuple[str, str]]:
-    seen = grouped({fact for run in runs for fact in _facts(run).items()}, lambda fact: fact[0])
+def _varying(facts: Sequence[_Facts]) -> set[tuple[str, str]]:
+    seen = grouped({fact for own in facts for fact in own.items()}, lambda fact: fact[0])
     return {key for key, values in seen.items() if len(values) > 1}
 
 
-def _variant(run: Run, varying: set[tuple[str, str]]) -> Variant:
-    variant, facts = variant_of(run.stages[-1].settings), _facts(run)
+def _variant(run: Run, facts: _Facts, varying: set[tuple[str, str]]) -> Variant:
+    variant = variant_of(run.stages[-1].settings)
     if variant.method not in BUILT_IN and run.stages[1:] and not any(stage.replay for stage in run.stages):
         variant = variant._replace(begin=None, gamma=None)
     other = [variant.other]

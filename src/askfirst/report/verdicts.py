@@ -1,6 +1,7 @@
 """What the runs say about a claim, and the command that would say more."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
@@ -41,6 +42,16 @@ def judge(claim: Claim, study: Study) -> Verdict:
     theirs = known_mean(printed) if claim.measure is final_average else None
     means = [fmean(differences) for differences in by_seed.values()]
     return Verdict(_word(claim, study, means), known_mean(means), theirs, len(set(orders)), len(means))
+
+
+def best_for(claim: Claim, studies: Sequence[Study]) -> Study:
+    """Of those that can test the claim, the largest scale and then the most runs. The outcome plays no part."""
+
+    def evidence(study: Study) -> tuple[bool, bool, int]:
+        found = judge(claim, study)
+        return NOT_RUN not in found.word, bool(found.seeds) and study.scale == "paper", found.seeds * found.orders
+
+    return max(studies, key=evidence)
 
 
 def command(claim: Claim, study: Study, out: str) -> str:

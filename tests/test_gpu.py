@@ -1,0 +1,20 @@
+"""Whole streams on a GPU."""
+
+import pytest
+
+from askfirst import Learner
+from tests import tiny
+
+pytestmark = tiny.on_a_gpu
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options"),
+    [("gpt2", {}), ("llama", {"format": "chat"}), ("llama", {"gradient_checkpointing": True, "precision": "fp16"})],
+)
+def test_a_stream_is_learned_and_remembered(tmp_path, architecture, options):
+    base = tiny.save_base(tmp_path / "base", architecture, spread=0.1)
+    learner = Learner.create(tmp_path / "model", base=base, epochs=20, lr=5e-3, gamma=0.5, top_k=8, **options)
+    result = learner.learn(tiny.signals(96), tiny.animals(96))
+    assert "CPU" not in result.stages[-1].hardware
+    assert min(result.scores.values()) > 70
