@@ -30,6 +30,7 @@ class TaskRecord(_Record):
     """`generative` is whether the model was taught to write such examples; the lengths are in tokens.
 
     A task with no fixed `question` has its common ones, with their counts, in `questions`.
+    `label_first` is whether the model was also taught to write a text for a given label.
     """
 
     name: str
@@ -43,6 +44,7 @@ class TaskRecord(_Record):
     benchmark: bool
     examples: int
     generative: bool
+    label_first: bool = False
     longest_example: int
     longest_answer: int
     tests: list[TestData] = []

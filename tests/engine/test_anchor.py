@@ -4,6 +4,7 @@ import pytest
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from askfirst.engine import anchor as anchor_module
 from askfirst.engine.anchor import Anchor
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.hardware import choose_hardware
@@ -30,7 +31,10 @@ def plain_moment(model, layer, sequences):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=tiny.on_a_gpu)])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
-def test_a_pull_follows_its_formula(device, architecture):
+@pytest.mark.parametrize("block", [None, 20])
+def test_a_pull_follows_its_formula(monkeypatch, device, architecture, block):
+    if block:
+        monkeypatch.setattr(anchor_module, "_block_size", lambda widths: block)
     fast, plain = Backbone(tiny.model(architecture, 24), choose_hardware(device, "fp32")), tiny.model(architecture, 24)
     layers = [layer for layer in plain.base_model.modules() if isinstance(layer, torch.nn.Linear | Conv1D)]
     before = [(plain_moment(plain, one, OLD), plain_moment(plain, one, NEW), one.weight.data.clone()) for one in layers]
@@ -40,6 +44,9 @@ def test_a_pull_follows_its_formula(device, architecture):
         anchor.pull(SETTINGS, done, 20)
     share = 1 - math.exp(-5 * sum(SETTINGS.rate(step, 20) for step in range(4)) / (20 * 1e-3 / 2))
     for layer, (old, new, start) in zip(layers, before, strict=True):
+        if block:
+            place = torch.arange(len(old)) // block
+            old, new = (moment * (place[:, None] == place) for moment in (old, new))
         noticed, move = ((old + 3 * new + 0.1 * torch.eye(len(old))).inverse() @ old).float(), layer.weight.data - start
         layer.weight.data -= share * (noticed @ move if isinstance(layer, Conv1D) else move @ noticed.T)
     torch.testing.assert_close(fast.model.cpu().state_dict(), plain.state_dict(), atol=2e-5, rtol=0)
@@ -57,3 +64,17 @@ def test_pulls_undo_a_move_for_the_old_data_and_spare_it_for_the_new():
         anchor.pull(SETTINGS, done, 100)
     old, new = ((inputs @ (layer.weight.data - start)).norm() / was for inputs, was in zip(seen, before, strict=True))
     assert old < 0.2 and new > 0.7
+
+
+def test_only_a_large_model_is_cut_into_blocks():
+    assert anchor_module._block_size([768, 768, 768, 3072] * 12) == 3072
+    assert anchor_module._block_size(([4096] * 6 + [14336]) * 32) == 224
+
+
+def test_an_overflow_in_the_samples_leaves_the_weights_finite():
+    backbone = Backbone(tiny.model("gpt2", 24), choose_hardware("cpu", "fp32"))
+    with backbone.model.base_model.h[0].ln_2.register_forward_hook(lambda layer, inputs, output: output * math.inf):
+        anchor = Anchor(backbone, OLD, NEW, 5.0)
+    moved(backbone.model)
+    anchor.pull(SETTINGS, 4, 20)
+    assert all(weight.isfinite().all() for weight in backbone.model.parameters())

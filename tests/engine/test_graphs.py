@@ -1,9 +1,11 @@
 """Recorded passes against ordinary ones. On a CPU a "recording" is the pass itself, so only CUDA's part is left."""
 
 import random
+from functools import partial
 
 import pytest
 import torch
+from torch.cuda import CUDAGraph
 
 from askfirst.engine import graphs, training
 from askfirst.engine.backbone import Backbone
@@ -57,12 +59,21 @@ def test_a_replayed_pass_gives_the_ordinary_gradient(device, architecture, lora)
 @pytest.mark.parametrize("held", [{}, {"dropout": 0.1}, {"words": tuple(range(12)), "new_tokens": (1,)}])
 def test_training_from_graphs_follows_ordinary_training(monkeypatch, device, precision, held):
     settings = Optimisation(lr=3e-3, epsilon=1e-4, weight_decay=0.1, warmup=0.2, clip=0.5, **held)
-    batches, endings = [batch(step % 3, 8) for step in range(60)], []
+    batches, endings, replays, replay = (
+        [batch(step % 3, 8 + step // 30) for step in range(60)],
+        [],
+        [],
+        CUDAGraph.replay,
+    )
+    monkeypatch.setattr(CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     for fewest in (1, 1000):
         monkeypatch.setattr(graphs, "_FEWEST_STEPS", fewest)
         backbone = Backbone(tiny.model("gpt2", 24), choose_hardware(device, precision))
-        losses = training.train(backbone, batches, settings, 0).losses
+        weights = list(backbone.trainable().values())
+        penalty = partial(lambda weights: sum(weight.square().mean() for weight in weights) / 100, weights)
+        losses = training.train(backbone, batches, settings, 0, penalty=penalty).losses
         endings.append(sum(losses[-9:]) / sum(losses[:9]))
+    assert len(replays) == 2 * len(batches)
     assert endings[0] == pytest.approx(endings[1], rel=0.05) and endings[0] < 0.95
 
 

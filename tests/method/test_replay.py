@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from askfirst.method import quotas
 from askfirst.method.recipes import generated
 from askfirst.method.replay import Replay, attribute, can_tell
 from askfirst.method.student import Student
@@ -15,7 +16,7 @@ from askfirst.tasks import Example
 
 
 def task(name, question, labels=(), slot=0):
-    sizes = {"examples": 10, "longest_example": 20, "longest_answer": 2}
+    sizes = {"label_first": True, "examples": 10, "longest_example": 20, "longest_answer": 2}
     labels = dict.fromkeys(labels, 1)
     return TaskRecord(
         name=name, slot=slot, question=question, labels=labels, metric="em", benchmark=False, generative=True, **sizes
@@ -57,6 +58,27 @@ def test_labels_are_cued_until_each_has_its_share():
 def test_a_label_that_never_comes_leaves_its_place_to_the_others():
     student = scripted(numbered("?", "a" * 99), [task("kind", "Kind?", "abc")], method="aqf-rq-plus")
     assert len(Replay(student, total=8, seed=0).generate("kind", 8)) == 8
+
+
+def test_a_task_that_was_not_taught_from_its_labels_is_not_cued_by_them():
+    kind = task("kind", "Kind?", "abc").model_copy(update={"label_first": False})
+    student = scripted(numbered("?", "abc"), [kind], method="aqf-rq-plus")
+    assert len(Replay(student, total=6, seed=0).generate("kind", 6)) == 6 and not any(student.cues)
+
+
+def test_a_renamed_label_is_cued_by_its_earlier_name_too():
+    kind = task("kind", "Kind?", "abz").model_copy(update={"renamed": {"c": "z"}})
+    student = scripted(numbered("?", "abc"), [kind], method="aqf-rq-plus")
+    Replay(student, total=6, seed=0).generate("kind", 6)
+    assert student.cues == [{"a": 2, "b": 2, "c": 1, "z": 1}]
+
+
+def test_with_more_labels_than_samples_each_has_its_turn():
+    labels = {f"label {number}": 1 + number % 2 for number in range(150)}
+    stages = [quotas.of_labels(60, labels, seed) for seed in range(300)]
+    assert {shares.total() for shares in stages} == {60}
+    turns = sum(stages, Counter())
+    assert all(turns[label] / 300 == pytest.approx(60 * count / 225, abs=0.12) for label, count in labels.items())
 
 
 def test_two_labels_get_their_shares_without_cues():

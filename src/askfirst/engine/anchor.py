@@ -15,11 +15,14 @@ from transformers.pytorch_utils import Conv1D
 
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.optimizer import Optimisation
-from askfirst.engine.packing import Tokens, pack, pad, within_budget
+from askfirst.engine.packing import Tokens, pack, pad, upload, within_budget
 
 _NEW_WEIGHT, _FLOOR = 3.0, 0.1
 # A pull costs about as much as a step, so several steps share one.
 _PULLS, _FEWEST_STEPS_TO_A_PULL = 30, 4
+_MOST_BYTES = 2**31
+
+_Layer = nn.Linear | Conv1D
 
 
 class Anchor:
@@ -27,39 +30,58 @@ class Anchor:
 
     def __init__(self, backbone: Backbone, old: Sequence[Tokens], new: Sequence[Tokens], strength: float) -> None:
         self._strength = strength
-        self._layers: list[tuple[Tensor, Tensor, Tensor]] = []
-        olds, news = _input_moments(backbone, old), _input_moments(backbone, new)
+        self._blocks: list[tuple[Tensor, Tensor, Tensor]] = []
+        modules = backbone.model.base_model.modules()
+        layers = [layer for layer in modules if isinstance(layer, _Layer) and layer.weight.requires_grad]
+        size = _block_size([len(_by_input(layer)) for layer in layers])
+        olds, news = (_input_moments(backbone, layers, size, sequences) for sequences in (old, new))
         while olds:
-            layer, moment = olds.popitem()
-            total = moment + _NEW_WEIGHT * news.pop(layer, 0)
-            total.diagonal().add_(_FLOOR)
-            # Rows are inputs, as Conv1D stores them.
-            weight = layer.weight.data.T if isinstance(layer, nn.Linear) else layer.weight.data
-            self._layers.append((weight, weight.clone(), _solve(total, moment)))
+            layer, moments = olds.popitem()
+            rivals = news.pop(layer, [0.0] * len(moments))
+            for weight, moment, rival in zip(_by_input(layer).split(size), moments, rivals, strict=True):
+                total = moment + _NEW_WEIGHT * rival
+                total.diagonal().add_(_FLOOR)
+                self._blocks.append((weight, weight.clone(), _solve(total, moment)))
 
     def pull(self, settings: Optimisation, done: int, steps: int) -> None:
         period = max(_FEWEST_STEPS_TO_A_PULL, steps // _PULLS)
         if done % period == 0:
             # The mean rate is half the peak.
             share = sum(settings.rate(step, steps) for step in range(done - period, done)) / (steps * settings.lr / 2)
-            for weight, start, noticed in self._layers:
+            for weight, start, noticed in self._blocks:
                 weight.addmm_(noticed, weight - start, alpha=math.expm1(-self._strength * share))
 
 
-def _input_moments(backbone: Backbone, sequences: Sequence[Tokens]) -> dict[nn.Linear | Conv1D, Tensor]:
-    """The second moment of each learning layer's inputs, scaled to a mean eigenvalue of 1."""
-    moments: dict[nn.Linear | Conv1D, Tensor] = {}
+def _by_input(layer: _Layer) -> Tensor:
+    """A view of the weights with a row for each input, which is how Conv1D stores them."""
+    return layer.weight.data.T if isinstance(layer, nn.Linear) else layer.weight.data
 
-    def note(layer: nn.Linear | Conv1D, inputs: tuple[Tensor, ...]) -> None:
+
+def _block_size(widths: Sequence[int]) -> int:
+    """Where whole moments would take too much memory, only blocks along their diagonals are kept."""
+    size = max(widths, default=1)
+    while size > 1 and 4 * sum(width * min(width, size) for width in widths) > _MOST_BYTES:
+        size = -(-size // 2)
+    return size
+
+
+def _input_moments(
+    backbone: Backbone, layers: Sequence[_Layer], size: int, sequences: Sequence[Tokens]
+) -> dict[_Layer, list[Tensor]]:
+    """The blocks of the second moment of each layer's inputs, scaled to a mean eigenvalue of 1."""
+    moments: dict[_Layer, list[Tensor]] = {}
+
+    def note(layer: _Layer, inputs: tuple[Tensor, ...]) -> None:
         # Otherwise a few tokens with huge activations, such as the first, would outweigh all the rest.
-        rows = functional.normalize(inputs[0].flatten(0, -2).float())
-        with torch.autocast(rows.device.type, enabled=False):
-            moments[layer] = moments[layer].addmm_(rows.T, rows) if layer in moments else rows.T @ rows
+        parts = functional.normalize(inputs[0].flatten(0, -2).float()).nan_to_num_().split(size, dim=1)
+        if layer not in moments:
+            moments[layer] = [part.new_zeros(part.shape[1], part.shape[1]) for part in parts]
+        for moment, part in zip(moments[layer], parts, strict=True):
+            moment.addmm_(part.T, part)
 
     with backbone.inferring(), ExitStack() as hooks:
-        for layer in backbone.model.base_model.modules():
-            if isinstance(layer, nn.Linear | Conv1D) and layer.weight.requires_grad:
-                hooks.enter_context(layer.register_forward_pre_hook(note))
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(note))
         for group in within_budget(sequences, backbone.token_budget, padded=not backbone.packs):
             rows = [sequences[index] for index in group]
             if backbone.packs:
@@ -67,8 +89,11 @@ def _input_moments(backbone: Backbone, sequences: Sequence[Tokens]) -> dict[nn.L
                 with backbone.reading(packed, list(range(len(packed.tokens)))):
                     pass
             else:
-                backbone.padded_logits(pad(rows))
-    return {layer: moment.mul_(len(moment) / trace) for layer, moment in moments.items() if (trace := moment.trace())}
+                backbone.model.base_model(input_ids=upload(pad(rows), backbone.device), use_cache=False)
+    for blocks in moments.values():
+        if trace := sum(float(block.trace()) for block in blocks):
+            torch._foreach_mul_(blocks, sum(map(len, blocks)) / trace)
+    return moments
 
 
 def _solve(positive: Tensor, right: Tensor) -> Tensor:

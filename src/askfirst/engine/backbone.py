@@ -28,6 +28,9 @@ class Backbone:
         self._own_attention = model.config._attn_implementation
         self._own_dropout = {place: getattr(*place) for place in _dropout_places(model)}
         _fuse_activations(model)
+        # This check makes the host wait for the device, and our padding needs no mask.
+        model.base_model.warn_if_padding_and_no_attention_mask = lambda *ignored: None
+
         self._last_mlp = _last_mlp(model)
         self.why_padded = self._start_packing()
 

@@ -79,10 +79,8 @@ def train(
             loss = backpropagate(
                 backbone, batch, teacher=teacher, scale=optimizer.scale, thinning=thinning, graphs=graphs
             )
-            # A sum over nothing, as in a first stage, is a plain number and has no gradient.
-            if penalty and team.leads and isinstance(extra := penalty(), Tensor):
-                (extra if optimizer.scale is None else extra * optimizer.scale).backward()
-                loss += extra.detach()
+            if penalty and team.leads:
+                loss += _backpropagate_penalty(penalty(), optimizer.scale)
             if team.size > 1:
                 team.add_up([loss, *map(_gradient, parameters.values())])
             norm = optimizer.step(settings.rate(step, steps))
@@ -105,6 +103,15 @@ def train(
                 checkpoint.save(optimizer.state() | {"losses": losses[:done].clone(), "seconds": seconds})
                 saved_at = time.monotonic()
     return Trained(losses.tolist(), earlier + time.monotonic() - started)
+
+
+def _backpropagate_penalty(value: Tensor | None, scale: Tensor | None) -> Tensor | float:
+    """Its autograd graph must not outlive the step, or no CUDA graph could be recorded in the next."""
+    # A sum over nothing, as in a first stage, is a plain number and has no gradient.
+    if not isinstance(value, Tensor):
+        return 0.0
+    (value if scale is None else value * scale).backward()
+    return value.detach()
 
 
 def _thinning(backbone: Backbone, settings: Optimisation, seed: int) -> Thinning | None:

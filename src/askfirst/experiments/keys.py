@@ -81,7 +81,7 @@ class Keys:
 
     def _training(self, step: Step) -> object:
         settings, recipe = step.settings, recipe_for(step.settings)
-        cued = [task.name for task in step.tasks if recipe.refinements.cues(task.labels, task.question)]
+        cued = [task.name for task in step.tasks if recipe.cues(task.labels, task.question)]
         return {
             "settings": settings.model_dump(exclude={*BOOKKEEPING, *_INDIRECT, *_OF_SAMPLING}),
             "writing": (float(recipe.lm_weight), settings.begin) if recipe.lm_weight else None,

@@ -42,12 +42,12 @@ class Objective:
         for item in batch:
             example, answer = item.example, len(item.example.answer) + 1
             written = layout.sequence(item.begin, example)
-            question = len(layout.start(item.begin))
+            question = range(start := len(layout.start(item.begin)), start + len(example.question))
             spans = {
                 "lm": range(len(layout.lead + item.begin), len(written)) if self.lm_weight else range(0),
-                "rq": range(question, question + len(example.question) * bool(self.rq_weight and item.replayed)),
+                "rq": question if self.rq_weight and item.replayed else range(0),
             }
-            if item.task in self.label_first and self.lm_weight:
+            if item.task in self.label_first:
                 cued = layout.prompt(self.asking, example.label_first())
                 context = range(len(layout.up_to_context(self.asking, example.label_first())), len(cued))
                 sequences.append((replace(item, soft=()), cued, {"lm": context}))

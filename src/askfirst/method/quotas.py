@@ -1,8 +1,10 @@
 """How replay is shared: among the old tasks, among a task's questions, and among its labels."""
 
 import math
+import random
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 from askfirst.records import TaskRecord
@@ -32,9 +34,17 @@ def of_questions(total: int, task: TaskRecord) -> dict[str | None, int]:
     return apportion(total, dict[str | None, int]([*task.questions.items(), (None, rare)]))
 
 
-def within_label_shares(answers: Iterable[str], labels: Mapping[str, int], total: int) -> Iterator[bool]:
-    """For each answer in turn, whether its label still has room in its share of `total`."""
-    room = Counter(apportion(total, labels))
+def of_labels(total: int, labels: Mapping[str, int], seed: int) -> Counter[str]:
+    """Shares are rounded at random, so that with more labels than samples each still has its turn in some stage."""
+    chance, whole = random.Random(seed), sum(labels.values())
+    order, offset = chance.sample(list(labels), len(labels)), chance.randrange(whole)
+    ends = [(total * so_far + offset) // whole for so_far in accumulate((labels[one] for one in order), initial=0)]
+    return Counter({label: end - start for label, (start, end) in zip(order, pairwise(ends), strict=True)})
+
+
+def within(shares: Mapping[str, int], answers: Iterable[str]) -> Iterator[bool]:
+    """For each answer in turn, whether its label still has room in its share."""
+    room = Counter(shares)
     for answer in answers:
         room[answer] -= 1
         yield room[answer] >= 0

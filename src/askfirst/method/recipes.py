@@ -45,10 +45,6 @@ class Refinements:
     anchor: float = 0.0
     """Pull the weights back, with this strength, along the directions that the replayed samples rely on."""
 
-    def cues(self, labels: Sized, question: str | None) -> bool:
-        """Whether such a task is written from its labels. Plain sampling covers two well enough."""
-        return self.from_question and self.from_label and len(labels) > 2 and question is not None
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -64,6 +60,11 @@ class Recipe:
     keeps_data: bool = False
     joint: bool = False
     refinements: Refinements = Refinements()
+
+    def cues(self, labels: Sized, question: str | None) -> bool:
+        """Whether such a task is written from its labels. Plain sampling covers two well enough."""
+        wanted = self.refinements.from_question and self.refinements.from_label
+        return wanted and self.lm_weight > 0 and self.format != "bcqa" and len(labels) > 2 and question is not None
 
 
 def generated(replay: Replay) -> list[Sample]:

@@ -3,9 +3,9 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, islice
+from itertools import compress, cycle, islice
 
 from askfirst.events import Listener, ignore, ticker
 from askfirst.method import quotas
@@ -29,13 +29,16 @@ class Sample:
 
 @dataclass
 class _Order:
-    """So many samples of a task from one begin token. `wanted` are those of `samples` that count towards it."""
+    """So many samples of a task from one begin token. `wanted` are those of `samples` that count towards it.
+
+    `labels` has each label's share, if the samples are held to any.
+    """
 
     task: TaskRecord
     origin: str
     question: str | None
     count: int
-    by_label: bool
+    labels: Counter[str]
     written: int = 0
     samples: list[Sample] = field(default_factory=list)
     wanted: list[Sample] = field(default_factory=list)
@@ -127,15 +130,18 @@ class Replay:
         record, origin = self._student.task(task), ANY_TASK if self._student.settings.begin == "gen" else task
         shares = quotas.of_questions(count, record) if self._prompted else {None: count}
         self._tally[origin]["prompted"] += any(shares)
-        by_label = self._student.writes_from_labels(record)
-        return [_Order(record, origin, question, share, by_label) for question, share in shares.items()]
+        # The labels of a task with several questions are counted together, and say nothing of any one question.
+        held = self._refined.from_label and record.labels and not record.questions
+        labels = quotas.of_labels(count, record.labels, derive(self.seed, "labels", task)) if held else Counter()
+        return [_Order(record, origin, question, share, labels) for question, share in shares.items()]
 
     def _write_round(self, orders: Sequence[_Order]) -> None:
         drafts, sizes = list[Draft](), [order.next_round() for order in orders]
         for order, size in zip(orders, sizes, strict=True):
             tally = self._tally[order.origin]
-            cues = enumerate(self._cues(order, size), tally["generated"])
-            drafts += [Draft(order.origin, derive(self.seed, order.origin, n), cue, order.by_label) for n, cue in cues]
+            by_label = self._student.writes_from_labels(order.task)
+            cues = enumerate(self._cues(order, size, by_label), tally["generated"])
+            drafts += [Draft(order.origin, derive(self.seed, order.origin, n), cue, by_label) for n, cue in cues]
             tally["generated"] += size
         written = iter(self._write(drafts))
         for order, size in zip(orders, sizes, strict=True):
@@ -146,25 +152,25 @@ class Replay:
             order.samples += [sample for example in new if (sample := self._place(order.origin, example))]
             order.wanted = self._wanted(order)
 
-    def _cues(self, order: _Order, size: int) -> list[Encoded | None]:
+    def _cues(self, order: _Order, size: int, by_label: bool) -> list[Encoded | None]:
         """What each of `size` samples is given: its question, and perhaps a label that is still short of its share."""
         if order.question is None:
             return [None] * size
-        labels: Iterable[str] = [""] * size
-        if order.by_label:
-            short = Counter(quotas.apportion(order.count, order.task.labels))
-            short -= Counter(sample.example.answer for sample in order.wanted)
-            labels = Counter(quotas.apportion(size, short)).elements()
+        labels = [""] * size
+        if by_label:
+            short, labels = order.labels - Counter(sample.example.answer for sample in order.wanted), []
+            for label, count in quotas.apportion(size, short).items():
+                # The model may know a renamed label only by an earlier name, so its names take turns.
+                names = [*(old for old, new in order.task.renamed.items() if new == label), label]
+                labels += islice(cycle(names), count)
         return [*self._student.encode([Example(order.question, "", (label,)) for label in labels])]
 
     def _wanted(self, order: _Order) -> list[Sample]:
         samples, task = order.samples, order.task
         if self._prompted and order.question is None:
             samples = [sample for sample in samples if sample.example.question not in task.questions]
-        # The labels of a task with several questions are counted together, and say nothing of any one question.
-        if self._refined.from_label and task.labels and not task.questions:
-            answers = [sample.example.answer for sample in samples]
-            samples = list(compress(samples, quotas.within_label_shares(answers, task.labels, order.count)))
+        if order.labels:
+            samples = list(compress(samples, quotas.within(order.labels, (one.example.answer for one in samples))))
         return samples
 
     def _write(self, drafts: Sequence[Draft]) -> list[Example | None]:

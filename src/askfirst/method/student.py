@@ -120,7 +120,7 @@ class Student:
         return (self.tokenizer.eos_token_id, token) if second else (token,)
 
     def writes_from_labels(self, task: TaskRecord) -> bool:
-        return self.layout.question_first and recipe_for(self.settings).refinements.cues(task.labels, task.question)
+        return task.label_first and recipe_for(self.settings).cues(task.labels, task.question)
 
     @property
     def asking(self) -> Tokens:
