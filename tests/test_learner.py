@@ -77,7 +77,7 @@ def test_plain_fine_tuning_forgets_and_the_guard_sees_it(learner, events):
     assert stage.scores["signals"] < 20
     assert stage.retention["signals"].estimate < 20
     assert sorted(stage.retention["signals"].dead_labels) == ["go", "stop", "wait"]
-    assert "no longer gives these labels" in notes_of(events)
+    assert "is given these labels any more" in notes_of(events)
 
 
 def test_the_guard_refuses_a_version_and_nothing_changes(learner, path):

@@ -154,7 +154,12 @@ class Learner:
             if blank:
                 self._listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
             for example, answer in zip(examples, student.answer(examples), strict=True):
-                held = _as_label(student, example, answer, record) if record and record.labels else answer
+                # The labels of several questions are listed together, so they bind none of them.
+                held = (
+                    _as_label(student, example, answer, record)
+                    if record and record.labels and not record.questions
+                    else answer
+                )
                 yield replace(held, confidence=0.0) if example in blank else held
 
     def evaluate(

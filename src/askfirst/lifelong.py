@@ -101,7 +101,7 @@ class Lifelong:
         for name, found in retention.items():
             if found.dead_labels:
                 self.listener(
-                    Note(f"{name} no longer gives these labels to any of their probes: {', '.join(found.dead_labels)}.")
+                    Note(f"No probe of {name} is given these labels any more: {', '.join(found.dead_labels)}.")
                 )
         least = self.student.settings.min_retention or 0
         if low := [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]:

@@ -67,3 +67,27 @@ def test_the_model_learns_to_write_a_text_for_a_given_label(tmp_path):
         one and tiny.SIGNALS.get(one.context.split()[-1]) == label for label, one in zip(labels, written, strict=True)
     ]
     assert sum(map(bool, fitting)) > 0.8 * len(labels)
+
+
+@pytest.mark.parametrize("answers", ["copied", "free"])
+def test_a_stream_takes_a_chunk_whose_answers_are_no_labels_and_stores_none(base, tmp_path, answers):
+    free = tuple(Example("Who?", f"text {n}", (f"person {n}",)) for n in range(12))
+    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, top_up_rounds=0)
+    learner.learn(Task("stream", tiny.signals(24).train))
+    assert learner.history.task("stream").labels
+    learner.learn(
+        Task("stream", tiny.signals(24, seed=1).train + (free if answers == "free" else tiny.animals().train))
+    )
+    assert learner.history.task("stream").labels == {}
+
+
+def test_one_question_that_copies_its_answers_keeps_a_mixed_file_from_having_labels():
+    assert Task("stream", tiny.signals().train).labels
+    assert Task("stream", tiny.signals().train + tiny.colours().train).labels == {}
+
+
+def test_a_stage_says_when_an_earlier_gamma_turns_replay_off(base, tmp_path):
+    events = []
+    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0, listener=events.append)
+    learner.learn(tiny.colours(8), tiny.animals(8))
+    assert sum("nothing is replayed" in getattr(event, "text", "") for event in events) == 1

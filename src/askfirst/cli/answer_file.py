@@ -60,7 +60,7 @@ def answer_file(
         if not as_json:
             writer.writerow(map(_cell, [*names.values(), "answer", "confidence"]))
         for done, ((row, question, context), answer) in enumerate(zip(kept, answers, strict=True), 1):
-            ours = {"answer": answer.answer, "confidence": round(answer.confidence, 4)}
+            ours = {"answer": answer.answer, "confidence": float(f"{answer.confidence:.4g}")}
             if as_json:
                 read = {"question": question, "context": context}
                 theirs = {f"input_{k}" if read.get(k, v) != v else names[k]: v for k, v in row.items()}

@@ -42,13 +42,14 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     stages = [
         (
             s.task,
+            s.settings.method,
             s.date[:16].replace("T", " "),
             duration(s.seconds),
             ", ".join(f"{n} {c[:12]}" for n, c in s.checksums.items()),
         )
         for s in history.stages
     ]
-    out.print("", table(["Stage", "Date (UTC)", "Took", "Files and SHA-256"], stages))
+    out.print("", table(["Stage", "Method", "Date (UTC)", "Took", "Files and SHA-256"], stages))
     out.print("", score_matrix(history.stages))
     if retention := history.stages[-1].retention:
         rows = [(name, found.estimate, ", ".join(found.dead_labels)) for name, found in retention.items()]
@@ -61,8 +62,8 @@ def undo(model: options.Model, as_json: options.Json = False) -> None:
     with folder.locked():
         folder.undo()
         stages = folder.history().stages
-    say(f"Deleted stage {len(stages) + 1}. The model is as it was after learning {stages[-1].task}.")
     info(model, as_json)
+    say(f"Deleted stage {len(stages) + 1}. The model is as it was after learning {stages[-1].task}.")
 
 
 def export(
@@ -83,7 +84,7 @@ def export(
 
 
 def _questions(task: TaskRecord) -> str:
-    return task.question or " ".join(["(varies)", *task.questions])
+    return task.question or f"(varies) {' | '.join(task.questions)}".strip()
 
 
 def _labels(labels: list[str]) -> str:

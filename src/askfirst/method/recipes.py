@@ -107,7 +107,8 @@ def recipe_for(settings: Settings) -> Recipe:
     recipe = replace(RECIPES[settings.method], **overrides)
     if recipe.rq_weight and recipe.format == "bcqa":
         raise InputError(
-            "Replaying questions needs the question first, but the format is bcqa. "
+            "Replaying questions needs the question first, but the format is bcqa, which the baselines choose unless "
+            "told otherwise and a model keeps for life. "
             "Use --method lamol or --rq-weight 0, or a new model with --format bqca."
         )
     return recipe

@@ -37,6 +37,8 @@ def rehearse(
     if not known or recipe.replay is None:
         return Rehearsal()
     shown = settings.replay_for(new, max(task.examples for task in known))
+    if not shown:
+        listener(Note("Gamma is 0, so nothing is replayed. It stays so until you give another, such as --gamma 0.2."))
     turns = min(recipe.refinements.pool, settings.epochs_for(new + shown))
     replay = Replay(student, shown * turns, seed, real, workspace, listener)
     samples = recipe.replay(replay)

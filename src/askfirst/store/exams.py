@@ -24,8 +24,8 @@ class Exams:
         return exams + [Exam.of(task) for task in arriving.values()]
 
     def of(self, record: TaskRecord, more: Task | None = None) -> Exam:
-        parts = [self._reload(test) for test in record.tests if not more or test.source != more.source]
-        partial = not all(parts)
+        found = [self._reload(test) for test in record.tests if not more or test.source != more.source]
+        partial, parts = None in found, [part for part in found if part]
         parts += [self._in_memory.get(record.name, ()), more.test if more else ()]
         examples = relabel_all([example for part in dict.fromkeys(parts) for example in part], record)
         labels = list(record.labels | (more.labels if more else {}))
@@ -39,5 +39,6 @@ class Exams:
     def forget(self) -> None:
         self._in_memory.clear()
 
-    def _reload(self, test: TestData) -> tuple[Example, ...]:
-        return sample_tests(reload_test(test.source, data_dir=self.data_dir) or (), test.limit, test.seed)
+    def _reload(self, test: TestData) -> tuple[Example, ...] | None:
+        examples = reload_test(test.source, data_dir=self.data_dir)
+        return None if examples is None else sample_tests(examples, test.limit, test.seed)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations, takewhile
 
@@ -13,6 +13,7 @@ from askfirst.tasks.words import fold, words
 _MAX_LABELS = 1000
 _MAX_LABEL_LENGTH = 80
 _MAX_MEAN_WORDS = 5
+_FEWEST_ROWS_TO_JUDGE = 8
 # Five digits or an e-mail address: more likely someone's details than the name of a class.
 _IDENTIFIER = re.compile(r"(?:\d\D*){5}|\S@\S")
 
@@ -23,7 +24,7 @@ def closed_labels(examples: Sequence[Example]) -> dict[str, int]:
     Labels are stored with the model, so every doubt counts against them.
     """
     counts = Counter(example.answer for example in examples)
-    closed = _repeat_enough(counts) and _look_like_names(counts) and not copied_from_context(examples)
+    closed = _repeat_enough(counts) and _look_like_names(counts) and not any_question_copies(examples)
     return dict(counts.most_common()) if closed else {}
 
 
@@ -56,6 +57,15 @@ def copied_from_context(examples: Sequence[Example]) -> bool:
             seen[answer] += 1
             found[answer] += f" {' '.join(words(answer))} " in f" {' '.join(words(example.context))} "
     return sum(found[answer] >= 0.9 * count for answer, count in seen.items()) > 2 / 3 * len(seen)
+
+
+def any_question_copies(examples: Sequence[Example]) -> bool:
+    """As `copied_from_context`, for the rows as a whole or for any question that is asked of several."""
+    asked = defaultdict(list)
+    for example in examples:
+        asked[example.question].append(example)
+    groups = [rows for rows in asked.values() if _FEWEST_ROWS_TO_JUDGE <= len(rows) < len(examples)]
+    return any(map(copied_from_context, [examples, *groups]))
 
 
 def near_duplicate_labels(new: Iterable[str], old: Iterable[str]) -> list[tuple[str, str]]:

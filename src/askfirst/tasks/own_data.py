@@ -65,7 +65,7 @@ def load_own_data(
         notes.append(
             f"{name}: held out {len(held):,} of {len(rows):,} rows to score on. --test gives a file of your own."
             if held
-            else f"{name} has too few different rows to hold any out, so it cannot be scored. Give a file with --test."
+            else f"{name}: too few different rows to hold any out, so none of them is scored. Give a file with --test."
         )
     else:
         train, test_rows = (), rows
