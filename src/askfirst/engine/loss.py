@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
-from askfirst.engine.graphs import Graphs
 from askfirst.engine.head import Head
 from askfirst.engine.packing import Tokens, pack, pad, upload, within_budget
 from askfirst.engine.thinning import Thinning
@@ -64,10 +63,9 @@ def backpropagate(
     teacher: Teacher | None = None,
     scale: Tensor | None = None,
     thinning: Thinning | None = None,
-    graphs: Graphs | None = None,
 ) -> Tensor:
     """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
-    passes = _Passes(backbone, teacher, scale, thinning if backbone.packs else None, graphs)
+    passes = _Passes(backbone, teacher, scale, thinning if backbone.packs else None)
     loss = torch.zeros((), device=backbone.device)
     inputs = [sequence.tokens[:-1] for sequence in sequences]
     for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
@@ -78,14 +76,8 @@ def backpropagate(
 
 class _Passes:
     def __init__(
-        self,
-        backbone: Backbone,
-        teacher: Teacher | None,
-        scale: Tensor | None,
-        thinning: Thinning | None,
-        graphs: Graphs | None,
+        self, backbone: Backbone, teacher: Teacher | None, scale: Tensor | None, thinning: Thinning | None
     ) -> None:
-        self.reader = graphs or backbone
         self.backbone, self.teacher, self.scale, self.thinning = backbone, teacher, scale, thinning
         if backbone.packs:
             self.head: Head = backbone.head()
@@ -99,7 +91,7 @@ class _Passes:
         if self.teacher:
             with torch.no_grad(), self.teacher.backbone.reading(packed, nodes) as taught:
                 pass
-        with self.reader.reading(packed, nodes) as hidden:
+        with self.backbone.reading(packed, nodes) as hidden:
             loss, gradients = torch.zeros((), device=hidden.device), []
             chunks = -(-len(nodes) * self.backbone.vocabulary_size // _LOGITS_IN_CHUNK[hidden.device.type])
             size = -(-len(nodes) // chunks)

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from askfirst.engine.anchor import Anchor
 from askfirst.engine.backbone import Backbone
-from askfirst.engine.graphs import Graphs, Recorder, pay_off
 from askfirst.engine.loss import Teacher, Weighted, backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
 from askfirst.engine.packing import upload
@@ -59,8 +58,6 @@ def train(
     """
     team, parameters, steps = backbone.team, backbone.trainable(), len(batches)
     optimizer = Optimizer(backbone, settings)
-    graphed = pay_off(backbone, steps) and not settings.gradient_checkpointing
-    graphs = Graphs(backbone, Recorder(backbone.device)) if graphed else None
     losses, first, earlier = torch.zeros(steps, device=backbone.device), 0, 0.0
     if checkpoint and (saved := checkpoint.load()):
         optimizer.restore(saved)
@@ -73,12 +70,8 @@ def train(
             torch.manual_seed(derive(seed, step, team.rank))
             for table in sparse_tables:
                 table.grad = torch.zeros_like(table)
-            if graphs:
-                graphs.zero_gradients()
             batch, thinning = team.share(batches[step]), _thinning(backbone, settings, derive(seed, "thinning", step))
-            loss = backpropagate(
-                backbone, batch, teacher=teacher, scale=optimizer.scale, thinning=thinning, graphs=graphs
-            )
+            loss = backpropagate(backbone, batch, teacher=teacher, scale=optimizer.scale, thinning=thinning)
             if penalty and team.leads:
                 loss += _backpropagate_penalty(penalty(), optimizer.scale)
             if team.size > 1:
@@ -106,7 +99,6 @@ def train(
 
 
 def _backpropagate_penalty(value: Tensor | None, scale: Tensor | None) -> Tensor | float:
-    """Its autograd graph must not outlive the step, or no CUDA graph could be recorded in the next."""
     # A sum over nothing, as in a first stage, is a plain number and has no gradient.
     if not isinstance(value, Tensor):
         return 0.0
