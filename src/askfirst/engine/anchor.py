@@ -22,8 +22,6 @@ _NEW_WEIGHT, _FLOOR = 3.0, 0.1
 _PULLS, _FEWEST_STEPS_TO_A_PULL = 30, 4
 _MOST_BYTES = 2**31
 
-_Layer = nn.Linear | Conv1D
-
 
 class Anchor:
     """Pulls follow the learning rate. Together they shrink a move that only `old` would notice by exp(-`strength`)."""
@@ -32,12 +30,12 @@ class Anchor:
         self._strength = strength
         self._blocks: list[tuple[Tensor, Tensor, Tensor]] = []
         modules = backbone.model.base_model.modules()
-        layers = [layer for layer in modules if isinstance(layer, _Layer) and layer.weight.requires_grad]
+        layers = [layer for layer in modules if isinstance(layer, nn.Linear | Conv1D) and layer.weight.requires_grad]
         size = _block_size([len(_by_input(layer)) for layer in layers])
         olds, news = (_input_moments(backbone, layers, size, sequences) for sequences in (old, new))
         while olds:
             layer, moments = olds.popitem()
-            rivals = news.pop(layer, [0.0] * len(moments))
+            rivals = news.pop(layer, None) or [torch.zeros_like(moment) for moment in moments]
             for weight, moment, rival in zip(_by_input(layer).split(size), moments, rivals, strict=True):
                 total = moment + _NEW_WEIGHT * rival
                 total.diagonal().add_(_FLOOR)
@@ -52,9 +50,10 @@ class Anchor:
                 weight.addmm_(noticed, weight - start, alpha=math.expm1(-self._strength * share))
 
 
-def _by_input(layer: _Layer) -> Tensor:
+def _by_input(layer: nn.Module) -> Tensor:
     """A view of the weights with a row for each input, which is how Conv1D stores them."""
-    return layer.weight.data.T if isinstance(layer, nn.Linear) else layer.weight.data
+    weight = layer.get_parameter("weight").data
+    return weight.T if isinstance(layer, nn.Linear) else weight
 
 
 def _block_size(widths: Sequence[int]) -> int:
@@ -66,12 +65,12 @@ def _block_size(widths: Sequence[int]) -> int:
 
 
 def _input_moments(
-    backbone: Backbone, layers: Sequence[_Layer], size: int, sequences: Sequence[Tokens]
-) -> dict[_Layer, list[Tensor]]:
+    backbone: Backbone, layers: Sequence[nn.Module], size: int, sequences: Sequence[Tokens]
+) -> dict[nn.Module, list[Tensor]]:
     """The blocks of the second moment of each layer's inputs, scaled to a mean eigenvalue of 1."""
-    moments: dict[_Layer, list[Tensor]] = {}
+    moments: dict[nn.Module, list[Tensor]] = {}
 
-    def note(layer: _Layer, inputs: tuple[Tensor, ...]) -> None:
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         # Otherwise a few tokens with huge activations, such as the first, would outweigh all the rest.
         parts = functional.normalize(inputs[0].flatten(0, -2).float()).nan_to_num_().split(size, dim=1)
         if layer not in moments:
