@@ -51,7 +51,7 @@ class TreePlan:
         nodes = [node for block in blocks for path in pad(block) for node in path]
         self._shapes = [(len(block), len(block[0])) for block in blocks]
         self._nodes = upload(nodes, device)
-        self._slots = upload(first_slots(nodes), device)
+        self._slots = upload(_first_slots(nodes), device)
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         sizes = [rows * length for rows, length in self._shapes]
@@ -66,7 +66,7 @@ class TreePlan:
         return torch.cat(outputs).index_select(0, self._slots)
 
 
-def first_slots(nodes: list[int]) -> list[int]:
+def _first_slots(nodes: list[int]) -> list[int]:
     """Where each node first stands. That slot is never padding, and a shared node has the same output in them all."""
     first = dict(zip(reversed(nodes), reversed(range(len(nodes))), strict=True))
     return [first[node] for node in range(len(first))]
