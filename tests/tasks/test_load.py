@@ -37,6 +37,18 @@ def test_questions_about_one_context_stay_on_one_side():
     assert not {e.context for e in task.train} & {e.context for e in task.test}
 
 
+@pytest.mark.parametrize("sizes", [(2, 2), (2, 3, 5), (7, 11, 13, 2)])
+def test_a_tenth_is_held_out_where_each_text_has_several_labels(sizes):
+    rows = [
+        {"question": f"q{asked}", "context": f"text {n}", "answer": f"kind {asked} {n % size}"}
+        for n in range(200)
+        for asked, size in enumerate(sizes)
+    ]
+    task = load_task(rows, name="t")
+    assert (len(task.test), len(task.labels)) == (len(rows) / 10, sum(sizes))
+    assert not {e.context for e in task.train} & {e.context for e in task.test}
+
+
 def test_dialogues_are_held_out_whole():
     rows = [{"dialogue_id": n // 4, "text": f"turn {n}", "answer": f"food: f{n};"} for n in range(80)]
     task = load_task(rows, name="t", question="q")

@@ -39,22 +39,29 @@ def held_out_rows(examples: Sequence[Example], seed: int) -> tuple[int, ...]:
     def spare() -> Iterator[list[int]]:
         return (units[place] for place in range(len(units)) if place not in trained_on)
 
-    wanted, held = sum(quotas.values()), list[int]()
+    wanted, held, passed_over = quotas.total(), list[int](), list[list[int]]()
     for rows in spare():
         if len(held) == wanted:
             break
-        if len(rows) <= quotas[strata[rows[0]]]:
-            quotas[strata[rows[0]]] -= len(rows)
+        labels = Counter(strata[row] for row in rows)
+        if all(count <= quotas[label] for label, count in labels.items()):
+            quotas.subtract(labels)
+            held += rows
+        elif len(rows) > 1:
+            passed_over.append(rows)
+    # A unit with several labels may find room for only some of them, and then the tenth matters more than the shares.
+    for rows in passed_over:
+        if len(held) + len(rows) <= wanted:
             held += rows
     if wanted and not held:  # every input is repeated more often than any quota
         held = min(reversed(list(spare())), key=len, default=[])
     return tuple(sorted(held))
 
 
-def _quotas(sizes: Counter[str]) -> dict[str, int]:
+def _quotas(sizes: Counter[str]) -> Counter[str]:
     """Rounded so that they add up to a tenth; labels that would get no row come first, if they can spare one."""
-    quotas = {label: size // _SHARE for label, size in sizes.items()}
-    left = (sizes.total() + _SHARE // 2) // _SHARE - sum(quotas.values())
+    quotas = Counter({label: size // _SHARE for label, size in sizes.items()})
+    left = (sizes.total() + _SHARE // 2) // _SHARE - quotas.total()
     ranked = sorted(sizes, key=lambda label: (not _SHARE / 2 <= sizes[label] < _SHARE, -(sizes[label] % _SHARE), label))
     for label in ranked[:left]:
         quotas[label] += 1
