@@ -45,9 +45,9 @@ def test_only_like_runs_are_compared():
 def test_a_claim_is_judged_at_the_largest_scale_that_tests_it():
     small = [ending_at(70, seed=seed) for seed in (0, 1)] + [ending_at(60, method="lamol", seed=s) for s in (0, 1)]
     runs = [*small, ending_at(50, scale="paper")]
-    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).scale == "small"
+    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).study.scale == "small"
     runs.append(ending_at(60, method="lamol", scale="paper"))
-    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).scale == "paper"
+    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).study.scale == "paper"
 
 
 def test_each_command_makes_the_runs_that_its_claim_needs():

@@ -15,12 +15,12 @@ from askfirst.experiments import published
 from askfirst.experiments.scales import CUSTOM
 from askfirst.experiments.variants import default_variant
 from askfirst.report import plots, provenance, retention, run_tables
-from askfirst.report.claims import CLAIMS, Claim
+from askfirst.report.claims import CLAIMS
 from askfirst.report.comparison import beside_default
 from askfirst.report.paper_tables import paper_tables
 from askfirst.report.study import Study, studies
 from askfirst.report.table import Cell, Figure, Table, escape_markdown, to_markdown
-from askfirst.report.verdicts import ONE_SEED_MARGIN, best_for, command, judge
+from askfirst.report.verdicts import ONE_SEED_MARGIN, Verdict, best_for, command
 from askfirst.report.writing import read_results
 from askfirst.settings import Settings
 from askfirst.store.files import write_text
@@ -43,8 +43,8 @@ def results_page(found: Sequence[Study], folder: Path) -> str:
         "T begins a sample with its task's token, G with the common one, and γ is the share of replay.\n",
     ]
     if scaled := [study for study in found if study.scale != CUSTOM]:
-        judged = [(claim, best_for(claim, scaled)) for claim in CLAIMS]
-        commands = "".join(f"# {n}\n{command(*pair, where)}\n" for n, pair in enumerate(judged, 1))
+        judged = [best_for(claim, scaled) for claim in CLAIMS]
+        commands = "".join(f"# {n}\n{command(one.claim, one.study, where)}\n" for n, one in enumerate(judged, 1))
         parts.append(to_markdown(_claims(judged)).removeprefix("#"))
         parts.append("<details><summary>The command that would settle each claim</summary>\n")
         parts.append("Each runs every order with three seeds. Add `--dry-run` to see how long it would take.\n")
@@ -102,13 +102,12 @@ def _provenance(study: Study) -> Iterator[Table]:
     yield replace(settings, title="Settings that are not the defaults of learn", rows=rows)
 
 
-def _claims(judged: Sequence[tuple[Claim, Study]]) -> Table:
+def _claims(judged: Sequence[Verdict]) -> Table:
     rows: list[list[Cell]] = []
-    for number, (claim, study) in enumerate(judged, 1):
-        found = judge(claim, study)
+    for number, found in enumerate(judged, 1):
         difference = Figure(found.difference, None, found.published)
-        setting = f"{study.scale}, {study.objective}" if found.seeds else ""
-        rows.append([number, claim.statement, found.word, difference, setting, found.orders, found.seeds])
+        setting = f"{found.study.scale}, {found.study.objective}" if found.seeds else ""
+        rows.append([number, found.claim.statement, found.word, difference, setting, found.orders, found.seeds])
     columns = ["No.", "Claim", "Here", "Difference", "Scale, objective", "Orders", "Seeds"]
     return Table("claims", "The paper's claims", columns, rows, _RULE)
 

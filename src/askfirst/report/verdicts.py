@@ -21,6 +21,8 @@ _SEEDS_TO_SETTLE = 3
 class Verdict:
     """`published` is the paper's difference over the same orders, or over all if none was run."""
 
+    claim: Claim
+    study: Study
     word: str
     difference: float | None
     published: float | None
@@ -41,17 +43,17 @@ def judge(claim: Claim, study: Study) -> Verdict:
     printed = (_signed_sum(claim, [published.final_average(v, o) for v in claim.terms]) for o in orders or claim.orders)
     theirs = known_mean(printed) if claim.measure is final_average else None
     means = [fmean(differences) for differences in by_seed.values()]
-    return Verdict(_word(claim, study, means), known_mean(means), theirs, len(set(orders)), len(means))
+    return Verdict(claim, study, _word(claim, study, means), known_mean(means), theirs, len(set(orders)), len(means))
 
 
-def best_for(claim: Claim, studies: Sequence[Study]) -> Study:
+def best_for(claim: Claim, studies: Sequence[Study]) -> Verdict:
     """Of those that can test the claim, the largest scale and then the most runs. The outcome plays no part."""
 
-    def evidence(study: Study) -> tuple[bool, bool, int]:
-        found = judge(claim, study)
-        return NOT_RUN not in found.word, bool(found.seeds) and study.scale == "paper", found.seeds * found.orders
+    def evidence(found: Verdict) -> tuple[bool, bool, int]:
+        at_full_size = bool(found.seeds) and found.study.scale == "paper"
+        return NOT_RUN not in found.word, at_full_size, found.seeds * found.orders
 
-    return max(studies, key=evidence)
+    return max((judge(claim, study) for study in studies), key=evidence)
 
 
 def command(claim: Claim, study: Study, out: str) -> str:
