@@ -143,23 +143,19 @@ class Learner:
         """Answers with their confidence, lazily and in batches. An input is a context or (question, context)."""
         student = self._student()
         record = student.task(task) if task is not None else None
+        binding = record if record and record.bound_to_labels else None
+        fixed = {known.question for known in student.history.tasks}
         remaining = iter([inputs] if isinstance(inputs, str) else inputs)
         while batch := list(islice(remaining, _ASKED_AT_ONCE)):
             pairs = [(question, one) if isinstance(one, str) else one for one in batch]
             examples = [Example(student.history.question(asked, task), context, ("",)) for asked, context in pairs]
             if cut := student.count_cut(examples):
                 self._listener(Note(f"Texts so long that the model read only their beginning: {cut}."))
-            fixed = {known.question for known in student.history.tasks}
             blank = {example for example in examples if example.question in fixed and not example.context.strip()}
             if blank:
                 self._listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
             for example, answer in zip(examples, student.answer(examples), strict=True):
-                # The labels of several questions are listed together, so they bind none of them.
-                held = (
-                    _as_label(student, example, answer, record)
-                    if record and record.labels and not record.questions
-                    else answer
-                )
+                held = _as_label(student, example, answer, binding) if binding else answer
                 yield replace(held, confidence=0.0) if example in blank else held
 
     def evaluate(

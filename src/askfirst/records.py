@@ -49,6 +49,11 @@ class TaskRecord(_Record):
     longest_answer: int
     tests: list[TestData] = []
 
+    @property
+    def bound_to_labels(self) -> bool:
+        """The labels of several questions are counted together, so they say nothing of any one of them."""
+        return bool(self.labels) and not self.questions
+
 
 class ReplayCount(_Record):
     """`first_round` samples were well formed before any top-up, and `corresponding` of them fit their begin token."""

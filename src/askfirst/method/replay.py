@@ -75,6 +75,7 @@ class Replay:
         self._workspace, self._listener, self.seed = workspace or Workspace(), listener, seed
         self._refined = recipe_for(student.settings).refinements
         self._prompted = self._refined.from_question and student.layout.question_first
+        self._by_label = {task.name for task in self._tasks if student.writes_from_labels(task)}
         self.quotas = quotas.of_tasks(total, self._tasks)
         self._tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -121,7 +122,7 @@ class Replay:
 
         One that was given its label does not begin with its task's token.
         """
-        if self._student.writes_from_labels(task):
+        if task.name in self._by_label:
             return False
         shared = sum(other.question == task.question for other in self._tasks) > 1
         return can_tell(task, self._tasks) and (shared or not tally["prompted"])
@@ -130,16 +131,14 @@ class Replay:
         record, origin = self._student.task(task), ANY_TASK if self._student.settings.begin == "gen" else task
         shares = quotas.of_questions(count, record) if self._prompted else {None: count}
         self._tally[origin]["prompted"] += any(shares)
-        # The labels of a task with several questions are counted together, and say nothing of any one question.
-        held = self._refined.from_label and record.labels and not record.questions
+        held = self._refined.from_label and record.bound_to_labels
         labels = quotas.of_labels(count, record.labels, derive(self.seed, "labels", task)) if held else Counter()
         return [_Order(record, origin, question, share, labels) for question, share in shares.items()]
 
     def _write_round(self, orders: Sequence[_Order]) -> None:
         drafts, sizes = list[Draft](), [order.next_round() for order in orders]
         for order, size in zip(orders, sizes, strict=True):
-            tally = self._tally[order.origin]
-            by_label = self._student.writes_from_labels(order.task)
+            tally, by_label = self._tally[order.origin], order.task.name in self._by_label
             cues = enumerate(self._cues(order, size, by_label), tally["generated"])
             drafts += [Draft(order.origin, derive(self.seed, order.origin, n), cue, by_label) for n, cue in cues]
             tally["generated"] += size

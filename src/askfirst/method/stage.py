@@ -76,8 +76,7 @@ def learn_stage(student: Student, stage: Stage, workspace: Workspace, listener: 
     rehearsal = rehearse(student, size, seed, stage.real, workspace, listener)
 
     for task in stage.tasks:
-        known = describe(student, task, encoded[task.name], generative=recipe.lm_weight > 0)
-        student.record(known.model_copy(update={"label_first": recipe.cues(known.labels, known.question)}))
+        student.record(describe(student, task, encoded[task.name]))
     new = [Item(example, student.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     lesson = _lesson(student, recipe, new, seed, rehearsal.pools)
     anchor = _anchor(student, recipe, rehearsal.pools, new, seed)
