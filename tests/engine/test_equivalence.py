@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 from functools import cache
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -126,6 +127,16 @@ def test_logits_changed_in_a_way_we_do_not_know_mean_padding():
     backbone = Backbone(model, tiny.runtime().hardware)
     assert "differ" in backbone.why_padded
     assert model.config._attn_implementation == "eager"
+
+
+def test_padding_without_a_mask_draws_no_warning(monkeypatch):
+    monkeypatch.setattr("transformers.modeling_utils.logger.warning_once", warn := Mock())
+    model = tiny.model("gpt2", VOCABULARY)
+    model.config.pad_token_id = 1
+    model(input_ids=torch.tensor([[2, 1]]))
+    assert warn.call_count == 1
+    log_probabilities(Backbone(model, tiny.runtime().hardware), (1,), [(1, 1)])
+    assert warn.call_count == 1
 
 
 def thinned_gradients(fast, batch, seeds, floor=0.2, **options):

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -68,6 +70,8 @@ def _log_shares(
                 shares = head.logits(hidden).log_softmax(-1)
             each = [[place[node] for node in path] for path in paths]
         else:
-            shares, width = backbone.padded_logits(pad(rows)).flatten(0, 1).log_softmax(-1), max(map(len, rows))
-            each = [[at * width + token for token in range(starts[at], len(row))] for at, row in enumerate(rows)]
+            logits = backbone.padded_logits(pad(rows))
+            wanted = [logits[at, starts[at] : len(row)] for at, row in enumerate(rows)]
+            shares = torch.cat(wanted).log_softmax(-1)
+            each = [list(range(*ends)) for ends in pairwise(accumulate(map(len, wanted), initial=0))]
         yield shares, dict(zip(group, each, strict=True))
