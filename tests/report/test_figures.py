@@ -105,6 +105,17 @@ def test_the_guard_is_compared_with_true_retention_and_a_shared_stage_counts_onc
     assert [text(cell) for cell in retention.agreement(pairs).rows[0]] == ["3", "0.97", "0.87", "16.7"]
 
 
+def test_a_task_that_was_extended_has_its_estimate_listed():
+    extended = run([[50], [60]], order=("srl", "srl"), last={"retention": {"srl": Retention(estimate=70, probes=9)}})
+    assert [(pair.task, pair.estimate, pair.true) for pair in retention.pairs(_study(extended))] == [("srl", 70, None)]
+
+
+def test_a_stage_names_its_method_if_a_later_one_had_another():
+    first, then = ending_at(60, method="lamol", format="bqca"), ending_at(70)
+    changed = then.model_copy(update={"stages": first.stages[:1] + then.stages[1:]})
+    assert list(_rows(run_tables.stages(_study(changed).results), 2)) == ["srl, by lamol bqca T γ=0.2", "woz", "sst"]
+
+
 def test_methods_stand_beside_the_default_one_seed_by_seed():
     default = [ending_at(score, seed=seed, method=Settings().method) for seed, score in enumerate([70, 60])]
     others = [

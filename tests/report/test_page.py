@@ -11,7 +11,10 @@ import pytest
 
 from askfirst import Learner
 from askfirst.errors import InputError
+from askfirst.experiments.from_model import run_of_model
+from askfirst.records import Probe
 from askfirst.report.writing import write_report
+from askfirst.store.folder import ModelFolder
 from askfirst.tasks import LabelReport
 from tests import tiny
 from tests.report.made_up import ending_at, run, write
@@ -104,6 +107,15 @@ def test_a_model_is_reported_without_torch_and_its_result_file_stands_alone(base
     again = _read(write_report(tmp_path / "results"), "scores.csv")
     assert again == (tables / "colours-scores.csv").read_text(encoding="utf-8-sig")
     assert float(again.split(",")[-1]) == pytest.approx(learned.mean)
+
+
+def test_a_model_s_probes_are_shown_under_today_s_labels(base, tmp_path, monkeypatch):
+    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0)
+    learner.learn(tiny.signals())
+    learner.learn(tiny.signals(seed=1), rename={"stop": "halt"}, retire=["wait"])
+    probes = [Probe(question="Which signal?", context="red", answer=label) for label in ("stop", "wait", "go")]
+    monkeypatch.setattr(ModelFolder, "probes", lambda self: {"signals": probes})
+    assert [reading.answer for reading in run_of_model(tmp_path)[1]] == ["halt", "go"]
 
 
 def test_a_new_report_removes_only_what_the_last_one_wrote(tmp_path):

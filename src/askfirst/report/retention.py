@@ -13,7 +13,7 @@ _FEWEST_TO_CORRELATE = 3
 
 @dataclass(frozen=True)
 class Pair:
-    """An old task after a later stage. `true` is None where its test data is gone, or it never scored."""
+    """An old task after a later stage. `true` is None if its test data is gone, it never scored, or it was extended."""
 
     result: Result
     stage: int
@@ -30,9 +30,8 @@ def pairs(*studies: Study) -> list[Pair]:
             so_far = result.stages[: index + 1]
             true = {task: 100 * now / then for task, then, now in old_tasks(so_far) if then}
             for task, retention in stage.retention.items():
-                if task not in stage.tasks:
-                    key = (task, *((earlier.task, earlier.loss) for earlier in so_far))
-                    found.setdefault(key, Pair(result, index, task, retention.estimate, true.get(task)))
+                key = (task, *((earlier.task, earlier.loss) for earlier in so_far))
+                found.setdefault(key, Pair(result, index, task, retention.estimate, true.get(task)))
     return list(found.values())
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from askfirst.experiments import published
-from askfirst.records import duration, known_mean, mean_score
+from askfirst.experiments.variants import variant_of
+from askfirst.records import StageRecord, duration, known_mean, mean_score
 from askfirst.report.paper_tables import SEEDS_NOTE, STAND_IN_NOTE
 from askfirst.report.study import Order, Result, Study, grouped, spell_order
 from askfirst.report.table import Cell, Figure, Table
@@ -151,7 +152,8 @@ def watched(results: Sequence[Result]) -> Table:
 def stages(results: Sequence[Result]) -> Table:
     rows: list[list[Cell]] = [
         [
-            *(str(result.variant), result.seed, stage.task, stage.date[:10], stage.examples, stage.truncated),
+            *(str(result.variant), result.seed, _spell_stage(stage, result), stage.date[:10]),
+            *(stage.examples, stage.truncated),
             *(stage.epochs, Figure(f"{stage.loss:.3f}"), known_mean(stage.copied.values())),
             *(duration(stage.training_seconds), duration(stage.seconds)),
         ]
@@ -182,6 +184,12 @@ def tasks_of(results: Sequence[Result]) -> list[str]:
 
 def _spell_tasks(result: Result) -> str:
     return " + ".join(result.order) if result.joint else spell_order(result.order)
+
+
+def _spell_stage(stage: StageRecord, result: Result) -> str:
+    """A model may have changed its method, and is listed under the last."""
+    own = variant_of(stage.settings)
+    return stage.task if own == variant_of(result.stages[-1].settings) else f"{stage.task}, by {own}"
 
 
 def _spread(values: Iterable[float | None], theirs: float | None = None) -> Figure | None:
