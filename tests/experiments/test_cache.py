@@ -1,9 +1,11 @@
 import os
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 from askfirst import InputError, Learner
+from askfirst.engine.training import train
 from askfirst.events import Note, Progress
 from askfirst.experiments.cache import StageCache
 from askfirst.experiments.estimate import estimate
@@ -123,6 +125,14 @@ def test_pruned_weights_are_trained_again_only_when_a_new_stage_needs_them(lab):
     (again,) = lab.run(run | {"gamma": 0.5})
     assert lab.trained == ["colours", "animals"]
     assert figures(again.stages) == figures(lab.run(run | {"gamma": 0.5}, cache=lab.path / "empty")[0].stages)
+
+
+@pytest.mark.parametrize(("method", "sequences"), [("aqf-rq", 16), ("aqf-rq-plus", 32)])
+def test_an_estimate_times_the_label_cues_too(lab, monkeypatch, method, sequences):
+    tiny.write_csv(lab.path / "signals.csv", tiny.signals(96).train)
+    monkeypatch.setattr("askfirst.experiments.estimate.train", timed := Mock(wraps=train))
+    estimate(lab.runner({"method": method}, orders=[["signals.csv"]]))
+    assert len(timed.call_args.args[1][0]) == sequences
 
 
 def test_pruning_takes_the_least_recently_used_and_spares_what_is_in_use(tmp_path):

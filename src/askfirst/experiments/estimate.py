@@ -104,9 +104,11 @@ class _Meter:
 
     def cost(self, settings: Settings, part: Part) -> _Cost:
         speed = {"base", "lora", "objective", "batch_size", "dropout", "softmax_floor", "max_length"}
-        key = (part.task.name, bool(recipe_for(settings).lm_weight), settings.model_dump_json(include=speed))
+        recipe, task = recipe_for(settings), part.task
+        cued = recipe.cues(task.labels, task.question)
+        key = (task.name, bool(recipe.lm_weight), cued, settings.model_dump_json(include=speed))
         if key not in self._costs:
-            self._costs[key] = self._measure(self._student_for(settings), part)
+            self._costs[key] = self._measure(self._student_for(settings), part, cued)
         return self._costs[key]
 
     def _student_for(self, settings: Settings) -> Student:
@@ -116,12 +118,13 @@ class _Meter:
         held.configure(settings)
         return held
 
-    def _measure(self, student: Student, part: Part) -> _Cost:
+    def _measure(self, student: Student, part: Part, cued: bool) -> _Cost:
         settings, examples = student.settings, part.task.train
         batch = min(settings.batch_size_for(len(examples)), len(examples))
         encoded = student.encode(random.Random(0).choices(examples, k=batch * _STEPS))
-        items = [Item(example, student.begin(ANY_TASK)) for example in encoded]
+        items = [Item(example, student.begin(ANY_TASK), task=part.task.name) for example in encoded]
         plain = objective(student, replace(recipe_for(settings), teacher_temperature=None))
+        plain = replace(plain, label_first=frozenset([part.task.name] * cued))
         ends: list[float] = []
         # At a rate of zero the model stays untrained, so that each answer below runs to its full length.
         still = replace(optimisation(student), lr=0.0)
