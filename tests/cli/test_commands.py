@@ -9,9 +9,10 @@ from unittest.mock import Mock
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from typer.main import get_command
 
 from askfirst import Learner, load_task
-from askfirst.cli import demo
+from askfirst.cli import app, demo
 from askfirst.tasks import demo_tasks
 from tests import tiny
 
@@ -167,6 +168,13 @@ def test_tensorboard_gets_losses_and_scores(askfirst, model, animals, tmp_path):
     askfirst("learn", model, animals, "--epochs", 1, "--track", "tensorboard", "--track-dir", tmp_path / "runs")
     [log] = tmp_path.glob("runs/*/model")
     assert {"loss/learning animals", "score/signals"} <= set(EventAccumulator(str(log)).Reload().Tags()["scalars"])
+
+
+@pytest.mark.parametrize("command", get_command(app).commands)
+def test_help_cuts_no_option_short_in_80_columns(askfirst, command, monkeypatch):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 80)
+    shown = askfirst(command, "--help").out
+    assert "Usage" in shown and "…" not in shown
 
 
 def test_light_commands_do_not_import_torch(learned, animals, tmp_path):

@@ -20,9 +20,9 @@ from askfirst.store.folder import ModelFolder
 
 
 def _in(panel: str) -> Any:
-    def option(help: str, *names: str, default: str | None = None) -> Any:
+    def option(help: str, *names: str, default: str | None = None, metavar: str | None = None) -> Any:
         shown = f" Default: {getattr(Settings(), default)}." if default else ""
-        return Option(*names, help=help + shown, rich_help_panel=panel, show_default=False)
+        return Option(*names, help=help + shown, metavar=metavar, rich_help_panel=panel, show_default=False)
 
     return option
 
@@ -62,16 +62,20 @@ def learn(
     limit: Annotated[int | None, _training("Train on this many examples of each task; 0 for all.")] = None,
     test_limit: Annotated[int | None, _training("Score on this many examples of each task; 0 for all.")] = None,
     max_length: Annotated[int | None, _training("Tokens in an example.", default="max_length")] = None,
-    token_budget: Annotated[int | None, _memory("Tokens in one pass; lower it to save memory.")] = None,
-    gradient_checkpointing: Annotated[bool | None, _memory("Trade time for memory.")] = None,
+    token_budget: Annotated[int | None, _memory("Tokens in one pass; lower it to save memory.", metavar="N")] = None,
+    gradient_checkpointing: Annotated[
+        bool | None, _memory("Trade time for memory.", "--gradient-checkpointing/--no-checkpointing")
+    ] = None,
     config: Annotated[Path | None, _training("A TOML file of settings. Options override it.")] = None,
     again: Annotated[bool, _care("Learn data that was learned before.", "--again")] = False,
-    rename: Annotated[list[str] | None, _care("OLD=NEW: a label has a new name. Repeatable.")] = None,
-    retire: Annotated[list[str] | None, _care("A label that is no longer given. Repeatable.")] = None,
+    rename: Annotated[list[str] | None, _care("A label has a new name. Repeatable.", metavar="OLD=NEW")] = None,
+    retire: Annotated[list[str] | None, _care("A label that is no longer given. Repeatable.", metavar="LABEL")] = None,
     min_retention: Annotated[float | None, _care("Refuse a stage that leaves a task below this, 0 to 100.")] = None,
     probes: Annotated[bool | None, _care("Keep generated probes for the guard. Default: keep.")] = None,
     keep_versions: Annotated[int | None, _care("Versions kept, the current one too.", default="keep_versions")] = None,
-    watch: Annotated[list[str] | None, _care("A task to score before and after each stage. Repeatable.")] = None,
+    watch: Annotated[
+        list[str] | None, _care("A task to score before and after each stage. Repeatable.", metavar="TASK")
+    ] = None,
     name: options.Name = None,
     question: options.Question = None,
     test: options.Test = None,
@@ -87,7 +91,9 @@ def learn(
     trust_remote_code: options.TrustRemoteCode = False,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
-    track: Annotated[list[str] | None, Option(help="Log to tensorboard, or another of Accelerate's trackers.")] = None,
+    track: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Log to tensorboard, or another of Accelerate's trackers.")
+    ] = None,
     track_dir: Annotated[Path, Option(help="Where trackers write.")] = Path("runs"),
     as_json: options.Json = False,
 ) -> None:

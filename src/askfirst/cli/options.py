@@ -36,7 +36,8 @@ TrustRemoteCode = Annotated[
     bool, Option("--trust-remote-code", help="Let the base model run code of its own.", rich_help_panel=_HARDWARE)
 ]
 Plugins = Annotated[
-    list[Path] | None, Option("--plugin", help="A Python file of yours that defines methods or metrics. Repeatable.")
+    list[Path] | None,
+    Option("--plugin", metavar="FILE", help="A Python file of yours that defines methods or metrics. Repeatable."),
 ]
 
 
