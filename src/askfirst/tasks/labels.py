@@ -61,11 +61,14 @@ def copied_from_context(examples: Sequence[Example]) -> bool:
 
 def any_question_copies(examples: Sequence[Example]) -> bool:
     """As `copied_from_context`, for the rows as a whole or for any question that is asked of several."""
+    if copied_from_context(examples):
+        return True
+    if all(example.question == examples[0].question for example in examples):
+        return False
     asked = defaultdict(list)
     for example in examples:
         asked[example.question].append(example)
-    groups = [rows for rows in asked.values() if _FEWEST_ROWS_TO_JUDGE <= len(rows) < len(examples)]
-    return any(map(copied_from_context, [examples, *groups]))
+    return any(copied_from_context(rows) for rows in asked.values() if len(rows) >= _FEWEST_ROWS_TO_JUDGE)
 
 
 def near_duplicate_labels(new: Iterable[str], old: Iterable[str]) -> list[tuple[str, str]]:

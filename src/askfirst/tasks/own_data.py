@@ -63,9 +63,10 @@ def load_own_data(
         train = tuple(example for row, example in enumerate(rows) if row not in held)
         test_rows = tuple(rows[row] for row in held_out)
         notes.append(
-            f"{name}: held out {len(held):,} of {len(rows):,} rows to score on. --test gives a file of your own."
+            f"{name}: held out {len(held):,} of {len(rows):,} rows to score on, as it has no test file."
             if held
-            else f"{name}: too few different rows to hold any out, so none of them is scored. Give a file with --test."
+            else f"{name}: too few different rows to hold any out, so none of them is scored. "
+            "Give a file with --test, or as `test` in a task's TOML file."
         )
     else:
         train, test_rows = (), rows
