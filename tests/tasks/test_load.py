@@ -23,6 +23,18 @@ def test_the_hold_out_does_not_depend_on_the_order_of_the_rows(write, tickets):
     assert set(forwards.test) == set(backwards.test)
 
 
+def test_the_tenth_is_the_one_that_older_models_were_scored_on():
+    rows = [{"text": f"text {n}", "label": "abc"[n % 3]} for n in range(60)]
+    assert [e.context[5:] for e in load_task(rows, name="t", question="q").test] == ["5", "12", "16", "46", "48", "59"]
+
+
+def test_another_tenth_is_never_taken_for_the_one_that_was_held_out(write, tickets, monkeypatch):
+    task = load_task(write("t.csv", tickets), question="q")
+    assert reload_test(task.source) == task.test
+    monkeypatch.setattr("askfirst.tasks.own_data.held_out_rows", lambda rows, seed: tuple(range(10)))
+    assert reload_test(task.source) is None
+
+
 def test_repeated_inputs_stay_on_one_side(write, tickets):
     shouted = [(f"{text.upper()}!", "sales") for text, _ in tickets[1:]]
     task = load_task(write("t.csv", tickets + shouted), question="q")

@@ -47,7 +47,7 @@ def held_out_rows(examples: Sequence[Example], seed: int) -> tuple[int, ...]:
         if all(count <= quotas[label] for label, count in labels.items()):
             quotas.subtract(labels)
             held += rows
-        elif len(rows) > 1:
+        elif len(labels) > 1:
             passed_over.append(rows)
     # A unit with several labels may find room for only some of them, and then the tenth matters more than the shares.
     for rows in passed_over:

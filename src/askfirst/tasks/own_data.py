@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from askfirst.errors import InputError
-from askfirst.tasks.example import Example
+from askfirst.tasks.example import Example, digest
 from askfirst.tasks.files.examples import read_examples
 from askfirst.tasks.files.formats import read_table
 from askfirst.tasks.files.in_memory import table_of_object
@@ -77,10 +77,13 @@ def load_own_data(
         notes.append(f"{name}: these labels look alike, but stay apart unless you spell them one way: {pairs}.")
     metric, reason = _settle_metric(metric, lamol, test_rows, notes) or _metric_for_answers(train or rows, labels)
     source = _source(path, dev, test, options, hold_out)
+    if source and source.hold_out_seed is not None:
+        source = source.model_copy(update={"held_out_digest": digest(test_rows)})
     if source and lamol and lamol.metric:
         needs_dialogues = any(example.group for example in test_rows)
         source = source.model_copy(update={"converted_benchmark": True, "needs_dialogues": needs_dialogues})
-    return Task(name, train, test_rows, dev_rows, metric, source, tuple(notes), Reading(columns, reason, held_out))
+    reading = Reading(columns, reason, held_out)
+    return Task(name, train, test_rows, dev_rows, metric, source=source, notes=tuple(notes), reading=reading)
 
 
 def name_of_file(path: Path) -> str:
@@ -97,7 +100,8 @@ def own_test(source: TaskSource) -> tuple[Example, ...] | None:
         return None
     if source.hold_out_seed is None:
         return rows
-    return tuple(rows[row] for row in held_out_rows(rows, source.hold_out_seed)) or None
+    held = tuple(rows[row] for row in held_out_rows(rows, source.hold_out_seed))
+    return held if held and digest(held) == source.held_out_digest else None
 
 
 def _read(data: Any, name: str, options: ReadOptions, notes: list[str]) -> tuple[tuple[Example, ...], dict[str, str]]:

@@ -33,6 +33,8 @@ class TaskSource(BaseModel):
     options: ReadOptions = ReadOptions()
     # Set when the test split is a tenth of `path`; with neither this nor `test_path` it is all of `path`.
     hold_out_seed: int | None = None
+    # That tenth is worked out again at each reading, and another one would hold rows that were trained on.
+    held_out_digest: str | None = None
     # The files are a benchmark in LAMOL's form, so the published metric definitions apply.
     converted_benchmark: bool = False
     # The turns were put into dialogues by a second file, without which the test split cannot be scored the same way.
