@@ -12,6 +12,17 @@ def task_of(pairs, **fields):
     return Task("t", tuple(Example("q", context, (answer,)) for context, answer in pairs), **fields)
 
 
+@pytest.mark.parametrize("answers", ["yes", ["yes"], ("yes",)])
+def test_an_answer_is_taken_whole_however_it_is_given(answers):
+    assert Example("q", "c", answers).answers == ("yes",)
+
+
+def test_a_task_takes_lists_of_examples_but_none_without_an_answer():
+    assert Task("t", [Example("q", "c", "a")]).split("all") == (Example("q", "c", ("a",)),)
+    with pytest.raises(InputError, match="test example of t, about 'c', has no answer"):
+        Task("t", (), [Example("q", "c", ())])
+
+
 def test_a_rare_label_is_still_a_label(tickets):
     task = task_of(tickets[1:])
     assert (len(task.labels), task.labels["legal"], task.question) == (8, 1, "q")

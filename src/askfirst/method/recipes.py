@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sized
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from askfirst.errors import InputError, suggest
@@ -28,7 +28,7 @@ class Loss(Protocol):
         """Called when a stage has been trained. `gradients` yields one example's QA gradient at a time."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Refinements:
     """What can be added to the paper's method. The defaults add nothing."""
 
@@ -52,6 +52,7 @@ class Recipe:
 
     name: str
     format: Literal["bqca", "bcqa", "chat"] = "bqca"
+    _: KW_ONLY
     lm_weight: float = 0.0
     rq_weight: float = 0.0
     replay: Callable[[Replay], list[Sample]] | None = None

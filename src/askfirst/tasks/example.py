@@ -15,6 +15,11 @@ class Example:
     answers: tuple[str, ...]
     group: str | None = None
 
+    def __post_init__(self) -> None:
+        given: Iterable[str] = self.answers
+        if not isinstance(given, tuple):
+            object.__setattr__(self, "answers", (given,) if isinstance(given, str) else tuple(given))
+
     @property
     def answer(self) -> str:
         return self.answers[0]

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 
 from askfirst.errors import InputError
@@ -32,9 +32,18 @@ class Task:
     test: tuple[Example, ...] = field(default=(), repr=False)
     dev: tuple[Example, ...] = field(default=(), repr=False)
     metric: str = "em"
+    _: KW_ONLY
     source: TaskSource | None = None
     notes: tuple[str, ...] = ()
     reading: Reading = field(default_factory=Reading, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for split in ("train", "test", "dev"):
+            object.__setattr__(self, split, examples := tuple(getattr(self, split)))
+            if blank := next((example for example in examples if not example.answers), None):
+                raise InputError(
+                    f"A {split} example of {self.name}, about {blank.context[:40]!r}, has no answer. Give it one."
+                )
 
     @cached_property
     def question(self) -> str | None:

@@ -33,7 +33,7 @@ def load_benchmark(name: str, data_dir: str | Path | None) -> Task:
             checksums |= {Path(file).name: CHECKSUMS[file] for file in split.files}
     source = TaskSource(benchmark=name, data_dir=str(folder) if folder else None, checksums=checksums)
     reading = Reading(metric_reason="the benchmark's own")
-    return Task(name, splits["train"], splits["test"], splits["dev"], benchmark.metric, source, tuple(notes), reading)
+    return Task(name, **splits, metric=benchmark.metric, source=source, notes=tuple(notes), reading=reading)
 
 
 def benchmark_test(source: TaskSource, data_dir: str | Path | None) -> tuple[Example, ...] | None:
