@@ -36,6 +36,15 @@ def test_a_question_of_a_few_rows_is_not_stored_when_they_extend_a_task(base, tm
     assert learner.history.task("stream").questions == {"Which colour?": 12, "Which animal?": 12}
 
 
+def test_a_stray_question_that_ends_a_task_s_own_is_pointed_out(base, tmp_path):
+    events = []
+    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0, listener=events.append)
+    learner.learn(tiny.signals(12), tiny.signals(12, seed=1))
+    assert "always asked" not in str(events)
+    learner.learn(Task("signals", (*tiny.signals(12, seed=2).train, Example("which signal?", "red", ("stop",)))))
+    assert "such as 'which signal?': 1. From now on `ask` needs --question" in str(events).replace("\\", "")
+
+
 def test_the_probes_of_a_mixed_task_ask_its_questions(tmp_path):
     learner = Learner.create(tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), **LEARNS)
     learner.learn(Task("stream", tiny.colours().train + tiny.animals().train))

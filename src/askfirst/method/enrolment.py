@@ -84,7 +84,14 @@ class _Extension:
             )
 
     def advice(self) -> Iterator[str]:
-        name = self.task.name
+        name, own = self.task.name, self.old.question
+        if own is not None and not self._keeps_question:
+            others = [example.question for example in self.task.train if example.question != own]
+            yield (
+                f"{name} has always asked {own!r}. Rows here that ask something else, such as {others[0][:60]!r}: "
+                f"{len(others):,}. From now on `ask` needs --question for it, and does not keep to its labels. "
+                "If that is a slip, stop or `undo`, and give the old question with --question."
+            )
         if self._ends_labels:
             yield f"{name} now has a question whose answers are not labels, so it no longer keeps a list of them."
         elif self.old.labels and (new := list(self._new_labels)):
