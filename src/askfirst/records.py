@@ -101,6 +101,10 @@ class StageRecord(_Record):
     copied: dict[str, float] = {}
 
 
+FOR_RESUMING = {"digests", "request"}
+"""The fields of a stage that are stored but never shown."""
+
+
 class History(_Record):
     settings: Settings
     tasks: list[TaskRecord] = []

@@ -18,6 +18,8 @@ BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "k
 
 DEFAULT_GAMMA = 0.2
 _LARGEST_SIZE_OWED_REPLAY = 2500
+# Neither a command line nor TOML can spell None.
+_LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto"}
 
 
 class Settings(BaseModel):
@@ -66,8 +68,9 @@ class Settings(BaseModel):
         """A checked copy. Anything wrong is an InputError that names the setting."""
         if unknown := [name for name in changes if name not in Settings.model_fields]:
             raise InputError(f"There is no setting {unknown[0]!r}. {suggest(unknown[0], Settings.model_fields)}")
+        lifted = {name: None for name, word in _LIFTED_BY.items() if changes.get(name) == word}
         try:
-            new = self.model_validate({**self.model_dump(), **changes})
+            new = self.model_validate({**self.model_dump(), **changes, **lifted})
         except ValidationError as error:
             raise InputError(_explain(error)) from None
         if isinstance(new.batch_size, int) and new.batch_size < 1:

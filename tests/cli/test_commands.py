@@ -50,8 +50,19 @@ def test_learn_reports_in_the_documented_shape_and_keeps_earlier_settings(askfir
     assert "After animals" in run.err
     assert "\\" not in run.err
     assert "Estimated retention" in askfirst("info", model).out
-    assert json.loads(askfirst("info", model, "--json").out)["tasks"] == ["signals", "animals"]
+    shown = json.loads(askfirst("info", model, "--json").out)
+    assert (shown["tasks"], shown["stages"][-1]) == (["signals", "animals"], stage)
     assert json.loads(askfirst("undo", model, "--json").out)["tasks"] == ["signals"]
+
+
+def test_a_setting_that_was_kept_can_be_lifted(askfirst, model, animals, tmp_path):
+    askfirst("learn", model, animals, "--epochs", 1, "--gamma", 0.1, "--limit", 8, "--test-limit", 2)
+    (config := tmp_path / "all.toml").write_text("limit = 0")
+    lifting = ["--epochs", "auto", "--gamma", "auto", "--test-limit", 0, "--config", config]
+    askfirst("learn", model, tiny.write_csv(tmp_path / "colours.csv", tiny.colours(4).train), *lifting)
+    before, after = (stage.settings for stage in Learner.open(model).history.stages[-2:])
+    assert (before.epochs, before.gamma, before.limit, before.test_limit) == (1, 0.1, 8, 2)
+    assert after.epochs is after.gamma is after.limit is after.test_limit is None
 
 
 def test_running_out_of_memory_names_the_remedy(askfirst, model, animals, monkeypatch):

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -124,6 +126,14 @@ def test_a_plug_in_that_returns_the_wrong_thing_is_told_what_to_return(lab):
             "--plugin",
             lab.path / "broken.py",
         )
+
+
+def test_a_model_of_a_plugged_in_method_can_be_replayed(lab):
+    (plugin := lab.path / "broken.py").write_text(BROKEN)
+    learning = ["--base", lab.base, "--epochs", 1, "--no-probes", "--method", "broken", "--plugin", plugin]
+    command("learn", lab.path / "m", lab.path / "colours.csv", *learning)
+    replaying = [sys.executable, "-m", "askfirst", "replay", lab.path / "m", "-n", "1", "--plugin", plugin]
+    assert subprocess.run(replaying, check=False, capture_output=True).returncode == 0
 
 
 def test_a_plug_in_runs_once(tmp_path, capsys):

@@ -124,9 +124,12 @@ def replay(
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
+    plugins: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
     """Show samples of what the model remembers."""
+    for plugin in plugins or ():
+        load_plugin(plugin)
     ModelFolder(model)
     with listening() as listener:
         samples = _open(context, listener).replay(count, task=task, seed=seed)

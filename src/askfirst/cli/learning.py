@@ -14,7 +14,7 @@ from askfirst.cli.reading import read_tasks
 from askfirst.errors import InputError
 from askfirst.planning import settle
 from askfirst.plugins import load_plugin
-from askfirst.records import History
+from askfirst.records import FOR_RESUMING, History
 from askfirst.settings import Settings, read_toml
 from askfirst.store.folder import ModelFolder
 
@@ -51,11 +51,17 @@ def learn(
         _training("aqf-rq-plus, aqf-rq, lamol, lamol-real, l2kd, finetune, multitask or ewc.", default="method"),
     ] = None,
     gamma: Annotated[
-        float | None, _training("Samples replayed for each new example, 0 to 1. Default: 0.2, more for a small task.")
+        str | None,
+        _training(
+            "Samples replayed for each new example, 0 to 1. Default: auto, which is 0.2, or more for a small task.",
+            metavar="SHARE",
+        ),
     ] = None,
     lm_weight: Annotated[float | None, _training("λ. Default: the method's.")] = None,
     rq_weight: Annotated[float | None, _training("η. Default: the method's.")] = None,
-    epochs: Annotated[int | None, _training("Passes over each task. Default: from its size.")] = None,
+    epochs: Annotated[
+        str | None, _training("Passes over each task. Default: auto, from its size.", metavar="N")
+    ] = None,
     lr: Annotated[float | None, _training("The peak learning rate.", default="lr")] = None,
     batch_size: Annotated[int | None, _training("Examples a step, over all processes.", default="batch_size")] = None,
     seed: Annotated[int | None, _training("Decides all that is random.", default="seed")] = None,
@@ -64,7 +70,7 @@ def learn(
     max_length: Annotated[int | None, _training("Tokens in an example.", default="max_length")] = None,
     token_budget: Annotated[int | None, _memory("Tokens in one pass; lower it to save memory.", metavar="N")] = None,
     gradient_checkpointing: Annotated[
-        bool | None, _memory("Trade time for memory.", "--gradient-checkpointing/--no-checkpointing")
+        bool | None, _memory("Trade time for memory.", "--gradient-checkpointing/--keep-activations")
     ] = None,
     config: Annotated[Path | None, _training("A TOML file of settings. Options override it.")] = None,
     again: Annotated[bool, _care("Learn data that was learned before.", "--again")] = False,
@@ -132,7 +138,7 @@ def learn(
                     ModelFolder(model).discard_if_empty(keep_folder=folder_existed)
             raise
     if as_json:
-        stages = [stage.model_dump(mode="json", exclude={"digests", "request"}) for stage in result.stages]
+        stages = [stage.model_dump(mode="json", exclude=FOR_RESUMING) for stage in result.stages]
         print_json({"scores": result.scores, "mean": result.mean, "stages": stages})
     else:
         out.print(score_matrix(learner.history.stages))
@@ -148,7 +154,7 @@ def _changes(given: dict[str, Any], config: Path | None) -> dict[str, Any]:
     changes |= {key: given[key] for key in Settings.model_fields if given.get(key) is not None and key != "lora"}
     if given["lora"] or given["lora_rank"]:
         changes["lora"] = given["lora_rank"] or True
-    return changes | {key: None for key in ("limit", "test_limit") if changes.get(key) == 0}
+    return changes
 
 
 def _renames(pairs: Sequence[str]) -> dict[str, str]:

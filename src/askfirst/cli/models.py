@@ -7,7 +7,7 @@ from typer import Argument
 
 from askfirst.cli import options
 from askfirst.cli.display import listening, out, print_json, say, score_matrix, table, visible
-from askfirst.records import TaskRecord, duration
+from askfirst.records import FOR_RESUMING, TaskRecord, duration
 from askfirst.store.folder import FORMAT_VERSION, ModelFolder
 
 _SHOWN_LABELS = 12
@@ -20,7 +20,7 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     folder.read(folder.check_present)
     settings = history.settings
     if as_json:
-        content = history.model_dump(mode="json")
+        content = history.model_dump(mode="json", exclude={"stages": {"__all__": FOR_RESUMING}})
         facts = {
             "format_version": FORMAT_VERSION,
             "base": settings.base,
