@@ -128,6 +128,11 @@ def test_methods_stand_beside_the_default_one_seed_by_seed():
     assert not beside_default(studies((one, []) for one in others)[0]).rows
 
 
+def test_runs_on_different_hardware_say_which():
+    study = _study(ending_at(70, method=Settings().method), ending_at(60, last={"hardware": "a GPU, bf16"}))
+    assert [row["Hardware"] for row in _rows(beside_default(study), 1).values()] == ["a GPU", "a CPU"]
+
+
 def _labels(*runs):
     return sorted(result.variant.other for result in _study(*runs).results)
 

@@ -13,7 +13,7 @@ _NOTE = (
 
 
 def beside_default(study: Study) -> Table:
-    default = default_variant()
+    default, mixed = default_variant(), len(set(map(_hardware, study.results))) > 1
     rows: list[list[Cell]] = []
     for order in study.orders:
         methods = grouped(study.select(order=order), lambda result: result.variant)
@@ -25,10 +25,15 @@ def beside_default(study: Study) -> Table:
                     "" if variant in bases else Figure.of(study.leads(variant, default, order)),
                     round(fmean(map(_replayed_passes, same))),
                     round(fmean(map(_generated, same))),
+                    *["; ".join(dict.fromkeys(map(_hardware, same)))] * mixed,
                 ]
             )
     columns = ["Tasks", "Method", "Final average of each seed", "Difference", "Replayed passes", "Samples generated"]
-    return Table("beside-default", f"Beside {default}", columns, rows, _NOTE)
+    return Table("beside-default", f"Beside {default}", columns + ["Hardware"] * mixed, rows, _NOTE)
+
+
+def _hardware(result: Result) -> str:
+    return result.stages[-1].hardware.partition(",")[0]
 
 
 def _replayed_passes(result: Result) -> int:
