@@ -20,6 +20,9 @@ DEFAULT_GAMMA = 0.2
 _LARGEST_SIZE_OWED_REPLAY = 2500
 # Neither a command line nor TOML can spell None.
 _LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto"}
+_ALSO_TAKES = {"batch_size": "paper", "dropout": "base"}
+# Pydantic's own words for these speak of parsing.
+_KINDS = {"int": "a whole number", "float": "a number", "bool": "true or false"}
 
 
 class Settings(BaseModel):
@@ -104,5 +107,10 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def _explain(error: ValidationError) -> str:
     problem = error.errors()[0]
-    name = str(problem["loc"][0])
-    return f"{name} cannot be {problem['input']!r}. {problem['msg'].replace('Input', 'It', 1)}."
+    name, kind = str(problem["loc"][0]), problem["type"].partition("_")[0]
+    # A number out of range may have come from a command line, as text.
+    given = problem["input"] if kind in ("greater", "less") else repr(problem["input"])
+    rule = f"It should be {_KINDS[kind]}" if kind in _KINDS else problem["msg"].replace("Input", "It", 1)
+    if (word := (_LIFTED_BY | _ALSO_TAKES).get(name)) is not None:
+        rule += f", or {word!r}"
+    return f"{name} cannot be {given}. {rule}."

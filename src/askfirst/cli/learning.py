@@ -154,12 +154,6 @@ def _changes(given: dict[str, Any], config: Path | None) -> dict[str, Any]:
     changes |= {key: given[key] for key in Settings.model_fields if given.get(key) is not None and key != "lora"}
     if given["lora"] or given["lora_rank"]:
         changes["lora"] = given["lora_rank"] or True
-    for name, kind, noun in (("gamma", float, "a number"), ("epochs", int, "a whole number")):
-        if given[name] not in (None, "auto"):
-            try:
-                changes[name] = kind(given[name])
-            except ValueError:
-                raise InputError(f"--{name} cannot be {given[name]!r}. Give {noun}, or auto.") from None
     return changes
 
 

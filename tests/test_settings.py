@@ -1,0 +1,26 @@
+import pytest
+
+from askfirst.errors import InputError
+from askfirst.settings import Settings
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("gamma", "2", "gamma cannot be 2. It should be less than or equal to 1, or 'auto'."),
+        ("gamma", "20%", "gamma cannot be '20%'. It should be a number, or 'auto'."),
+        ("epochs", 2.5, "epochs cannot be 2.5. It should be a whole number, or 'auto'."),
+        ("limit", "all", "limit cannot be 'all'. It should be a whole number, or 0."),
+        ("batch_size", "big", "batch_size cannot be 'big'. It should be a whole number, or 'paper'."),
+        ("dropout", "some", "dropout cannot be 'some'. It should be a number, or 'base'."),
+        ("probes", "maybe", "probes cannot be 'maybe'. It should be true or false."),
+    ],
+)
+def test_a_refused_value_is_told_all_that_the_setting_takes(name, value, message):
+    with pytest.raises(InputError) as refusal:
+        Settings().updated({name: value})
+    assert str(refusal.value) == message
+
+
+def test_numbers_from_a_command_line_are_kept_as_numbers():
+    assert Settings().updated({"gamma": "0.3", "epochs": "3"}) == Settings(gamma=0.3, epochs=3)
