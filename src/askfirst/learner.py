@@ -257,7 +257,8 @@ def _settle(history: History, changes: Mapping[str, Any], runtime: Runtime) -> S
 def _exam(task: Task, split: str, known: Sequence[TaskRecord]) -> Exam:
     """A file of a learned task, known by its name or its question, is scored with that task's labels and metric."""
     examples = task.split(split)
-    same = [r for r in known if r.name == task.name] or [r for r in known if r.question == examples[0].question]
+    asked = {example.question for example in examples}
+    same = [r for r in known if r.name == task.name] or [r for r in known if asked == {r.question}]
     if len(same) != 1:
         return Exam.of(task, split)
     metric = same[0].metric if task.metric_was_guessed else task.metric

@@ -77,3 +77,10 @@ def test_a_dry_run_lists_shared_stages_once_and_writes_nothing(bench, tmp_path):
     result = command("experiment", "headline", "--dry-run", *bench, *narrowing)
     assert "Runs: 2. Stages: 6, of which 5 differ and 5 need training." in result.stdout
     assert not list(tmp_path.iterdir())
+
+
+def test_each_ablation_has_its_own_later_stages(bench, tmp_path):
+    result = command("experiment", "ablation", "--dry-run", *bench, "--cache", tmp_path, "--seed", 0, *FEW.split())
+    # The two short orders have one first stage each, and on CLINC only without-from-label has another.
+    different = 2 * (1 + 6) + (2 + 3 * 4)
+    assert f"of which {different} differ" in result.stdout

@@ -172,3 +172,9 @@ def test_tasks_that_share_a_question_are_told_apart_by_label():
 )
 def test_a_small_task_does_not_starve_a_large_one_unless_gamma_is_given(gamma, new, old, expected):
     assert Settings(gamma=gamma).replay_for(new, old) == expected
+
+
+def test_a_stored_question_places_a_sample_unless_it_is_another_task_s_own():
+    mixed = task("stream", None).model_copy(update={"questions": {"Team?": 9, MOOD.question: 9}})
+    assert attribute(Example("Team?", "x", ("y",)), [ROLES, mixed]) == "stream"
+    assert attribute(Example(MOOD.question, "x", ("y",)), [MOOD, mixed]) == "mood"

@@ -1,6 +1,7 @@
 import pytest
 
-from askfirst.tasks import CopyIndex, Example
+from askfirst.tasks import Example, copy_check
+from askfirst.tasks.copies import CopyIndex
 
 LONG = "my name is Ann Lee and I was charged twice for the same order on Monday morning last week"
 INDEX = CopyIndex([Example("Who?", text, ("x",)) for text in (LONG, "refund card 4417 please")])
@@ -13,3 +14,30 @@ PADDING = "so there we were talking about nothing at all for hours and hours on 
 )
 def test_a_training_input_is_recognised_inside_a_longer_sample(text, copies):
     assert INDEX.copies(Example("Who?", text, ("x",))) == copies
+
+
+MIXED = [
+    Example("Which of our many teams should handle this ticket first?", "refund card 4417 please", ("x",)),
+    Example("How urgent?", "the printer is on fire", ("x",)),
+    Example("What ails Ann Lee?", "she coughs", ("x",)),
+]
+
+
+@pytest.mark.parametrize(
+    ("question", "text", "copies"),
+    [
+        ("How urgent?", "refund card 4417 please", True),
+        ("How urgent?", f"{PADDING} the printer is on fire", True),
+        ("what ails Ann Lee", "a new text", True),
+        ("How urgent?", "a new text", False),
+        (MIXED[0].question, "refund it", False),
+        ("What is new?", "a new text", False),
+    ],
+)
+def test_in_a_mixed_file_texts_and_rare_questions_are_each_recognised_alone(question, text, copies):
+    assert copy_check(MIXED, {MIXED[0].question, "How urgent?"})(Example(question, text, ("x",))) == copies
+
+
+def test_a_passage_recited_in_a_free_question_is_a_copy():
+    check = copy_check([Example(LONG, "a text", ("x",)), Example("Who?", "another", ("x",))], ())
+    assert check(Example(LONG, PADDING, ("x",)))

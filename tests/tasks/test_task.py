@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 
 from askfirst.errors import InputError
-from askfirst.tasks import CopyIndex, Example, Task, demo_tasks, digest, near_duplicate_labels
+from askfirst.tasks import Example, Task, demo_tasks, digest, near_duplicate_labels
+from askfirst.tasks.copies import CopyIndex
 
 
 def task_of(pairs, **fields):

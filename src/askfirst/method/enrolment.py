@@ -11,9 +11,18 @@ from askfirst.method.recipes import recipe_for
 from askfirst.method.relabel import current_label
 from askfirst.method.student import Student
 from askfirst.records import TaskRecord, TestData
-from askfirst.tasks import Task, any_question_copies, could_be_new_labels, near_duplicate_labels
+from askfirst.tasks import (
+    Example,
+    Task,
+    any_question_copies,
+    common_questions,
+    could_be_new_labels,
+    near_duplicate_labels,
+    stray_answers,
+    without_few_strays,
+)
 
-_COMMON_SHARE, _COMMON_CONTEXTS = 0.05, 8
+_ROWS_TO_SHOW_A_LABEL = 5
 
 
 def describe(student: Student, task: Task, encoded: Sequence[Encoded]) -> TaskRecord:
@@ -24,7 +33,7 @@ def describe(student: Student, task: Task, encoded: Sequence[Encoded]) -> TaskRe
         name=task.name,
         slot=len(known),
         question=task.question,
-        questions={} if task.question is not None else _common_questions(task),
+        questions={} if task.question is not None else common_questions(task.train),
         labels=task.labels,
         metric=task.metric,
         benchmark=task.is_benchmark,
@@ -76,9 +85,9 @@ class _Extension:
                 f"{old.name} asks {old.question!r}, but this data asks {task.question!r}. "
                 "Use the same --question to extend it, or another --name for a new task."
             )
-        if old.labels and self._keeps_question and not could_be_new_labels(self._new_labels, len(task.train)):
+        if old.labels and self._keeps_question and not could_be_new_labels(self._new_answers, len(task.train)):
             raise InputError(
-                f"{old.name} answers with labels, but this data has {len(self._new_labels)} new answers that do not "
+                f"{old.name} answers with labels, but this data has {len(self._new_answers)} new answers that do not "
                 "look like labels and would be stored as such. "
                 "Check --answer-column, or use another --name for a new task."
             )
@@ -94,7 +103,7 @@ class _Extension:
             )
         if self._ends_labels:
             yield f"{name} now has a question whose answers are not labels, so it no longer keeps a list of them."
-        elif self.old.labels and (new := list(self._new_labels)):
+        elif self.old.labels and (new := [label for label in self._labels if label not in self.old.labels]):
             yield f"{name} has new labels: {', '.join(new)}."
             for label, near in near_duplicate_labels(new, list(self.old.labels)):
                 yield f"{label!r} looks like the old label {near!r}. If they are one, use --rename '{near}={label}'."
@@ -105,7 +114,7 @@ class _Extension:
         return old.model_copy(
             update={
                 "question": old.question if self._keeps_question else None,
-                "questions": {} if self._keeps_question else self._questions(),
+                "questions": self._questions,
                 "labels": {} if self._ends_labels else dict(Counter(old.labels) + self._labels),
                 "examples": old.examples + new.examples,
                 "generative": new.generative,
@@ -115,10 +124,13 @@ class _Extension:
             }
         )
 
+    @cached_property
     def _questions(self) -> dict[str, int]:
         old, task = self.old, self.task
+        if self._keeps_question:
+            return {}
         stored = Counter(old.questions if old.question is None else {old.question: old.examples})
-        wanted = {*stored, *_common_questions(task)}
+        wanted = {*stored, *common_questions(task.train)}
         return dict(stored + Counter(example.question for example in task.train if example.question in wanted))
 
     @cached_property
@@ -130,12 +142,23 @@ class _Extension:
         """A month's rows may be too few to look like a closed set, but a task that had labels keeps having them."""
         old, task = self.old, self.task
         if not old.labels:
-            return Counter(task.labels if self._keeps_question or not old.questions else {})
-        return Counter(label for example in task.train if (label := current_label(example.answer, old)) is not None)
+            too_few_to_tell = old.examples <= _ROWS_TO_SHOW_A_LABEL * len(task.labels)
+            return Counter(task.labels if too_few_to_tell and (self._keeps_question or not old.questions) else {})
+        stray = stray_answers(task.train, self._questions) - old.labels.keys()
+        return Counter({label: count for label, count in self._answers.items() if label not in stray})
 
     @cached_property
-    def _new_labels(self) -> Counter[str]:
-        return Counter({label: count for label, count in self._labels.items() if label not in self.old.labels})
+    def _rows(self) -> Sequence[Example]:
+        return without_few_strays(self.task.train, self._questions)
+
+    @cached_property
+    def _answers(self) -> Counter[str]:
+        answers = (current_label(example.answer, self.old) for example in self._rows)
+        return Counter(answer for answer in answers if answer is not None)
+
+    @cached_property
+    def _new_answers(self) -> Counter[str]:
+        return Counter({answer: count for answer, count in self._answers.items() if answer not in self.old.labels})
 
     @property
     def _ends_labels(self) -> bool:
@@ -143,17 +166,6 @@ class _Extension:
         old, task = self.old, self.task
         if not old.labels or self._keeps_question:
             return False
-        unasked = [example for example in task.train if example.question not in {old.question, *old.questions}]
+        unasked = [example for example in self._rows if example.question not in {old.question, *old.questions}]
         unheard = [example for example in unasked if example.answer not in old.labels]
-        return not could_be_new_labels(self._new_labels, len(task.train)) or any_question_copies(unheard)
-
-
-def _common_questions(task: Task) -> dict[str, int]:
-    """Questions are stored, so only those count that are asked of too many texts to belong to any one."""
-    asked = Counter(example.question for example in task.train)
-    return {
-        question: count
-        for question, count in asked.most_common()
-        if count >= _COMMON_SHARE * len(task.train)
-        and len({example.context for example in task.train if example.question == question}) >= _COMMON_CONTEXTS
-    }
+        return not could_be_new_labels(self._new_answers, len(task.train)) or any_question_copies(unheard)

@@ -17,7 +17,7 @@ from askfirst.method.stage import optimisation
 from askfirst.method.student import Draft, Student
 from askfirst.records import Probe, Retention, TaskRecord
 from askfirst.seeds import derive
-from askfirst.tasks import CopyIndex, Example, Task, score
+from askfirst.tasks import Example, Task, copy_check, score
 
 _SAMPLES = 96
 _PROBES_FOR_A_LABEL = 4
@@ -39,7 +39,8 @@ class Watch:
 
 def make_probes(student: Student, task: Task, listener: Listener = ignore) -> Watch:
     """Call this right after `task` was learned, while its data is at hand. The weights end as they began."""
-    record, index = student.task(task.name), CopyIndex(task.train)
+    record = student.task(task.name)
+    copies = copy_check(task.train, record.questions)
     seed = derive(student.settings.seed, "probes", task.name, record.examples)
     progress = ticker(listener, f"writing probes of {task.name}")
     probes: dict[tuple[str, str], Probe] = {}
@@ -51,7 +52,7 @@ def make_probes(student: Student, task: Task, listener: Listener = ignore) -> Wa
             drafts = [Draft(task.name, derive(seed, attempt, number), opening) for number, opening in openings]
             written = student.write(drafts, progress=progress)
             formed = [example for example in written if example and _asks(record, example, student.history.tasks)]
-            fresh = [example for example in formed if not index.copies(example)]
+            fresh = [example for example in formed if not copies(example)]
             if attempt == 0 and formed:
                 copied = 100 * (1 - len(fresh) / len(formed))
             with as_learned():
@@ -83,14 +84,19 @@ def add_probes(
 
 
 def extended(task: TaskRecord, old: list[Probe], new: list[Probe]) -> list[Probe]:
-    """New probes cannot be checked against a task's earlier rows, so only those of unwatched labels join old ones."""
-    unwatched = unwatched_labels(task, old)
-    return old + [probe for probe in new if not old or probe.answer in unwatched]
+    """New probes cannot be checked against a task's earlier rows, so they join old ones only to fill a gap."""
+    labels, questions = unwatched_labels(task, old), unwatched_questions(task, old)
+    return old + [probe for probe in new if not old or probe.answer in labels or probe.question in questions]
 
 
 def unwatched_labels(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
     covered = Counter(current_label(probe.answer, task) for probe in probes)
     return [label for label in task.labels if covered[label] < _FEWEST_TO_JUDGE]
+
+
+def unwatched_questions(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
+    covered = Counter(probe.question for probe in probes)
+    return [question for question in task.questions if covered[question] < _FEWEST_TO_JUDGE]
 
 
 def blind_spots(task: TaskRecord, probes: Sequence[Probe]) -> Iterator[str]:
@@ -101,6 +107,8 @@ def blind_spots(task: TaskRecord, probes: Sequence[Probe]) -> Iterator[str]:
         yield f"{task.name} has few probes ({len(probes)}), so its estimated retention will be rough."
     if rare := unwatched_labels(task, probes):
         yield f"The guard has too few probes to watch these labels of {task.name}: {', '.join(rare)}."
+    if unasked := unwatched_questions(task, probes):
+        yield f"The guard has too few probes to watch these questions of {task.name}: {', '.join(map(repr, unasked))}."
 
 
 def estimate_retention(
@@ -130,10 +138,13 @@ def agreement(task: TaskRecord, answers: Sequence[str], probes: Sequence[Example
     if task.labels:
         return score(metric, answers, probes)
     # Samples crowd around the easiest answer, which a model that has lost the task still gives. So each counts once.
-    by_answer = defaultdict(list)
+    # That holds within a question: one with two answers must not vanish beside one with hundreds.
+    groups: defaultdict[str | None, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for answer, probe in zip(answers, probes, strict=True):
-        by_answer[probe.answer].append(score(metric, [answer], [probe]))
-    return fmean(map(fmean, by_answer.values()))
+        question = probe.question if probe.question in task.questions else None
+        groups[question][probe.answer].append(score(metric, [answer], [probe]))
+    means = [fmean(map(fmean, by_answer.values())) for by_answer in groups.values()]
+    return fmean(means, [sum(map(len, by_answer.values())) for by_answer in groups.values()])
 
 
 def _asks(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:

@@ -198,6 +198,7 @@ class Replay:
 def attribute(example: Example, tasks: Sequence[TaskRecord]) -> str | None:
     """The one task that a sample can belong to, by its question or, where tasks share that, by its label."""
     owners = [task for task in tasks if task.question is not None and task.question.strip() == example.question]
+    owners = owners or [task for task in tasks if example.question in task.questions]
     owners = owners or [task for task in tasks if task.question is None]
     if len(owners) > 1 and all(task.labels for task in owners):
         owners = [task for task in owners if example.answer in {*task.labels, *task.renamed, *task.retired}]

@@ -3,7 +3,7 @@
 from askfirst.tasks.benchmarks import BENCHMARKS
 from askfirst.tasks.check import TaskCheck, check_task
 from askfirst.tasks.confusion import LabelReport, label_report
-from askfirst.tasks.copies import CopyIndex
+from askfirst.tasks.copies import copy_check
 from askfirst.tasks.demo import demo_tasks
 from askfirst.tasks.example import Example, digest
 from askfirst.tasks.files.columns import MissingQuestionError
@@ -12,13 +12,13 @@ from askfirst.tasks.labels import any_question_copies, could_be_new_labels, near
 from askfirst.tasks.load import load_task, reload_test
 from askfirst.tasks.metrics import METRICS, register_metric, score
 from askfirst.tasks.own_data import name_of_file
+from askfirst.tasks.questions import common_questions, stray_answers, without_few_strays
 from askfirst.tasks.source import TaskSource
 from askfirst.tasks.task import Task, sample_tests
 
 __all__ = [
     "BENCHMARKS",
     "METRICS",
-    "CopyIndex",
     "Example",
     "LabelReport",
     "MissingQuestionError",
@@ -27,6 +27,8 @@ __all__ = [
     "TaskSource",
     "any_question_copies",
     "check_task",
+    "common_questions",
+    "copy_check",
     "could_be_new_labels",
     "demo_tasks",
     "digest",
@@ -40,5 +42,7 @@ __all__ = [
     "sample_tests",
     "score",
     "spreadsheet_safe",
+    "stray_answers",
     "stream_inputs",
+    "without_few_strays",
 ]

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import SequenceMatcher
 
 from askfirst.tasks.example import Example
@@ -13,6 +13,19 @@ _RECITED_WORDS = 12
 _SHORTEST_TO_RECOGNISE = 4
 # Only a tiny vocabulary leaves more rows than this to compare in full; those sharing the most words go first.
 _MAX_COMPARED = 200
+
+
+def copy_check(examples: Sequence[Example], stored: Collection[str]) -> Callable[[Example], bool]:
+    """Where some questions are `stored`, a text is a copy under any question, and so is a rare question alone."""
+    if not stored:
+        return CopyIndex(examples).copies
+    texts = CopyIndex(_bare(example.context) for example in examples if example.context)
+    rare = CopyIndex(_bare(example.question) for example in examples if example.question not in stored)
+    return lambda one: texts.copies(one) or (one.question not in stored and rare.copies(_bare(one.question)))
+
+
+def _bare(text: str) -> Example:
+    return Example("", text, ())
 
 
 class CopyIndex:
@@ -35,7 +48,7 @@ class CopyIndex:
     def copies(self, example: Example) -> bool:
         query = self._words(example)
         whole = " ".join(query) in self._exact or self._holds_one(query)
-        return whole or self._recites(words(example.context)) or self._nearly_repeats(query)
+        return whole or self._recites(query) or self._nearly_repeats(query)
 
     def _words(self, example: Example) -> list[str]:
         return words(f"{example.question} {example.context}" if self._free_questions else example.context)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from askfirst.tasks.example import Example
+from askfirst.tasks.words import fold
 
 
 def state_change(answer: str) -> dict[str, str]:
@@ -15,10 +16,17 @@ def state_change(answer: str) -> dict[str, str]:
 
 
 def joint_goal_accuracy(predictions: Sequence[str], examples: Sequence[Example]) -> float:
-    """The share of turns after which the predicted state is the true one. An example with no group stands alone."""
+    """The share of turns after which the predicted state is the true one. An example with no group stands alone.
+
+    Rows of a question that sets no state would always count as right, so they are judged by exact match.
+    """
+    tracked = {example.question for example in examples if state_change(example.answer)}
     states: defaultdict[str | int, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))
     right = 0
     for index, (prediction, example) in enumerate(zip(predictions, examples, strict=True)):
+        if example.question not in tracked and (tracked or example.group is None):
+            right += fold(prediction).strip() in {fold(answer).strip() for answer in example.answers}
+            continue
         predicted, true = states[index if example.group is None else example.group]
         predicted.update(state_change(prediction))
         true.update(state_change(example.answer))

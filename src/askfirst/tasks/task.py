@@ -90,7 +90,7 @@ class Task:
             reading=replace(self.reading, held_out_rows=()),
         )
         # A few rows cannot show whether the question is fixed or the answers closed, so the whole task decides.
-        labels = dict(Counter(example.answer for example in train).most_common()) if self.labels else {}
+        labels = dict(Counter(e.answer for e in train if e.answer in self.labels).most_common())
         vars(smaller).update(question=self.question, labels=labels)
         return smaller
 
@@ -109,7 +109,7 @@ class Task:
         if limit is None or limit >= len(self.train):
             return self.train
         order = random.Random(seed).sample(range(len(self.train)), len(self.train))
-        one_of_each_label = {self.train[row].answer: row for row in reversed(order)} if self.labels else {}
+        one_of_each_label = {a: row for row in reversed(order) if (a := self.train[row].answer) in self.labels}
         chosen = list(dict.fromkeys([*one_of_each_label.values(), *order]))[:limit]
         return tuple(self.train[row] for row in sorted(chosen))
 
