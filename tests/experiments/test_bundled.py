@@ -32,7 +32,7 @@ CASES = {
     "figure3": ("--method aqf-rq --begin gen --set objective=fused", 1, "Figure 3"),
     "plus": ("--order woz,sst,srl --method aqf-rq-plus --method aqf-rq --set objective=fused", 2, "Beside aqf-rq-plus"),
     "ablation": (
-        f"--method aqf-rq-plus --method without-pool --order srl,woz-400 --seed 0 --set objective=fused {FEW}",
+        f"--method aqf-rq-plus --method without-anchor --order srl,woz-400 --seed 0 --set objective=fused {FEW}",
         2,
         "dev split",
     ),
@@ -80,7 +80,8 @@ def test_a_dry_run_lists_shared_stages_once_and_writes_nothing(bench, tmp_path):
 
 
 def test_each_ablation_has_its_own_later_stages(bench, tmp_path):
-    result = command("experiment", "ablation", "--dry-run", *bench, "--cache", tmp_path, "--seed", 0, *FEW.split())
+    narrowing = f"--seed 0 --set objective=fused {FEW}".split()
+    result = command("experiment", "ablation", "--dry-run", *bench, "--cache", tmp_path, *narrowing)
     # The two short orders have one first stage each, and on CLINC only without-from-label has another.
     different = 2 * (1 + 6) + (2 + 3 * 4)
     assert f"of which {different} differ" in result.stdout

@@ -47,7 +47,9 @@ def experiment(
     method: Annotated[list[str] | None, Option(help="Only this method.", rich_help_panel=_ONLY)] = None,
     format: Annotated[list[str] | None, Option(help="Only this format.", rich_help_panel=_ONLY)] = None,
     begin: Annotated[list[str] | None, Option(help="Only task or gen.", rich_help_panel=_ONLY)] = None,
-    gamma: Annotated[list[float] | None, Option(help="Only this share of replay.", rich_help_panel=_ONLY)] = None,
+    gamma: Annotated[
+        list[float] | None, Option(help="Only this share; auto counts as 0.2.", rich_help_panel=_ONLY)
+    ] = None,
     order: Annotated[list[str] | None, Option(help="Only this order, as srl,woz,sst.", rich_help_panel=_ONLY)] = None,
     cache: Annotated[
         Path | None, Option(help="Default: $ASKFIRST_CACHE, or your user's cache folder.", rich_help_panel=_CACHE)

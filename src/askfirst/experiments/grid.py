@@ -55,8 +55,11 @@ def expand(experiment: Experiment, scale: str, overrides: Mapping[str, Any] | No
     for block in experiment.blocks:
         with located(block.place):
             for cell in _cells(experiment, block, chosen, overrides):
-                idle = cell.settings.model_copy(update={"begin": None, "gamma": None})
-                cells.setdefault((variant_of(cell.settings), idle, cell.tasks), cell)
+                variant = variant_of(cell.settings)
+                # A variant shows `auto` as 0.2, though it replays more for a small task.
+                gamma = None if variant.gamma is None else cell.settings.gamma
+                others = cell.settings.model_copy(update={"begin": None, "gamma": gamma})
+                cells.setdefault((variant, others, cell.tasks), cell)
     return list(cells.values())
 
 

@@ -70,8 +70,10 @@ class Plan:
 
     def __str__(self) -> str:
         order, settings = " > ".join(step.name for step in self.steps), self.settings
-        details = ", ".join(filter(None, [*self.swept, f"seed {settings.seed}", str(self.stream)]))
-        return f"{variant_of(settings)} on {order} ({details})"
+        variant = variant_of(settings)
+        auto = "γ auto" if variant.gamma is not None and settings.gamma is None else ""
+        details = ", ".join(filter(None, [*self.swept, auto, f"seed {settings.seed}", str(self.stream)]))
+        return f"{variant} on {order} ({details})"
 
 
 def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | None, listener: Listener) -> list[Plan]:
