@@ -13,6 +13,8 @@ from askfirst.settings import Settings
         ("limit", "all", "limit cannot be 'all'. It should be a whole number, or 0."),
         ("batch_size", "big", "batch_size cannot be 'big'. It should be a whole number, or 'paper'."),
         ("dropout", "some", "dropout cannot be 'some'. It should be a number, or 'base'."),
+        ("gamma", True, "gamma cannot be true, as it is no switch. Give it a value."),
+        ("limit", False, "limit cannot be false, as it is no switch. Give it a value."),
         ("probes", "maybe", "probes cannot be 'maybe'. It should be true or false."),
     ],
 )

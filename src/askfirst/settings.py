@@ -20,6 +20,7 @@ DEFAULT_GAMMA = 0.2
 _LARGEST_SIZE_OWED_REPLAY = 2500
 # Neither a command line nor TOML can spell None.
 _LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto"}
+_SWITCHES = {"lora", "gradient_checkpointing", "probes"}
 _ALSO_TAKES = {"batch_size": "paper", "dropout": "base"}
 # Pydantic's own words for these speak of parsing.
 _KINDS = {"int": "a whole number", "float": "a number", "bool": "true or false"}
@@ -71,6 +72,10 @@ class Settings(BaseModel):
         """A checked copy. Anything wrong is an InputError that names the setting."""
         if unknown := [name for name in changes if name not in Settings.model_fields]:
             raise InputError(f"There is no setting {unknown[0]!r}. {suggest(unknown[0], Settings.model_fields)}")
+        for name, value in changes.items():
+            # Pydantic would read true as 1.
+            if isinstance(value, bool) and name not in _SWITCHES:
+                raise InputError(f"{name} cannot be {str(value).lower()}, as it is no switch. Give it a value.")
         lifted = {name: None for name, word in _LIFTED_BY.items() if changes.get(name) == word}
         try:
             new = self.model_validate({**self.model_dump(), **changes, **lifted})
