@@ -18,7 +18,7 @@ from askfirst.known_tasks import load_for
 from askfirst.lifelong import Lifelong
 from askfirst.method.relabel import change_labels, current_label, relabel_all
 from askfirst.method.replay import Replay, Sample
-from askfirst.method.scoring import Evaluation, Exam, evaluate
+from askfirst.method.scoring import Evaluation, Exam, evaluate, question_scores
 from askfirst.method.student import Answer, Runtime, Student
 from askfirst.planning import plan, settle
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
@@ -178,7 +178,11 @@ class Learner:
             if exams.setdefault(exam.name, exam) is not exam:
                 raise InputError(f"Two of the tasks are called {exam.name!r}. Score them one at a time.")
         self._listener(Note(f"Running on {self._runtime}."))
-        return evaluate(self._student(), list(exams.values()), self._listener)
+        result = evaluate(self._student(), list(exams.values()), self._listener)
+        for name, answers in result.predictions.items():
+            if scores := question_scores(exams[name], answers, history.tasks):
+                result.question_scores[name] = scores
+        return result
 
     def replay(self, count: int = 10, *, task: str | None = None, seed: int = 0) -> list[Sample]:
         """Up to `count` samples of what the model remembers, of one task or shared among all."""

@@ -80,7 +80,7 @@ def plan(history: History, settings: Settings, tasks: Sequence[Task], again: boo
     steps = []
     for place, (group, data) in enumerate(zip(groups, digests, strict=True), 1):
         if place <= finished or (not again and all(one in learned for one in data)):
-            names = " and ".join(task.name for task in group)
+            names = " and ".join(map(_with_file, group))
             listener(Note(f"Skipping {names}: the same data was learned {learned[data[0]]}. Use --again to repeat it."))
             continue
         learned |= dict.fromkeys(data, "earlier in this run")
@@ -92,6 +92,11 @@ def plan(history: History, settings: Settings, tasks: Sequence[Task], again: boo
     if steps:
         steps[-1] = replace(steps[-1], request=(request, len(groups), len(groups)))
     return steps
+
+
+def _with_file(task: Task) -> str:
+    path = task.source.path if task.source and not task.is_benchmark else None
+    return f"{task.name} ({Path(path).name})" if path else task.name
 
 
 def fingerprint(settings: Settings, *more: object) -> str:

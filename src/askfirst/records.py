@@ -122,13 +122,14 @@ class History(_Record):
         own = None if task is None else self.task(task).question
         if question := (given or "").strip() or own:
             return question
+        meant = self.tasks if task is None else [self.task(task)]
+        common = " or ".join(dict.fromkeys(repr(question) for record in meant for question in record.questions))
+        such = f", such as {common}" if common else ""
         if task is not None:
-            common = " or ".join(map(repr, self.task(task).questions))
-            such = f", such as {common}" if common else ""
             raise InputError(f"{task} has no question of its own. Give one with --question{such}.")
         fixed = ", ".join(record.name for record in self.tasks if record.question)
         raise InputError(
-            "There is no question. Give --question" + (f", or --task with one of: {fixed}." if fixed else ".")
+            f"There is no question. Give --question{such}" + (f", or --task with one of: {fixed}." if fixed else ".")
         )
 
 

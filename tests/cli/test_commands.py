@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -53,6 +54,20 @@ def test_learn_reports_in_the_documented_shape_and_keeps_earlier_settings(askfir
     shown = json.loads(askfirst("info", model, "--json").out)
     assert (shown["tasks"], shown["stages"][-1]) == (["signals", "animals"], stage)
     assert json.loads(askfirst("undo", model, "--json").out)["tasks"] == ["signals"]
+
+
+def test_a_stream_of_mixed_files_is_shown_by_question_and_by_file(askfirst, model, tmp_path):
+    for seed, month in enumerate(["may", "june"], 1):
+        chunk = tiny.write_csv(tmp_path / f"{month}.csv", tiny.signals(24, seed).train + tiny.animals(12, seed).train)
+        shown = askfirst("learn", model, chunk, "--name", "signals", "--epochs", 1, "--no-probes").out
+    assert "signals (may.csv)" in shown and "signals (june.csv)" in shown
+    assert "Skipping signals (june.csv)" in askfirst("learn", model, chunk, "--name", "signals").err
+    assert re.search(r"Which animal\? +\d+ +3\d\.\d%", askfirst("inspect", chunk).out)
+    scored = json.loads(askfirst("eval", model, chunk, "--name", "signals", "--json").out)
+    signal, animal = (scored["questions"]["signals"][f"Which {one}?"] for one in ("signal", "animal"))
+    assert scored["scores"]["signals"] == pytest.approx((2 * signal + animal) / 3)
+    assert "such as 'Which signal?' or 'Which animal?'" in askfirst("ask", model, "big red", code=2).err
+    assert "after learning signals (may.csv)" in askfirst("undo", model).err
 
 
 def test_a_setting_that_was_kept_can_be_lifted(askfirst, model, animals, tmp_path):

@@ -48,8 +48,8 @@ def test_inspect_shows_the_check(tickets, tmp_path):
         "conflicting answers 1",
         "message 1 -> sales | billing",
         "also in train 1",
-        "very few rows Sales",
-        "never trained on legal",
+        "very few rows 'Sales'",
+        "never trained on 'legal'",
         "look alike sales / Sales",
     ]:
         assert line in shown

@@ -1,10 +1,12 @@
 """Chunks that mix questions: what is stored of them, and how they are scored."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from askfirst import Example, Learner, Task, load_task
+from askfirst.method.scoring import Exam, question_scores
 from askfirst.tasks import score
 from tests import tiny
 
@@ -53,6 +55,14 @@ def test_a_mixed_file_is_not_taken_for_the_task_of_its_first_row(learner):
     alone, mixed = (load_task(part, name="check", hold_out=False) for part in (rows[:4], rows))
     assert "check" in learner.evaluate(alone).label_reports
     assert "check" not in learner.evaluate(mixed).label_reports
+
+
+def test_each_stored_question_is_scored_on_its_own_rows():
+    rows = [Example(question, "x", ("yes",)) for question in ("Good?", "Good?", "Late?", "Is Ann ill?")]
+    known = [SimpleNamespace(question="Good?", questions={}), SimpleNamespace(question=None, questions={"Late?": 9})]
+    answers = ["yes", "no", "yes", "no"]
+    assert question_scores(Exam("mixed", rows, "em", False), answers, known) == {"Good?": 50, "Late?": 100}
+    assert question_scores(Exam("plain", rows[:2], "em", False), answers[:2], known) == {}
 
 
 def row_of(example):

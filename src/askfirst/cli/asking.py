@@ -108,9 +108,14 @@ def evaluate(
         say(f"{gone} has no test data, or its file is gone or changed. Give a file to score it on.")
     if as_json:
         labels = {task: report.model_dump() for task, report in result.label_reports.items()}
-        print_json({"scores": result.scores, "mean": result.mean, "labels": labels})
+        print_json(
+            {"scores": result.scores, "mean": result.mean, "labels": labels, "questions": result.question_scores}
+        )
         return
-    out.print(table(["Task", "Score"], [*result.scores.items(), ("mean", result.mean)]))
+    mean = [("mean", result.mean)] if len(result.scores) > 1 else []
+    out.print(table(["Task", "Score"], [*result.scores.items(), *mean]))
+    for task, scores in result.question_scores.items():
+        out.print("", table(["Question", "Score"], scores.items(), f"{task}, by question"))
     for task, report in result.label_reports.items():
         _show_labels(task, report)
 

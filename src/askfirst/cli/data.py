@@ -127,6 +127,7 @@ def _show_check(task: tasks.Task, examples: Sequence[tasks.Example]) -> None:
     samples = [map(_clip, (e.question, e.context, " | ".join(e.answers))) for e in examples[:_SHOWN_EXAMPLES]]
     sections = [
         table(("", ""), _summary(task, check)),
+        table(("Question", "Train", "Share"), _question_rows(task)),
         table(("Label", "Train", "Share", "Test"), _label_rows(check)),
         table(("Words in the", "Fewest", "Median", "Most"), lengths),
         table(("Check", "Found"), _findings(check)),
@@ -147,6 +148,14 @@ def _summary(task: tasks.Task, check: tasks.TaskCheck) -> Iterator[tuple[str, st
     yield "Metric", f"{task.metric} ({task.reading.metric_reason})"
 
 
+def _question_rows(task: tasks.Task) -> Iterator[tuple[object, ...]]:
+    common = {} if task.question else tasks.common_questions(task.train)
+    rare = len(task.train) - sum(common.values())
+    for question, count in [*common.items(), ("(rare, so not stored)", rare)] if common else ():
+        if count:
+            yield _clip(question), count, f"{count / len(task.train):.1%}"
+
+
 def _label_rows(check: tasks.TaskCheck) -> Iterator[tuple[object, ...]]:
     for label, (train, test) in list(check.labels.items())[:_SHOWN_LABELS]:
         yield label, train, f"{train / check.counts['train']:.1%}", test
@@ -162,8 +171,8 @@ def _findings(check: tasks.TaskCheck) -> Iterator[tuple[str, object]]:
         yield "", f"{_clip(example.context or example.question, 60)} -> {_clip(' | '.join(conflict.answers), 80)}"
     yield "Overlap: test inputs also in train", check.overlap
     for finding, labels in (
-        ("Labels with very few rows", check.rare_labels),
-        ("Test labels never trained on", check.untrained_labels),
+        ("Labels with very few rows", list(map(repr, check.rare_labels))),
+        ("Test labels never trained on", list(map(repr, check.untrained_labels))),
         ("Labels that look alike", [" / ".join(pair) for pair in check.similar_labels]),
     ):
         if labels:

@@ -55,9 +55,7 @@ def stage_table(stage: StageRecord) -> Table:
         "Replayed": {name: f"{n.kept} of {n.asked}" if n.asked else n.kept for name, n in replay},
         "Generated": {name: n.generated for name, n in replay if n.generated},
         "Correspond": {
-            name: "cannot tell" if n.corresponding is None else f"{n.corresponding} of {n.first_round}"
-            for name, n in replay
-            if n.first_round
+            name: f"{n.corresponding} of {n.first_round}" for name, n in replay if n.corresponding is not None
         },
         "Recites": {name: f"{share:.0f}%" for name, share in stage.copied.items()},
     }
@@ -66,12 +64,21 @@ def stage_table(stage: StageRecord) -> Table:
     if len(stage.scores) > 1:
         rows.append(["mean", mean_score(stage.scores)])
     rows += [[f"{name} (watched)", f"{before:.1f} -> {after:.1f}"] for name, (before, after) in stage.watched.items()]
-    return table(["Task", *shown], rows, f"After {stage.task}: loss {stage.loss:.3f}, {duration(stage.seconds)}")
+    epochs = f"{stage.epochs} epoch{'s' * (stage.epochs > 1)}"
+    title = f"After {stage.task}: {epochs}, loss {stage.loss:.3f}, {duration(stage.seconds)}"
+    return table(["Task", *shown], rows, title)
+
+
+def stage_name(stage: StageRecord, stages: Sequence[StageRecord]) -> str:
+    """Stages that extend one task are told apart by their files."""
+    if stage.checksums and sum(other.task == stage.task for other in stages) > 1:
+        return f"{stage.task} ({next(iter(stage.checksums))})"
+    return stage.task
 
 
 def score_matrix(stages: Sequence[StageRecord], title: str | None = None) -> Table:
     names = list(stages[-1].scores)
-    rows = [[s.task, *(s.scores.get(name, "") for name in names), mean_score(s.scores)] for s in stages]
+    rows = [[stage_name(s, stages), *(s.scores.get(name, "") for name in names), mean_score(s.scores)] for s in stages]
     return table(["After", *names, "mean"], rows, title)
 
 

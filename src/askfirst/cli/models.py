@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from askfirst.cli import options
-from askfirst.cli.display import listening, out, print_json, say, score_matrix, table, visible
+from askfirst.cli.display import listening, out, print_json, say, score_matrix, stage_name, table, visible
 from askfirst.records import FOR_RESUMING, TaskRecord, duration
 from askfirst.store.folder import FORMAT_VERSION, ModelFolder
 
@@ -63,7 +63,7 @@ def undo(model: options.Model, as_json: options.Json = False) -> None:
         folder.undo()
         stages = folder.history().stages
     info(model, as_json)
-    say(f"Deleted stage {len(stages) + 1}. The model is as it was after learning {stages[-1].task}.")
+    say(f"Deleted stage {len(stages) + 1}. The model is as it was after learning {stage_name(stages[-1], stages)}.")
 
 
 def export(

@@ -49,8 +49,8 @@ def rehearse(
     for task in known:
         if settings.begin == "task" and counts[task.name].kept < owed[task.name] / 2:
             cause = "" if task.generative else " It was learned by a method that does not teach the model to write it."
-            kept = f"{counts[task.name].kept} of {owed[task.name]}"
-            listener(Note(f"Only {kept} samples of {task.name} could be replayed, so it may be forgotten.{cause}"))
+            kept = f"{counts[task.name].kept} of the {owed[task.name]} samples that an epoch should replay"
+            listener(Note(f"{task.name} has {kept}, so it may be forgotten.{cause}"))
 
     encoded = zip(samples, student.layout.encode([sample.example for sample in samples]), strict=True)
     items = [Item(one, student.begin(sample.task), replayed=True, task=sample.task) for sample, one in encoded if one]

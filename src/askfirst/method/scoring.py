@@ -1,13 +1,15 @@
 """Scores, always from unconstrained decoding without the task's name."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from askfirst.events import Listener, Note, ticker
 from askfirst.method.student import ANSWER_SLACK, Student, Ticker
 from askfirst.method.workspace import Workspace, in_pieces
-from askfirst.records import mean_score
+from askfirst.records import TaskRecord, mean_score
 from askfirst.tasks import Example, LabelReport, Task, digest, label_report, score
+from askfirst.tasks.dialogue import state_change
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,12 @@ class Exam:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """`question_scores` has, for each task that mixes questions, the score of every one that the model stores."""
+
     scores: dict[str, float | None] = field(default_factory=dict)
     label_reports: dict[str, LabelReport] = field(default_factory=dict)
     predictions: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    question_scores: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def mean(self) -> float | None:
@@ -49,6 +54,22 @@ def evaluate(
             if exam.labels:
                 result.label_reports[exam.name] = label_report(answers, exam.examples, exam.labels)
     return result
+
+
+def question_scores(exam: Exam, answers: Sequence[str], known: Sequence[TaskRecord]) -> dict[str, float]:
+    """Empty unless the exam mixes questions."""
+    rows = defaultdict(list)
+    for row, example in enumerate(exam.examples):
+        rows[example.question].append(row)
+    stored = {question for task in known for question in (task.question, *task.questions)}
+    scores = {}
+    for question, own in rows.items():
+        if len(rows) > 1 and question in stored:
+            examples = [exam.examples[row] for row in own]
+            stateless = exam.metric == "dsem" and not any(state_change(example.answer) for example in examples)
+            metric = "em" if stateless else exam.metric
+            scores[question] = score(metric, [answers[row] for row in own], examples, benchmark=exam.benchmark)
+    return scores
 
 
 def _predict(student: Student, exam: Exam, listener: Listener, workspace: Workspace, when: str) -> list[str]:
