@@ -25,7 +25,7 @@ def _judge(words, *runs):
         ([55], "not confirmed"),
         ([61], "not confirmed: too close to call with one seed"),
         ([61, 61.1, 60.9], "confirmed"),
-        ([70, 55, 66], "not confirmed: too close to call with 3 seeds"),
+        ([70, 55, 66], "not confirmed: 3 seeds are too few to tell"),
     ],
 )
 def test_a_verdict_follows_the_difference_and_its_noise(scores, word):

@@ -82,5 +82,7 @@ def _word(claim: Claim, study: Study, means: list[float]) -> str:
     seeds, lead = len(means), fmean(means) - claim.threshold
     margin = ONE_SEED_MARGIN if seeds == 1 else _T[min(seeds - 2, len(_T) - 1)] * stdev(means) / math.sqrt(seeds)
     if abs(lead) <= margin:
-        return f"not confirmed: too close to call with {'one seed' if seeds == 1 else f'{seeds} seeds'}"
+        # Two seeds give an interval so wide that a result far from the claim lands here too.
+        doubt = "too close to call with one seed" if seeds == 1 else f"{seeds} seeds are too few to tell"
+        return f"not confirmed: {doubt}"
     return "confirmed" if lead > 0 else "not confirmed"
