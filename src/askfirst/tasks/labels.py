@@ -24,7 +24,7 @@ def closed_labels(examples: Sequence[Example]) -> dict[str, int]:
 
     Labels are stored with the model, so every doubt counts against them.
     """
-    common = common_questions(examples)
+    common = common_questions(examples) if _mixes_questions(examples) else {}
     examples = without_few_strays(examples, common)
     counts = Counter(example.answer for example in examples)
     if not _repeat_enough(counts) or not _look_like_names(counts) or any_question_copies(examples):
@@ -36,6 +36,10 @@ def closed_labels(examples: Sequence[Example]) -> dict[str, int]:
 def could_be_new_labels(new: Counter[str], rows: int) -> bool:
     """Whether answers that a labelled task has not had before, in a file of so many rows, are names of classes too."""
     return _look_like_names(new) and sum(count == 1 for count in new.values()) <= max(5, rows / 20)
+
+
+def _mixes_questions(examples: Sequence[Example]) -> bool:
+    return any(example.question != examples[0].question for example in examples)
 
 
 def _repeat_enough(counts: Counter[str]) -> bool:
@@ -68,7 +72,7 @@ def any_question_copies(examples: Sequence[Example]) -> bool:
     """As `copied_from_context`, for the rows as a whole or for any question that is asked of several."""
     if copied_from_context(examples):
         return True
-    if all(example.question == examples[0].question for example in examples):
+    if not _mixes_questions(examples):
         return False
     asked = defaultdict(list)
     for example in examples:
