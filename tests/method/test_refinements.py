@@ -36,6 +36,15 @@ def test_a_question_of_a_few_rows_is_not_stored_when_they_extend_a_task(base, tm
     assert learner.history.task("stream").questions == {"Which colour?": 12, "Which animal?": 12}
 
 
+def test_an_old_label_counts_under_a_rare_question_too(base, tmp_path):
+    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0)
+    learner.learn(tiny.signals(24))
+    before = learner.history.task("signals").labels
+    others = [example for example in tiny.signals(48, seed=1).train if example.answer != "stop"]
+    learner.learn(Task("signals", (*others, Example("And this one?", "red", ("stop",)))))
+    assert learner.history.task("signals").labels["stop"] == before["stop"] + 1
+
+
 def test_a_stray_question_that_ends_a_task_s_own_is_pointed_out(base, tmp_path):
     events = []
     learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0, listener=events.append)

@@ -12,14 +12,13 @@ from askfirst.method.relabel import current_label
 from askfirst.method.student import Student
 from askfirst.records import TaskRecord, TestData
 from askfirst.tasks import (
-    Example,
     Task,
+    Telling,
     any_question_copies,
     common_questions,
     could_be_new_labels,
     near_duplicate_labels,
-    stray_answers,
-    without_few_strays,
+    set_strays_aside,
 )
 
 _ROWS_TO_SHOW_A_LABEL = 5
@@ -144,16 +143,15 @@ class _Extension:
         if not old.labels:
             too_few_to_tell = old.examples <= _ROWS_TO_SHOW_A_LABEL * len(task.labels)
             return Counter(task.labels if too_few_to_tell and (self._keeps_question or not old.questions) else {})
-        stray = stray_answers(task.train, self._questions) - old.labels.keys()
-        return Counter({label: count for label, count in self._answers.items() if label not in stray})
+        return Counter({label: count for label, count in self._answers.items() if label not in self._telling.stray})
 
     @cached_property
-    def _rows(self) -> Sequence[Example]:
-        return without_few_strays(self.task.train, self._questions)
+    def _telling(self) -> Telling:
+        return set_strays_aside(self.task.train, self._questions, {*self.old.labels, *self.old.renamed})
 
     @cached_property
     def _answers(self) -> Counter[str]:
-        answers = (current_label(example.answer, self.old) for example in self._rows)
+        answers = (current_label(example.answer, self.old) for example in self._telling.rows)
         return Counter(answer for answer in answers if answer is not None)
 
     @cached_property
@@ -166,6 +164,6 @@ class _Extension:
         old, task = self.old, self.task
         if not old.labels or self._keeps_question:
             return False
-        unasked = [example for example in self._rows if example.question not in {old.question, *old.questions}]
-        unheard = [example for example in unasked if example.answer not in old.labels]
+        asked = {old.question, *old.questions}
+        unheard = [row for row in self._telling.rows if row.question not in asked and row.answer not in old.labels]
         return not could_be_new_labels(self._new_answers, len(task.train)) or any_question_copies(unheard)

@@ -12,7 +12,7 @@ from askfirst.tasks.labels import any_question_copies, could_be_new_labels, near
 from askfirst.tasks.load import load_task, reload_test
 from askfirst.tasks.metrics import METRICS, register_metric, score
 from askfirst.tasks.own_data import name_of_file
-from askfirst.tasks.questions import common_questions, stray_answers, without_few_strays
+from askfirst.tasks.questions import Telling, common_questions, set_strays_aside
 from askfirst.tasks.source import TaskSource
 from askfirst.tasks.task import Task, sample_tests
 
@@ -25,6 +25,7 @@ __all__ = [
     "Task",
     "TaskCheck",
     "TaskSource",
+    "Telling",
     "any_question_copies",
     "check_task",
     "common_questions",
@@ -41,8 +42,7 @@ __all__ = [
     "reload_test",
     "sample_tests",
     "score",
+    "set_strays_aside",
     "spreadsheet_safe",
-    "stray_answers",
     "stream_inputs",
-    "without_few_strays",
 ]

@@ -8,7 +8,7 @@ from itertools import combinations, takewhile
 
 from askfirst.tasks.dialogue import state_change
 from askfirst.tasks.example import Example
-from askfirst.tasks.questions import common_questions, stray_answers, without_few_strays
+from askfirst.tasks.questions import common_questions, set_strays_aside
 from askfirst.tasks.words import fold, words
 
 _MAX_LABELS = 1000
@@ -25,11 +25,10 @@ def closed_labels(examples: Sequence[Example]) -> dict[str, int]:
     Labels are stored with the model, so every doubt counts against them.
     """
     common = common_questions(examples) if _mixes_questions(examples) else {}
-    examples = without_few_strays(examples, common)
+    examples, stray = set_strays_aside(examples, common)
     counts = Counter(example.answer for example in examples)
     if not _repeat_enough(counts) or not _look_like_names(counts) or any_question_copies(examples):
         return {}
-    stray = stray_answers(examples, common)
     return {label: count for label, count in counts.most_common() if label not in stray}
 
 

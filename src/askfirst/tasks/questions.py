@@ -2,11 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from askfirst.tasks.example import Example
 
 _COMMON_SHARE, _COMMON_CONTEXTS = 0.05, 8
 _FEW_STRAYS = 0.1
+
+
+class Telling(NamedTuple):
+    """`rows` say what kind of answers a file has. A few with `stray` answers do not and are left out; many do."""
+
+    rows: Sequence[Example]
+    stray: set[str]
 
 
 def common_questions(examples: Sequence[Example]) -> dict[str, int]:
@@ -20,20 +28,18 @@ def common_questions(examples: Sequence[Example]) -> dict[str, int]:
     }
 
 
-def stray_answers(examples: Sequence[Example], stored: Collection[str]) -> set[str]:
-    """Answers that are given only to rare questions, and for few texts. Without a `stored` question, none is."""
+def set_strays_aside(examples: Sequence[Example], stored: Collection[str], known: Collection[str] = ()) -> Telling:
+    """A stray answer is not `known`, and is given only to rare questions and for few texts.
+
+    Without a `stored` question, none is.
+    """
     if not stored:
-        return set()
+        return Telling(examples, set())
     inputs = defaultdict(set)
-    usual = {example.answer for example in examples if example.question in stored}
+    usual = {*known, *(example.answer for example in examples if example.question in stored)}
     for example in examples:
         if example.answer not in usual:
             inputs[example.answer].add(example.context or example.question)
-    return {answer for answer, texts in inputs.items() if len(texts) < _COMMON_CONTEXTS}
-
-
-def without_few_strays(examples: Sequence[Example], stored: Collection[str]) -> Sequence[Example]:
-    """The rows that say what kind of answers a file has. A few one-off rows do not; many do."""
-    stray = stray_answers(examples, stored)
-    usual = [example for example in examples if example.answer not in stray] if stray else examples
-    return usual if len(usual) >= (1 - _FEW_STRAYS) * len(examples) else examples
+    stray = {answer for answer, texts in inputs.items() if len(texts) < _COMMON_CONTEXTS}
+    rest = [example for example in examples if example.answer not in stray]
+    return Telling(rest if len(rest) >= (1 - _FEW_STRAYS) * len(examples) else examples, stray)
