@@ -64,7 +64,7 @@ def test_a_stream_of_mixed_files_is_shown_by_question_and_by_file(askfirst, mode
     assert "Skipping signals (june.csv)" in askfirst("learn", model, chunk, "--name", "signals").err
     assert re.search(r"Which animal\? +\d+ +3\d\.\d%", askfirst("inspect", chunk).out)
     scored = json.loads(askfirst("eval", model, chunk, "--name", "signals", "--json").out)
-    signal, animal = (scored["questions"]["signals"][f"Which {one}?"] for one in ("signal", "animal"))
+    signal, animal = (scored["question_scores"]["signals"][f"Which {one}?"] for one in ("signal", "animal"))
     assert scored["scores"]["signals"] == pytest.approx((2 * signal + animal) / 3)
     assert "such as 'Which signal?' or 'Which animal?'" in askfirst("ask", model, "big red", code=2).err
     assert "after learning signals (may.csv)" in askfirst("undo", model).err

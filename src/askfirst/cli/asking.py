@@ -107,10 +107,9 @@ def evaluate(
     for gone in (task for task, score in result.scores.items() if score is None):
         say(f"{gone} has no test data, or its file is gone or changed. Give a file to score it on.")
     if as_json:
-        labels = {task: report.model_dump() for task, report in result.label_reports.items()}
-        print_json(
-            {"scores": result.scores, "mean": result.mean, "labels": labels, "questions": result.question_scores}
-        )
+        reports = {task: report.model_dump() for task, report in result.label_reports.items()}
+        details = {"label_reports": reports, "question_scores": result.question_scores}
+        print_json({"scores": result.scores, "mean": result.mean, **details})
         return
     mean = [("mean", result.mean)] if len(result.scores) > 1 else []
     out.print(table(["Task", "Score"], [*result.scores.items(), *mean]))
