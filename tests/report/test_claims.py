@@ -42,6 +42,14 @@ def test_only_like_runs_are_compared():
         assert _judge("Replaying questions", *runs).word == word
 
 
+def test_the_paper_objective_tests_its_claims_at_small_scale_too():
+    pairs = [({}, 70), ({"method": "lamol", "format": "bqca"}, 60)]
+    runs = [ending_at(score, objective=objective, **own) for objective in ("fused", "paper") for own, score in pairs]
+    (claim,) = (claim for claim in CLAIMS if "Replaying questions" in claim.statement)
+    found = best_for(claim, studies((run, []) for run in runs))
+    assert (found.word, found.study.scale, found.study.objective) == ("confirmed", "small", "paper")
+
+
 def test_a_claim_is_judged_at_the_largest_scale_that_tests_it():
     small = [ending_at(70, seed=seed) for seed in (0, 1)] + [ending_at(60, method="lamol", seed=s) for s in (0, 1)]
     runs = [*small, ending_at(50, scale="paper")]
@@ -59,7 +67,8 @@ def test_each_command_makes_the_runs_that_its_claim_needs():
             *(given.get(f"--{key}", []) for key in ("method", "format", "begin")),
             list(map(float, given.get("--gamma", []))),
         )
-        cells = narrow(expand(read_experiment(name), given["--scale"][0]), only)
+        changes = dict(change.split("=") for change in given.get("--set", []))
+        cells = narrow(expand(read_experiment(name), given["--scale"][0], changes), only)
         assert {variant_of(cell.settings) for cell in cells} >= set(claim.terms), claim.statement
         assert not claim.needs_paper_objective or cells[0].settings.objective == "paper"
 

@@ -18,9 +18,13 @@ _FREE = OF_THE_METHOD | BOOKKEEPING | {"base", "revision", "seed", "token_budget
 
 
 class Scale(BaseModel):
-    """`instead` replaces one benchmark by another, and `tasks` holds the limits of those that get fewer examples."""
+    """`instead` replaces one benchmark by another, and `tasks` holds the limits of those that get fewer examples.
+
+    A run may change the settings in `free`, and still be of this scale.
+    """
 
     settings: dict[str, Any]
+    free: set[str] = set()
     instead: dict[str, str] = {}
     tasks: dict[str, dict[str, int]] = {}
 
@@ -51,5 +55,5 @@ def _fits(stage: StageRecord, name: str) -> bool:
     if name != "smoke" and stage.settings.base.lower() not in {base := scale.settings["base"], base_name(base)}:
         return False
     wanted: dict[str, Any] = Settings().model_dump() | scale.settings | scale.tasks.get(stage.tasks[0], {})
-    actual = stage.settings.model_dump(exclude=set(_FREE))
+    actual = stage.settings.model_dump(exclude=scale.free | _FREE)
     return all(value in (wanted[k] if isinstance(wanted[k], list) else [wanted[k]]) for k, value in actual.items())

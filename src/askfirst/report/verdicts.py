@@ -47,19 +47,22 @@ def judge(claim: Claim, study: Study) -> Verdict:
 
 
 def best_for(claim: Claim, studies: Sequence[Study]) -> Verdict:
-    """Of those that can test the claim, the largest scale and then the most runs. The outcome plays no part."""
+    """Of those that can test the claim: the largest scale, the most runs, the paper's objective. Never the outcome."""
 
-    def evidence(found: Verdict) -> tuple[bool, bool, int]:
+    def evidence(found: Verdict) -> tuple[bool, bool, int, bool]:
         at_full_size = bool(found.seeds) and found.study.scale == "paper"
-        return NOT_RUN not in found.word, at_full_size, found.seeds * found.orders
+        as_published = bool(found.seeds) and found.study.objective == "paper"
+        return NOT_RUN not in found.word, at_full_size, found.seeds * found.orders, as_published
 
     return max((judge(claim, study) for study in studies), key=evidence)
 
 
 def command(claim: Claim, study: Study, out: str) -> str:
-    """At the study's own scale, unless that cannot test the claim."""
-    scale = "small" if study.scale == "small" and not claim.needs_paper_objective else "paper"
+    """At the study's own scale and with its objective, unless they cannot test the claim."""
+    scale = "small" if study.scale == "small" else "paper"
     words = [f"askfirst experiment {claim.experiment} --scale {scale}"]
+    if scale == "small" and (claim.needs_paper_objective or study.objective == "paper"):
+        words.append("--set objective=paper")
     for option in ("method", "format", "begin", "gamma"):
         values = dict.fromkeys(getattr(variant, option) for variant in claim.terms)
         if option != "format" or (len(values) == 1 and claim.experiment == "table5"):
