@@ -85,3 +85,12 @@ def test_the_plot_shows_the_main_methods_of_the_fullest_stream():
     runs = ending_at(70, method="aqf-rq"), ending_at(30, method="finetune"), ending_at(60, method="l2kd")
     plot = headline_plot(studies((run, []) for run in (*runs, ending_at(60, method="lamol", scale="paper")))).decode()
     assert [method for method in ("aqf-rq", "finetune", "l2kd", "lamol") if method in plot] == ["aqf-rq", "finetune"]
+
+
+def test_the_objectives_are_compared_over_the_seeds_that_both_have(tmp_path):
+    fused = [ending_at(score, seed=seed) for seed, score in enumerate([70, 66, 10])]
+    paper = [ending_at(score, seed=seed, objective="paper") for seed, score in enumerate([68, 66])]
+    alone = ending_at(50, method="lamol", objective="paper")
+    page = results_page(studies((run, []) for run in [*fused, *paper, alone]), tmp_path)
+    assert "| aqf-rq bqca T γ=0.2 | 2 | 68.0 ± 2.8 | 67.0 ± 1.4 | 1.0 ± 1.4 |\n\n" in page
+    assert "against the paper's" not in results_page(studies((run, []) for run in fused), tmp_path)

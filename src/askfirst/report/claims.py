@@ -31,6 +31,10 @@ def corresponding_share(result: Result) -> float | None:
     return 100 * sum(count.corresponding or 0 for count in judged) / formed if formed else None
 
 
+def _backward(result: Result) -> float | None:
+    return backward_transfer(result.stages)
+
+
 @dataclass(frozen=True)
 class Claim:
     """The sum of `measure` over `terms`, each times its sign, exceeds `threshold`."""
@@ -96,13 +100,12 @@ CLAIMS = [
         _over(aqf_rq(), lamol(format="bqca")),
         needs_paper_objective=True,
     ),
-    Claim("AQF-RQ beats LAMOL over five domains", "figure3", _over(aqf_rq(), lamol()), [DOMAINS]),
     Claim("AQF-RQ beats L2KD over five domains", "figure3", _over(aqf_rq(), l2kd()), [DOMAINS]),
-    Claim(
-        "AQF-RQ has more backward transfer than LAMOL over five domains",
-        "figure3",
-        _over(aqf_rq(), lamol()),
-        [DOMAINS],
-        measure=lambda result: backward_transfer(result.stages),
+    *(
+        Claim(
+            f"AQF-RQ {says} over five domains{how}", "figure3", _over(aqf_rq(begin), lamol(begin)), [DOMAINS], measure
+        )
+        for begin, how in (("task", ""), ("gen", " with the common token"))
+        for says, measure in (("beats LAMOL", final_average), ("has more backward transfer than LAMOL", _backward))
     ),
 ]

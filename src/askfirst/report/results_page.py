@@ -16,7 +16,7 @@ from askfirst.experiments.scales import CUSTOM
 from askfirst.experiments.variants import default_variant
 from askfirst.report import plots, provenance, retention, run_tables
 from askfirst.report.claims import CLAIMS
-from askfirst.report.comparison import beside_default
+from askfirst.report.comparison import beside_default, fused_beside_paper
 from askfirst.report.paper_tables import paper_tables
 from askfirst.report.study import Study, studies
 from askfirst.report.table import Cell, Figure, Table, escape_markdown, to_markdown
@@ -53,6 +53,8 @@ def results_page(found: Sequence[Study], folder: Path) -> str:
         parts.append(
             "No run at `small` or `paper` scale is recorded. `askfirst experiment headline` makes the first.\n"
         )
+    if (objectives := fused_beside_paper(found)).rows:
+        parts.append(to_markdown(objectives).removeprefix("#"))
     for study in found:
         parts.append(f"## {escape_markdown(study.title)}\n")
         parts += [to_markdown(table) for table in _tables(study) if table.rows]
