@@ -256,6 +256,9 @@ def test_lora_versions_are_small_can_be_undone_and_notice_a_changed_base(tmp_pat
     tiny.save_base(tmp_path / "base", seed=1)
     with pytest.raises(InputError, match="has changed"):
         Learner.open(tmp_path / "model").ask("red", task="colours")
+    shutil.rmtree(base)
+    with pytest.raises(InputError, match="is gone"):
+        Learner.open(tmp_path / "model").ask("red", task="colours")
 
 
 def test_no_account_number_reaches_the_folder_without_probes(base, tmp_path):
@@ -342,9 +345,18 @@ def test_what_would_spoil_the_model_in_silence_is_refused(learner, path, task, o
     assert snapshot(path) == before
 
 
-def test_no_probes_acts_even_when_there_is_nothing_to_learn(learner, path):
+def test_no_probes_acts_even_when_there_is_nothing_to_learn(learner, path, events):
     learner.learn(tiny.signals(96), probes=False)
     assert not (path / "generated").exists()
+    assert "give these again" in events[-1].text
+
+
+def test_a_tilde_means_the_home_folder(base, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shutil.copytree(base, tmp_path / "base")
+    Learner.create("~/model", base="~/base")
+    assert ModelFolder.is_at(tmp_path / "model")
+    assert Learner.open("~/model").history.settings.base == str(tmp_path / "base")
 
 
 def test_extending_a_task_adds_probes_only_for_unwatched_labels(learner, path):

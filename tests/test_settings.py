@@ -26,3 +26,7 @@ def test_a_refused_value_is_told_all_that_the_setting_takes(name, value, message
 
 def test_numbers_from_a_command_line_are_kept_as_numbers():
     assert Settings().updated({"gamma": "0.3", "epochs": "3"}) == Settings(gamma=0.3, epochs=3)
+
+
+def test_lora_as_a_switch_means_the_usual_rank_or_the_one_in_force():
+    assert [Settings(lora=rank).updated({"lora": True}).lora for rank in (0, 4)] == [16, 4]

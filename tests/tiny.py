@@ -47,7 +47,7 @@ def _task(name, question, answers, size, seed, labels=None):
         answer = answers[len(contexts) % len(answers)]
         contexts[" ".join([*chance.choices(FILLER, k=4), answer])] = labels[answer] if labels else answer
     examples = tuple(Example(question, context, (answer,)) for context, answer in contexts.items())
-    return Task(name, examples[:size], examples[size : size + 12], examples[size + 12 :])
+    return Task(name, examples[:size], examples[size : size + 12], dev=examples[size + 12 :])
 
 
 def colours(size=48, seed=0):

@@ -1,5 +1,6 @@
 """The Python interface to a model folder."""
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -66,9 +67,9 @@ class Learner:
     ) -> Self:
         """Start a model in a new or empty folder. `settings` are the fields of `Settings`."""
         runtime = _runtime(device, precision, trust_remote_code)
-        runtime.team.lead(lambda: ModelFolder.check_vacant(Path(path)))
+        runtime.team.lead(lambda: ModelFolder.check_vacant(_path(path)))
         chosen = _settle(History(settings=Settings()), settings, runtime)
-        folder = runtime.team.lead(lambda: ModelFolder.create(Path(path), chosen))
+        folder = runtime.team.lead(lambda: ModelFolder.create(_path(path), chosen))
         if runtime.team.leads:
             listener(Note(f"Starting a new model in {path}."))
         return cls(folder, runtime, listener, Path(data_dir) if data_dir else None)
@@ -86,7 +87,7 @@ class Learner:
     ) -> Self:
         """Open a model. Its weights are read when they are first needed."""
         runtime = _runtime(device, precision, trust_remote_code)
-        return cls(ModelFolder(Path(path)), runtime, listener, Path(data_dir) if data_dir else None)
+        return cls(ModelFolder(_path(path)), runtime, listener, Path(data_dir) if data_dir else None)
 
     @property
     def history(self) -> History:
@@ -117,6 +118,8 @@ class Learner:
                         "Labels change only while learning, and this data was already learned. "
                         "Add --again, or make the change with the next file."
                     )
+                if chosen != history.settings:
+                    self._listener(Note("Settings are saved only with a stage, so give these again with the next."))
                 if not chosen.probes:
                     self._runtime.team.lead(self._folder.drop_generated)
                 return Learned(history.stages[-1].scores, [])
@@ -164,7 +167,7 @@ class Learner:
         """Score tasks, files or learned tasks by name; with none given, every task learned."""
         if split not in {"dev", "test"}:
             raise InputError(f"Cannot score the split {split!r}. Use dev or test.")
-        history = self.history
+        history, test_limit = self.history, test_limit or None
         known = {task.name: task for task in history.tasks}
         exams: dict[str, Exam] = {}
         for given in tasks or known:
@@ -172,6 +175,8 @@ class Learner:
             if record and split == "test" and not (tasks and record.benchmark):
                 exam = self._exams.of(record)
                 exam = replace(exam, examples=sample_tests(tuple(exam.examples), test_limit, history.settings.seed))
+            elif record and not record.benchmark and not Path(record.name).is_file():
+                raise InputError(f"{record.name} has no dev rows here. Give a file to score it on.")
             else:
                 task = load_for(history, given, data_dir=self._exams.data_dir, hold_out=False)
                 exam = _exam(task.subset(None, test_limit, history.settings.seed), split, history.tasks)
@@ -199,9 +204,9 @@ class Learner:
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
-        check_destination(Path(path))
+        check_destination(_path(path))
         student = self._taught_student()
-        self._runtime.team.lead(lambda: export(student, Path(path)))
+        self._runtime.team.lead(lambda: export(student, _path(path)))
 
     @staticmethod
     def _dilution(student: Student) -> int:
@@ -242,6 +247,10 @@ class Learner:
         if reason := student.backbone.why_padded:
             self._listener(Note(f"This base runs in padded batches, which is slower: {reason}."))
         return student
+
+
+def _path(given: str | PathLike[str]) -> Path:
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (never raises)
 
 
 def _runtime(device: str, precision: str, trust_remote_code: bool) -> Runtime:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +14,6 @@ from askfirst.method.recipes import recipe_for
 from askfirst.records import History
 from askfirst.settings import BOOKKEEPING, FIXED, Settings
 from askfirst.tasks import METRICS, Task, digest
-
-_LORA_RANK = 16
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,10 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     """The model's settings with `changes`, which may not touch what was fixed by its first stage."""
     old, changes = history.settings, dict(changes)
     if "base" in changes:
-        base = Path(changes["base"])
+        base = Path(os.path.expanduser(changes["base"]))  # noqa: PTH111 (never raises)
         changes["base"] = str(base.resolve()) if base.is_dir() else str(changes["base"])
         if changes["base"] != old.base:
             changes.setdefault("revision", None)
-    if changes.get("lora") is True:
-        changes["lora"] = old.lora or _LORA_RANK
     if changes.get("method", old.method) != old.method:
         changes = {"lm_weight": None, "rq_weight": None} | changes
     new = old.updated(changes)
@@ -100,7 +97,8 @@ def _with_file(task: Task) -> str:
 
 
 def fingerprint(settings: Settings, *more: object) -> str:
-    """Stands for the settings that decide a stage's weights, and for `more`."""
-    numerical = settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}) | {"format": recipe_for(settings).format}
+    """Stands for the settings that decide a stage's weights, and for `more`. A new setting must not change it."""
+    numerical = settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}, exclude_defaults=True)
+    numerical["format"] = recipe_for(settings).format
     content = json.dumps([numerical, *more], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()[:24]

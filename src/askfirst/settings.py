@@ -17,6 +17,7 @@ BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "k
 """What changes no result."""
 
 DEFAULT_GAMMA = 0.2
+_LORA_RANK = 16
 _LARGEST_SIZE_OWED_REPLAY = 2500
 # Neither a command line nor TOML can spell None.
 _LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto"}
@@ -76,9 +77,11 @@ class Settings(BaseModel):
             # Pydantic would read true as 1.
             if isinstance(value, bool) and name not in _SWITCHES:
                 raise InputError(f"{name} cannot be {str(value).lower()}, as it is no switch. Give it a value.")
-        lifted = {name: None for name, word in _LIFTED_BY.items() if changes.get(name) == word}
+        meant: dict[str, int | None] = {name: None for name, word in _LIFTED_BY.items() if changes.get(name) == word}
+        if changes.get("lora") is True:
+            meant["lora"] = self.lora or _LORA_RANK
         try:
-            new = self.model_validate({**self.model_dump(), **changes, **lifted})
+            new = self.model_validate({**self.model_dump(), **changes, **meant})
         except ValidationError as error:
             raise InputError(_explain(error)) from None
         if isinstance(new.batch_size, int) and new.batch_size < 1:

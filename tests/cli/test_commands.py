@@ -229,3 +229,10 @@ def test_the_demo_leaves_a_model_to_ask_and_spares_any_other(askfirst, base, lea
     assert askfirst(*shlex.split(shown.splitlines()[-1])[1:]).out.strip() in demo_tasks()[0].labels
     assert "Skipping route" in askfirst("demo", "--out", tmp_path / "demo", "--base", base).err
     assert "another --out" in askfirst("demo", "--out", learned, "--base", base, code=2).err
+
+
+def test_eval_refuses_what_it_cannot_apply_to_a_learned_task(askfirst, model):
+    for tasks in ([], ["signals"]):
+        assert "--metric is for a file" in askfirst("eval", model, *tasks, "--metric", "nf1", code=2).err
+        assert "has no dev rows" in askfirst("eval", model, *tasks, "--split", "dev", code=2).err
+    assert askfirst("eval", model, "--test-limit", 0, "--json").out == askfirst("eval", model, "--json").out

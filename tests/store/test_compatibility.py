@@ -1,18 +1,26 @@
-"""What has been written once must open in every later release."""
+"""What has been written once must open in every later release. The paths stored in `format1` are relative to it."""
 
 import shutil
 from pathlib import Path
 
-from askfirst import Learner
-from askfirst.experiments.results import find_runs
+import pytest
+
+from askfirst import Example, Learner
+from askfirst.experiments import results
+from askfirst.tasks import digest
 from tests import tiny
 
 HERE = Path(__file__).parent
 
 
-def test_a_model_of_format_1_answers_learns_and_goes_back(tmp_path):
+@pytest.fixture
+def format1(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(HERE / "format1", tmp_path / "format1"))
+
+
+def test_a_model_answers_learns_and_goes_back(format1):
     """It learned `tiny.signals(96)`, and then more of it with the label stop renamed."""
-    learner = Learner.open(shutil.copytree(HERE / "format1", tmp_path / "model"))
+    learner = Learner.open("extended")
     assert (learner.history.task("signals").renamed, len(learner.history.stages)) == ({"stop": "halt"}, 2)
     answers = list(learner.ask_many(["big old wet new red", "big old wet new blue"], task="signals"))
     assert [answer.answer for answer in answers] == ["halt", "wait"]
@@ -23,7 +31,37 @@ def test_a_model_of_format_1_answers_learns_and_goes_back(tmp_path):
     assert learner.ask("big old wet new green", task="signals") == "go"
 
 
+@pytest.mark.parametrize(("name", "confidence"), [("lora", 0.003367), ("real", 0.99078)])
+def test_a_model_answers_as_it_did_and_knows_its_file(format1, name, confidence):
+    """One is LoRA, chat and ewc; the other is bcqa, the paper's objective and lamol-real."""
+    learner = Learner.open(name, precision="fp32")
+    [answer] = learner.ask_many(["big old wet new red"], task="signals")
+    assert (answer.answer, answer.confidence) == ("stop", pytest.approx(confidence, rel=1e-3))
+    assert learner.evaluate().scores == {"signals": 100}
+    assert not learner.learn("signals.csv").stages
+
+
+def test_what_a_method_kept_serves_its_next_stage(format1):
+    [stage] = Learner.open("real").learn(tiny.animals(8), epochs=1, gamma=1).stages
+    assert stage.replay["signals"].kept == 8
+    free = Learner.open(shutil.copytree("lora", "free"), precision="fp32").learn(tiny.animals(16), method="finetune")
+    held = Learner.open("lora", precision="fp32").learn(tiny.animals(16))
+    assert held.stages[0].loss > free.stages[0].loss
+
+
+def test_data_keeps_its_digest():
+    found = digest([Example("Q?", "é", ("a", "b"), group="1")])
+    assert found == "a631321cb2b2dd1f5fa243f1fe6d5e6dc30b025ccc7cfc30e2b79c788fefc29b"
+
+
+def test_an_experiment_opens_whole():
+    [(run, samples)] = results.find_runs(folder := HERE / "format1" / "experiment")
+    answers = results.load(folder, run.name, results.Predictions)
+    assert (samples[0].context, list(run.untrained)) == ("old shy odd odd red", ["colours", "animals"])
+    assert [len(found) for found in answers.stages[-1].final.values()] == [3, 3]
+
+
 def test_every_recorded_run_opens_and_keeps_its_name():
-    results = HERE.parents[1] / "results"
-    names = [file.name.removesuffix(".run.json") for file in sorted(results.rglob("*.run.json"))]
-    assert names and [run.name for run, _ in find_runs(results)] == names
+    folder = HERE.parents[1] / "results"
+    names = [file.name.removesuffix(".run.json") for file in sorted(folder.rglob("*.run.json"))]
+    assert names and [run.name for run, _ in results.find_runs(folder)] == names

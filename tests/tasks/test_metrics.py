@@ -68,7 +68,7 @@ def test_chinese_is_compared_by_character_except_on_benchmarks():
 
 def test_a_wrong_slot_costs_every_turn_until_it_is_put_right():
     truth = [("a", "food: thai;"), ("a", "; phone"), ("a", "food: greek;"), ("b", "None"), ("b", "area: east;")]
-    examples = [Example("q", "c", (answer,), group) for group, answer in truth]
+    examples = [Example("q", "c", (answer,), group=group) for group, answer in truth]
     assert score("dsem", ["food: lao;", "; phone", "food: greek;", "None", "area: east;"], examples) == 60
     assert score("dsem", ["Food: Thai; address", "None", "food: greek;", "a: b", "area: east;;"], examples) == 80
 

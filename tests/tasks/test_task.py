@@ -58,7 +58,7 @@ def test_a_subset_is_seeded_and_keeps_the_question_and_every_label(tickets):
 
 @pytest.mark.parametrize(("limit", "kept"), [(10, 9), (1, 3)])
 def test_a_test_subset_takes_whole_dialogues_in_order(limit, kept):
-    turns = tuple(Example("q", f"{n:02}", ("None",), str(n // 3)) for n in range(30))
+    turns = tuple(Example("q", f"{n:02}", ("None",), group=str(n // 3)) for n in range(30))
     test = Task("t", (), turns).subset(None, limit, seed=0).test
     assert len(test) == kept
     assert set(Counter(turn.group for turn in test).values()) == {3}

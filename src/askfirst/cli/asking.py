@@ -12,7 +12,7 @@ from typer import Argument, Context, Option
 from askfirst.cli import options
 from askfirst.cli.answer_file import answer_file, survey
 from askfirst.cli.display import listening, out, print_json, say, table, visible
-from askfirst.cli.reading import read_tasks
+from askfirst.cli.reading import FILE_OPTIONS, read_tasks
 from askfirst.errors import InputError
 from askfirst.events import Listener
 from askfirst.plugins import load_plugin
@@ -99,6 +99,12 @@ def evaluate(
     folder = ModelFolder(model)
     history = folder.read(folder.history)
     own = {task.name for task in history.tasks if not task.benchmark and not Path(task.name).is_file()}
+    unused = [option for option in FILE_OPTIONS if context.params.get(option) is not None]
+    if unused and own.issuperset(tasks or ()):
+        raise InputError(
+            f"--{unused[0].replace('_', '-')} is for a file, and a learned task is scored as it was learned. "
+            "Give the file as TASK, or leave the option out."
+        )
     wanted = [
         one if one in own else read_tasks([one], context.params, history, hold_out=False)[0] for one in tasks or ()
     ]

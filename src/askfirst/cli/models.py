@@ -8,9 +8,10 @@ from typer import Argument
 from askfirst.cli import options
 from askfirst.cli.display import listening, out, print_json, say, score_matrix, stage_name, table, visible
 from askfirst.records import FOR_RESUMING, TaskRecord, duration
-from askfirst.store.folder import FORMAT_VERSION, ModelFolder
+from askfirst.store.folder import ModelFolder
 
 _SHOWN_LABELS = 12
+_TASK_DETAILS = {"name", "question", "questions", "labels", "renamed", "retired", "metric", "examples"}
 
 
 def info(model: options.Model, as_json: options.Json = False) -> None:
@@ -20,18 +21,20 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     folder.read(folder.check_present)
     settings = history.settings
     if as_json:
-        content = history.model_dump(mode="json", exclude={"stages": {"__all__": FOR_RESUMING}})
+        content = history.model_dump(mode="json", exclude={"tasks": True, "stages": {"__all__": FOR_RESUMING}})
         facts = {
-            "format_version": FORMAT_VERSION,
+            "format_version": folder.format_version,
             "base": settings.base,
             "tasks": [task.name for task in history.tasks],
+            "task_details": [task.model_dump(mode="json", include=_TASK_DETAILS) for task in history.tasks],
+            "versions_kept": len(folder.versions),
         }
-        print_json(content | facts | {"task_details": content["tasks"], "versions": len(folder.versions)})
+        print_json(content | facts)
         return
     shown = settings.model_dump(include={"method", "format", "begin", "objective"})
     shown |= settings.model_dump(exclude={"base"}, exclude_defaults=True)
     out.print(visible(f"{settings.base}: " + ", ".join(f"{key} {value}" for key, value in shown.items())))
-    out.print(f"Folder format {FORMAT_VERSION}; versions kept: {len(folder.versions)}")
+    out.print(f"Folder format {folder.format_version}; versions kept: {len(folder.versions)}")
     if folder.unfinished.exists():
         out.print("A stage is under way or was interrupted; the same `learn` command goes on with it.")
     if not history.stages:

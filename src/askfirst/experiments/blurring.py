@@ -17,6 +17,6 @@ def blurred(tasks: Sequence[Task], share: float, seed: int) -> list[Task]:
         for turn, other in enumerate(others):
             other += shuffled[turn : dealt : len(others)]
     return [
-        Task(task.name, tuple(chunk), task.test, task.dev, task.metric, source=task.source)
+        Task(task.name, tuple(chunk), task.test, dev=task.dev, metric=task.metric, source=task.source)
         for task, chunk in zip(tasks, chunks, strict=True)
     ]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OnlineEWC:
     """Adds strength / 2 · Σ F (θ − θ*)², where F is a decaying sum of each stage's empirical Fisher diagonal."""
 

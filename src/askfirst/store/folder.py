@@ -80,6 +80,10 @@ class ModelFolder:
             self._manifest = _Manifest.model_validate(content)
 
     @property
+    def format_version(self) -> int:
+        return self._manifest.format_version
+
+    @property
     def versions(self) -> list[Version]:
         return self._manifest.versions
 
@@ -200,7 +204,8 @@ class ModelFolder:
             self.path.rmdir()
 
     def _set_versions(self, versions: list[Version]) -> None:
-        manifest = self._manifest.model_copy(update={"versions": versions})
+        """What this release has changed is of its format, so that no older one drops the fields it does not know."""
+        manifest = self._manifest.model_copy(update={"versions": versions, "format_version": FORMAT_VERSION})
         write_text(self.path / MANIFEST, manifest.model_dump_json(indent=1))
         self._manifest = manifest
 

@@ -36,6 +36,10 @@ def share_like_folder(folder: Path) -> None:
 
 def load_weights(folder: Path, history: History, runtime: Runtime) -> Student:
     if history.settings.lora:
+        if (base := Path(history.settings.base)).is_absolute() and not base.is_dir():
+            raise InputError(
+                f"This model holds only adapters, and their base {base} is gone. Put it, or a link to it, at that path."
+            )
         student, adapters = Student.from_base(history, runtime), load_file(folder / _ADAPTERS)
         then, now = adapters[_FINGERPRINT], _fingerprint(student)
         if then.shape != now.shape or not torch.allclose(then, now, rtol=0.01, atol=1e-5):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +13,7 @@ class Example:
     question: str
     context: str
     answers: tuple[str, ...]
+    _: KW_ONLY
     group: str | None = None
 
     def __post_init__(self) -> None:

@@ -83,7 +83,7 @@ def load_own_data(
         needs_dialogues = any(example.group for example in test_rows)
         source = source.model_copy(update={"converted_benchmark": True, "needs_dialogues": needs_dialogues})
     reading = Reading(columns, reason, held_out)
-    return Task(name, train, test_rows, dev_rows, metric, source=source, notes=tuple(notes), reading=reading)
+    return Task(name, train, test_rows, dev=dev_rows, metric=metric, source=source, notes=tuple(notes), reading=reading)
 
 
 def name_of_file(path: Path) -> str:

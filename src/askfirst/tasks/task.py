@@ -30,9 +30,9 @@ class Task:
     name: str
     train: tuple[Example, ...] = field(repr=False)
     test: tuple[Example, ...] = field(default=(), repr=False)
+    _: KW_ONLY
     dev: tuple[Example, ...] = field(default=(), repr=False)
     metric: str = "em"
-    _: KW_ONLY
     source: TaskSource | None = None
     notes: tuple[str, ...] = ()
     reading: Reading = field(default_factory=Reading, repr=False, compare=False)

@@ -46,7 +46,7 @@ def woz(path: Path) -> Iterator[Example]:
             requests = ", ".join(value for _, value in requested)
             answer = f"{changes}; {requests}".strip() if changes or requests else "None"
             context = f"{acts} -- {turn['transcript']}".strip()
-            yield Example("What is the change in state?", context, (answer,), str(dialogue["dialogue_idx"]))
+            yield Example("What is the change in state?", context, (answer,), group=str(dialogue["dialogue_idx"]))
             known = informed
 
 

@@ -43,7 +43,7 @@ class RowReader:
             self._question or cell_text(_value(record, columns.question)),
             cell_text(_value(record, columns.context)),
             cell_answers(_value(record, columns.answer)),
-            cell_text(_value(record, self._dialogue)) or None if self._dialogue else None,
+            group=cell_text(_value(record, self._dialogue)) or None if self._dialogue else None,
         )
 
     def _read_chat(self, record: Record) -> Example:
