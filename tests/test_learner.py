@@ -302,6 +302,7 @@ def test_turning_probes_off_deletes_those_of_every_version(learner, path):
         ({"lora": True}, "cannot become 16"),
         ({"rename": {"stpo": "halt"}}, "Did you mean 'stop'"),
         ({"min_retention": 50, "probes": False}, "needs probes"),
+        ({"min_retention": 0.8}, "give 80"),
         ({"lr": 1e30}, "lower --lr"),
     ],
     ids=str,
@@ -397,3 +398,16 @@ def test_a_task_with_long_answers_does_not_cut_anothers_contexts(learner, events
     learner.learn(Task("essay", (Example("Why?", "x", ("big " * 100,)),) * 2), epochs=1, probes=False)
     learner.ask("big " * 90, task="signals")
     assert "so long" not in notes_of(events)
+
+
+@pytest.mark.parametrize("given", [{"id": "1", "text": "red"}, None, float("nan"), ("Why?", None), ("a", "b", "c")])
+def test_an_input_that_is_no_text_is_refused(learner, given):
+    with pytest.raises(InputError, match="Cannot ask about"):
+        list(learner.ask_many([given], task="signals"))
+    with pytest.raises(InputError, match="takes one text"):
+        learner.ask(given, task="signals")
+
+
+def test_a_model_folder_is_no_base(path, tmp_path):
+    with pytest.raises(InputError, match="is an askfirst model"):
+        Learner.create(tmp_path / "new", base=path)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.records import History
 from askfirst.tasks import MissingQuestionError, Task, load_task, name_of_file
 
@@ -20,6 +20,10 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
         if name in questions:
             options["question"] = questions[name]
             return load_task(source, **options)
+        if questions and options.get("name"):
+            raise InputError(
+                f"{error} No known task with a question is called {name!r}. {suggest(name, questions)}"
+            ) from None
         if questions:
             raise InputError(
                 f"{error} If it belongs to a known task, give that --name: {', '.join(questions)}."

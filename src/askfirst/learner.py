@@ -138,6 +138,8 @@ class Learner:
 
     def ask(self, context: str, *, question: str | None = None, task: str | None = None) -> str:
         """The answer to `question`, or to `task`'s own. A task with a closed set of labels answers with one."""
+        if not isinstance(context, str):
+            raise InputError(f"ask takes one text, not {context!r:.60}. For several, use ask_many.")
         return next(self.ask_many([context], question=question, task=task)).answer
 
     def ask_many(
@@ -150,7 +152,7 @@ class Learner:
         fixed = {known.question for known in student.history.tasks}
         remaining = iter([inputs] if isinstance(inputs, str) else inputs)
         while batch := list(islice(remaining, _ASKED_AT_ONCE)):
-            pairs = [(question, one) if isinstance(one, str) else one for one in batch]
+            pairs = [_pair(question, one) for one in batch]
             examples = [Example(student.history.question(asked, task), context, ("",)) for asked, context in pairs]
             if cut := student.count_cut(examples):
                 self._listener(Note(f"Texts so long that the model read only their beginning: {cut}."))
@@ -251,6 +253,15 @@ class Learner:
 
 def _path(given: str | PathLike[str]) -> Path:
     return Path(os.path.expanduser(given))  # noqa: PTH111 (never raises)
+
+
+def _pair(question: str | None, given: object) -> tuple[str | None, str]:
+    match given:
+        case str():
+            return question, given
+        case (str(asked), str(context)):
+            return asked, context
+    raise InputError(f"Cannot ask about {given!r:.60}. Give each input as a text, or as a (question, context) pair.")
 
 
 def _runtime(device: str, precision: str, trust_remote_code: bool) -> Runtime:

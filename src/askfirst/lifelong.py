@@ -106,10 +106,11 @@ class Lifelong:
         least = self.student.settings.min_retention or 0
         if low := [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]:
             self.student.runtime.team.lead(self.folder.drop_unfinished)
+            remedy = "a higher --gamma" if recipe_for(self.student.settings).replay else "a --method with replay"
             raise RetentionError(
                 f"Learning {stage.name} left the estimated retention of {' and '.join(low)}, below "
                 f"--min-retention {least:g}, so the model stays as it was. "
-                "Try a higher --gamma, fewer --epochs or a lower --lr; or --name, if this extends a known task."
+                f"Try {remedy}, fewer --epochs or a lower --lr; or --name, if this extends a known task."
             )
 
     def _with_data(self, real: RealData, tasks: Sequence[Task]) -> RealData:

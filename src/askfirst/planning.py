@@ -13,6 +13,7 @@ from askfirst.events import Listener, Note
 from askfirst.method.recipes import recipe_for
 from askfirst.records import History
 from askfirst.settings import BOOKKEEPING, FIXED, Settings
+from askfirst.store.folder import ModelFolder
 from askfirst.tasks import METRICS, Task, digest
 
 
@@ -30,6 +31,8 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     old, changes = history.settings, dict(changes)
     if "base" in changes:
         base = Path(os.path.expanduser(changes["base"]))  # noqa: PTH111 (never raises)
+        if ModelFolder.is_at(base):
+            raise InputError(f"{base} is an askfirst model. Learn into it or a copy of it, or export it to get a base.")
         changes["base"] = str(base.resolve()) if base.is_dir() else str(changes["base"])
         if changes["base"] != old.base:
             changes.setdefault("revision", None)
@@ -43,6 +46,8 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
                 "Leave the option out, or learn into a new folder."
             )
     recipe_for(new)
+    if new.min_retention and new.min_retention <= 1:
+        raise InputError(f"--min-retention runs from 0 to 100. For that share, give {100 * new.min_retention:g}.")
     if new.min_retention and not new.probes:
         raise InputError("--min-retention needs probes. Use --probes, or --min-retention 0.")
     return new

@@ -236,3 +236,16 @@ def test_eval_refuses_what_it_cannot_apply_to_a_learned_task(askfirst, model):
         assert "--metric is for a file" in askfirst("eval", model, *tasks, "--metric", "nf1", code=2).err
         assert "has no dev rows" in askfirst("eval", model, *tasks, "--split", "dev", code=2).err
     assert askfirst("eval", model, "--test-limit", 0, "--json").out == askfirst("eval", model, "--json").out
+
+
+@pytest.mark.parametrize(("truth", "kept_as"), [("label", "label"), ("answer", "input_answer")])
+def test_what_ask_wrote_is_scored_but_never_taken_for_the_truth(askfirst, model, tmp_path, truth, kept_as):
+    given, routed = tmp_path / "given.csv", tmp_path / "routed.csv"
+    given.write_text(f"text,{truth}\nbig old wet new red,stop\nbig old wet new blue,stop\n")
+    said = askfirst("ask", model, "--task", "signals", "--input", given, "--output", routed).err
+    assert "answering about 'text'" in said and "Rows answered: 2" in said
+    assert askfirst("score", given, routed).out == "em 50.00\n"
+    scoring = ("eval", model, routed, "--json", "--name")
+    assert "a model's own answers" in askfirst(*scoring, "signals", code=2).err
+    assert json.loads(askfirst(*scoring, "signals", "--answer-column", kept_as).out)["mean"] == 50
+    assert "Did you mean 'signals'" in askfirst("eval", model, given, "--name", "signls", code=2).err

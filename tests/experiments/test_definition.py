@@ -122,3 +122,9 @@ def test_an_automatic_gamma_is_a_run_of_its_own(lab):
 def test_the_runs_of_a_sweep_are_told_apart(lab):
     plans = [str(chain.plan) for chain in lab.runner({"method": "finetune", "lr": [0.1, 0.2]}).chains]
     assert plans == [f"finetune bcqa on colours > animals (lr={lr}, seed 0)" for lr in (0.1, 0.2)]
+
+
+def test_a_missing_question_is_asked_for_where_an_experiment_takes_it(lab):
+    (lab.path / "colours.csv").write_text("text,label\nbig red,red\n")
+    with pytest.raises(InputError, match=r'under \[tasks."colours.csv"\]'):
+        lab.runner({"method": "finetune"})

@@ -169,3 +169,11 @@ def test_a_plugged_in_method_is_described_by_what_it_did():
 def test_dev_scores_stay_out_of_the_papers_tables():
     assert paper_tables(_study(ending_at(60)))
     assert not paper_tables(_study(ending_at(60).model_copy(update={"stream": Stream(split="dev")})))
+
+
+def test_a_method_keeps_one_name_when_only_some_orders_replay_more():
+    more = ending_at(70, method="aqf-rq-plus", last={"passes": 9000})
+    usual = ending_at(60, method="aqf-rq-plus", order=("sst", "srl", "woz"))
+    study = _study(more, usual, ending_at(30, method="finetune"))
+    assert {str(r.variant) for r in study.results} == {"aqf-rq-plus bqca T γ=0.2 or more", "finetune bcqa"}
+    assert len(beside_default(study).rows) == 2

@@ -7,7 +7,7 @@ import pyarrow.parquet
 import pytest
 
 from askfirst.errors import InputError
-from askfirst.tasks import spreadsheet_safe, stream_inputs
+from askfirst.tasks import read_predictions, spreadsheet_safe, stream_inputs
 from askfirst.tasks.files import limits
 
 
@@ -73,3 +73,9 @@ def test_formulas_are_neutralised(text):
 @pytest.mark.parametrize("text", ["-12", "-0.5", "-1,200.50", "-1e-3", "a=b", ""])
 def test_other_text_is_left_alone(text):
     assert spreadsheet_safe(text) == text
+
+
+def test_predictions_in_a_table_are_read_as_they_were_before_it_was_made_safe(write):
+    table = write("p.csv", "text;answer;confidence\na;'=1;0.5\nb;;0\nc;'tis;1\n")
+    assert read_predictions(table) == ["=1", "", "'tis"]
+    assert read_predictions(write("lines.csv", "no answer\nyes, sir\n")) == ["no answer", "yes, sir"]

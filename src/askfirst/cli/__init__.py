@@ -8,24 +8,32 @@ from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from askfirst.cli import asking, data, demo, learning, models, options, research
 from askfirst.cli.display import say
 from askfirst.errors import InputError, RetentionError
 
 
+def _untyped(parameters: list[Any]) -> list[Any]:
+    """Typer's help would show Python's types, as if a flag took a value or a repeatable option a list."""
+    for option in (one for one in parameters if isinstance(one, TyperOption) and one.metavar is None):
+        if option.is_flag or option.multiple:
+            option.metavar = "" if option.is_flag else "<value>"
+    return parameters
+
+
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        """Typer's help would show Python's types, as if a flag took a value or a repeatable option a list."""
-        parameters: list[Any] = super().get_params(ctx)
-        for option in (one for one in parameters if isinstance(one, TyperOption) and one.metavar is None):
-            if option.is_flag or option.multiple:
-                option.metavar = "" if option.is_flag else "<value>"
-        return parameters
+        return _untyped(super().get_params(ctx))
 
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _untyped(super().get_params(ctx))
+
+
+app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
     data.inspect,

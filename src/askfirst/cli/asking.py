@@ -64,9 +64,11 @@ def ask(
             key: context.params[key] for key in ("question_column", "context_column", "sheet", "encoding", "separator")
         }
         rows = partial(stream_inputs, input, question=question or (None if question_column else own), **reading)
-        shape = survey(rows(), input, output)
+        shape = survey(rows(note=say), input, output)
         answer_all = partial(_open(context, listener).ask_many, task=task)
         answer_file(rows(), shape, answer_all, output, as_json, separator, listener)
+    if output:
+        say(f"Rows answered: {shape.rows:,}, in {output}.")
 
 
 def evaluate(

@@ -27,7 +27,8 @@ def experiment(
         str,
         Argument(
             metavar="NAME_OR_FILE",
-            help="A TOML file, or headline, full-size, table2-5, figure3, plus, ablation, long-stream or blurred.",
+            help="A TOML file, or headline, full-size, table2 to table5, figure3, plus, ablation, long-stream "
+            "or blurred.",
         ),
     ],
     out: Annotated[Path | None, Option(help="The folder for the results. Needed for a real run.")] = None,

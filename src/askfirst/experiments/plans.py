@@ -15,7 +15,7 @@ from askfirst.experiments.scales import OF_THE_METHOD
 from askfirst.experiments.variants import variant_of
 from askfirst.method.recipes import recipe_for
 from askfirst.settings import Settings
-from askfirst.tasks import Task, digest, load_task
+from askfirst.tasks import MissingQuestionError, Task, digest, load_task
 from askfirst.tasks.benchmarks import benchmark_named
 
 
@@ -81,13 +81,19 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
 
     @cache
     def whole(written: str, source: str, options: TaskOptions) -> Task:
-        task = load_task(
-            source if benchmark_named(source) else experiment.path.parent / Path(source).expanduser(),
-            name=written if options.source else None,
-            question=options.question,
-            metric=options.metric,
-            data_dir=data_dir,
-        )
+        try:
+            task = load_task(
+                source if benchmark_named(source) else experiment.path.parent / Path(source).expanduser(),
+                name=written if options.source else None,
+                question=options.question,
+                metric=options.metric,
+                data_dir=data_dir,
+            )
+        except MissingQuestionError:
+            raise InputError(
+                f'{source} has no question column. Give it a question under [tasks."{written}"], or make its source '
+                "a TOML file of its own, which can name the columns."
+            ) from None
         if experiment.stream.split == "dev":
             if not task.dev:
                 raise InputError(

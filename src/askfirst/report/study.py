@@ -123,7 +123,8 @@ def studies(runs: Iterable[tuple[Run, Sequence[Reading]]]) -> list[Study]:
     for shared, members in grouped(runs, setup).items():
         facts = [_facts(run) for run, _ in members]
         varying, each = _varying(facts), zip(members, facts, strict=True)
-        results = [Result(run, _variant(run, own, varying), samples) for (run, samples), own in each]
+        more = any(run.settings.gamma is None and _replayed_more(run.stages) for run, _ in members)
+        results = [Result(run, _variant(run, own, varying, more), samples) for (run, samples), own in each]
         distinct = [_best(same) for same in grouped(results, lambda r: (r.variant, r.order, r.seed)).values()]
         made.append(Study(*shared, sorted(distinct, key=_place), len(results) - len(distinct)))
     return sorted(made, key=lambda study: (_SCALES_FIRST.index(study.scale), study.title))
@@ -153,15 +154,15 @@ def _varying(facts: Sequence[_Facts]) -> set[tuple[str, str]]:
     return {key for key, values in seen.items() if len(values) > 1}
 
 
-def _variant(run: Run, facts: _Facts, varying: set[tuple[str, str]]) -> Variant:
+def _variant(run: Run, facts: _Facts, varying: set[tuple[str, str]], some_replayed_more: bool) -> Variant:
     variant = variant_of(run.stages[-1].settings)
     if variant.method not in BUILT_IN and run.stages[1:] and not any(stage.replay for stage in run.stages):
         variant = variant._replace(begin=None, gamma=None)
     other = [variant.other]
     for name, keys in sorted(grouped(varying & facts.keys(), lambda key: key[1]).items()):
         other.append(f"{name}={'/'.join(sorted({facts[key] for key in keys}))}")
-    if variant.gamma is not None and run.settings.gamma is None and _replayed_more(run.stages):
-        variant, other = variant._replace(gamma=None), [*other, "γ from the data"]
+    if variant.gamma is not None and run.settings.gamma is None and some_replayed_more:
+        other.insert(0, "or more")
     if len({variant_of(stage.settings) for stage in run.stages}) > 1:
         other.append("(last of several methods)")
     return variant._replace(other=" ".join(filter(None, other)))

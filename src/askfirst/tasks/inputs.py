@@ -1,7 +1,7 @@
 """Files of inputs to answer, files of predictions to score, and text that is safe in a spreadsheet."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from askfirst.tasks.files.text import TextFile
 from askfirst.tasks.source import ReadOptions
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_ANSWER_HEADING = re.compile(r'(^|[,;])"?answer"?([,;]|$)')
 _NUMBER = re.compile(r"[+-](?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?")
 
 
@@ -29,10 +30,11 @@ def stream_inputs(
     sheet: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    note: Callable[[str], None] = lambda text: None,
 ) -> Iterator[tuple[dict[str, Any], str, str]]:
     """Each row with its question and context, which may be empty. A `.txt` file is one context a line.
 
-    The file and its header are checked at once, and the rows as they are read.
+    The file and its header are checked at once, and the rows as they are read. Notes follow the last row.
     """
     path = Path(path).expanduser()
     options = ReadOptions(
@@ -51,11 +53,17 @@ def stream_inputs(
         table = Table(text.name, ["context"], lines, [], "line")
     else:
         table = read_table(path, options, streaming=True)
-    blank = dict.fromkeys(table.columns)
-    return (
-        (blank | {name: _plain(value) for name, value in record.items()}, example.question, example.context)
-        for _, record, example in RowReader(table, options, answers=False)
-    )
+    blank, reader = dict.fromkeys(table.columns), RowReader(table, options, answers=False)
+    if len(table.columns) > 1 and (column := reader.description.get("context")):
+        table.notes.append(f"{table.name}: answering about {column!r}. --context-column changes that.")
+
+    def rows() -> Iterator[tuple[dict[str, Any], str, str]]:
+        for _, record, example in reader:
+            yield blank | {name: _plain(value) for name, value in record.items()}, example.question, example.context
+        for text in table.notes:
+            note(text)
+
+    return rows()
 
 
 def _plain(value: Any) -> Any:
@@ -72,10 +80,14 @@ def _plain(value: Any) -> Any:
 
 
 def read_predictions(path: Path) -> list[str]:
-    """One answer a line; or, in a JSON or JSON Lines file such as `ask` writes, the `answer` of each record."""
+    """One answer a line; or, in a JSON, JSON Lines or CSV file such as `ask` writes, the `answer` of each record."""
     text = TextFile(DataFile(path), None)
     if text.file.suffix not in (".json", ".jsonl", ".ndjson"):
-        return [line.strip() for line in text.lines()]
+        lines = [line.strip() for line in text.lines()]
+        if text.file.suffix != ".csv" or not lines or not _ANSWER_HEADING.search(lines[0]):
+            return lines
+        rows = read_table(path, ReadOptions(answer_column="answer")).rows
+        return [_unescaped(cell_text(record.get("answer"))) for _, record in rows]
     table, predictions = read_json(text), []
     for number, record in table.rows:
         try:
@@ -85,6 +97,10 @@ def read_predictions(path: Path) -> list[str]:
                 f"{table.place(number)}, has no text under `answer`. Add it, or give a .txt file of one answer a line."
             ) from None
     return predictions
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if spreadsheet_safe(cell[1:]) == cell else cell
 
 
 def spreadsheet_safe(text: str) -> str:

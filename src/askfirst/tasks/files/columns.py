@@ -125,12 +125,25 @@ def _recognise(table: Table, role: str, chosen: dict[str, str]) -> str | None:
                 f"Choose with --{role}-column."
             )
         if matches:
-            if others := [name for name in free if _ROLE_OF.get(key(name)) == role and key(name) not in tier]:
+            others = [name for name in free if _ROLE_OF.get(key(name)) == role and key(name) not in tier]
+            if role == "answer":
+                _refuse_a_models_answers(table, matches[0], others)
+            if others:
                 table.notes.append(
                     f"{table.name}: the {role} is {matches[0]!r}, not {_listed(others)}. --{role}-column changes that."
                 )
             return matches[0]
     return None
+
+
+def _refuse_a_models_answers(table: Table, found: str, others: list[str]) -> None:
+    """`ask` adds `answer` and `confidence` to a file, and moves an earlier answer to `input_answer`."""
+    others = [*others, *(name for name in table.columns if key(name) == "input answer")]
+    if others and found == "answer" and "confidence" in table.columns:
+        raise InputError(
+            f"In {table.name}, 'answer' looks like a model's own answers, and the true ones may be in "
+            f"{_listed(others)}. Choose with --answer-column."
+        )
 
 
 def _listed(names: Sequence[str]) -> str:
