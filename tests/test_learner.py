@@ -411,3 +411,10 @@ def test_an_input_that_is_no_text_is_refused(learner, given):
 def test_a_model_folder_is_no_base(path, tmp_path):
     with pytest.raises(InputError, match="is an askfirst model"):
         Learner.create(tmp_path / "new", base=path)
+
+
+@pytest.mark.parametrize("tasks", [["a.csv", "b.csv"], (Task("essay", (Example("Why?", "x", ("big",)),)),)])
+def test_a_list_of_tasks_is_not_mistaken_for_rows(learner, tasks):
+    for call in (learner.learn, learner.evaluate):
+        with pytest.raises(InputError, match="its own argument"):
+            call(tasks)

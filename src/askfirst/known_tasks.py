@@ -1,5 +1,6 @@
 """Reading a file in the light of what a model already knows."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
     """As `load_task`, except that a file of a known task needs no question: it asks that task's."""
     if isinstance(source, Task):
         return source
+    if isinstance(source, list | tuple) and any(isinstance(one, Task | str | PathLike) for one in source):
+        raise InputError("Several tasks were given as one list. Give each as its own argument, as in learn(*tasks).")
     try:
         return load_task(source, **options)
     except MissingQuestionError as error:
