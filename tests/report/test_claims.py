@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +95,9 @@ def test_the_objectives_are_compared_over_the_seeds_that_both_have(tmp_path):
     page = results_page(studies((run, []) for run in [*fused, *paper, alone]), tmp_path)
     assert "| aqf-rq bqca T γ=0.2 | 2 | 68.0 ± 2.8 | 67.0 ± 1.4 | 1.0 ± 1.4 |\n\n" in page
     assert "against the paper's" not in results_page(studies((run, []) for run in fused), tmp_path)
+
+
+def test_the_committed_page_is_that_of_the_committed_results():
+    root = Path(__file__).parents[2]
+    page = results_page(studies(read_results(root / "results")), Path("results"))
+    assert page == (root / "docs" / "results.md").read_text(encoding="utf-8"), "Run `make results`."
