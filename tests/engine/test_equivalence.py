@@ -11,9 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from askfirst.engine import attention, head
 from askfirst.engine import loss as loss_module
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.decoding import Prompt, decode
+from askfirst.engine.hardware import choose_hardware
 from askfirst.engine.likelihood import likeliest, log_probabilities
 from askfirst.engine.loss import Teacher, Weighted, backpropagate
 from askfirst.engine.thinning import Thinning
@@ -67,6 +69,19 @@ def test_loss_and_gradients_match_one_example_at_a_time(architecture, batch, bud
     torch.testing.assert_close(found, one_at_a_time(plain, batch), atol=1e-5, rtol=1e-5)
     for ours, theirs in zip(fast.model.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+@pytest.mark.parametrize("longest_in_fp32", [0, 99])
+def test_gradients_in_bf16_are_the_plain_ones_but_for_rounding(monkeypatch, architecture, longest_in_fp32):
+    monkeypatch.setattr(attention, "_LONGEST_IN_FP32", longest_in_fp32)
+    monkeypatch.setattr(head, "_ROWS_IN_CACHE", 5)
+    plain = tiny.model(architecture, VOCABULARY, spread=0.1)
+    fast = Backbone(copy.deepcopy(plain), choose_hardware("cpu", "bf16"))
+    batch = [Weighted((1, 2, *range(first, VOCABULARY)), (0.1,) * (VOCABULARY - first + 1)) for first in (3, 6, 20)]
+    torch.testing.assert_close(backpropagate(fast, batch), one_at_a_time(plain, batch), atol=0, rtol=0.01)
+    for ours, theirs in zip(fast.model.parameters(), plain.parameters(), strict=True):
+        assert (ours.grad - theirs.grad).norm() < 0.05 * theirs.grad.norm()
 
 
 @every_architecture

@@ -22,6 +22,8 @@ _SHORTEST_IN_BLOCK = 0.65
 _FREE_SLOTS_ON_A_GPU = 8192
 # cuDNN plans each new shape afresh, and here the shapes keep changing.
 _GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+# On a CPU, the backward pass over sequences up to this length is faster in fp32 than in half precision.
+_LONGEST_IN_FP32 = 192
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,14 @@ class TreePlan:
         self._slots = upload(_first_slots(nodes), device)
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
+        if query.is_cpu and query.requires_grad and self._shapes[0][1] <= _LONGEST_IN_FP32:
+            with torch.autocast("cpu", enabled=False):
+                return self._attend(query.float(), key.float(), value.float(), options).to(value.dtype)
+        return self._attend(query, key, value, options)
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         sizes = [rows * length for rows, length in self._shapes]
-        gathered = [tensor.index_select(0, self._nodes).split(sizes) for tensor in (query, key, value)]
+        gathered = [_gather(tensor, self._nodes).split(sizes) for tensor in (query, key, value)]
         outputs = []
         for shape, *block in zip(self._shapes, *gathered, strict=True):
             queries, keys, values = (tensor.unflatten(0, shape).transpose(1, 2) for tensor in block)
@@ -63,7 +71,14 @@ class TreePlan:
             if options.cap is not None or (options.window is not None and shape[1] > options.window):
                 visible = visible_keys(torch.arange(shape[1], device=query.device), shape[1], options.window)
             outputs.append(attention(queries, keys, values, visible, options).transpose(1, 2).flatten(0, 1))
-        return torch.cat(outputs).index_select(0, self._slots)
+        return _gather(torch.cat(outputs), self._slots)
+
+
+def _gather(tensor: Tensor, rows: Tensor) -> Tensor:
+    """`tensor[rows]`. On a CPU a lookup's backward pass takes a third of the time of `index_select`'s."""
+    if tensor.is_cpu and tensor.requires_grad:
+        return functional.embedding(rows, tensor.flatten(1)).unflatten(1, tensor.shape[1:])
+    return tensor.index_select(0, rows)
 
 
 def _first_slots(nodes: list[int]) -> list[int]:

@@ -10,6 +10,8 @@ from askfirst.engine.lora import token_rows
 
 # On x86 CPUs oneDNN multiplies a few rows by a wide matrix up to three times as fast as the default BLAS.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+# A half-precision product is widened in a copy before it is added. This many rows of both stay in a CPU's cache.
+_ROWS_IN_CACHE = 2048
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -72,7 +74,9 @@ class Head:
             elif total.dtype == gradient.dtype:
                 total.addmm_(gradient.T, inputs)
             else:
-                total.add_(gradient.T @ inputs)
+                size = _ROWS_IN_CACHE if total.is_cpu else len(total)
+                for part, of_part in zip(total.split(size), gradient.T.split(size), strict=True):
+                    part.add_(of_part @ inputs)
         return torch.mm(gradient, weight).to(hidden.dtype)
 
 
