@@ -59,6 +59,11 @@ def test_a_claim_is_judged_at_the_largest_scale_that_tests_it():
     assert best_for(CLAIMS[1], studies((run, []) for run in runs)).study.scale == "paper"
 
 
+def test_a_claim_not_run_anywhere_is_left_to_the_fullest_study():
+    runs = [ending_at(70, seed=seed) for seed in (0, 1)] + [ending_at(50, scale="paper")]
+    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).study.scale == "small"
+
+
 def test_each_command_makes_the_runs_that_its_claim_needs():
     (study,) = studies([(ending_at(60), [])])
     for claim in CLAIMS:

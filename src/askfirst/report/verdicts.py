@@ -47,12 +47,15 @@ def judge(claim: Claim, study: Study) -> Verdict:
 
 
 def best_for(claim: Claim, studies: Sequence[Study]) -> Verdict:
-    """Of those that can test the claim: the largest scale, the most runs, the paper's objective. Never the outcome."""
+    """Of those that can test the claim: the largest scale, the most runs, the paper's objective. Never the outcome.
 
-    def evidence(found: Verdict) -> tuple[bool, bool, int, bool]:
+    If none can, it is the fullest study, so that the claim's command builds on runs already made.
+    """
+
+    def evidence(found: Verdict) -> tuple[bool, bool, int, bool, int]:
         at_full_size = bool(found.seeds) and found.study.scale == "paper"
         as_published = bool(found.seeds) and found.study.objective == "paper"
-        return NOT_RUN not in found.word, at_full_size, found.seeds * found.orders, as_published
+        return NOT_RUN not in found.word, at_full_size, found.seeds * found.orders, as_published, len(found.study.results)
 
     return max((judge(claim, study) for study in studies), key=evidence)
 
