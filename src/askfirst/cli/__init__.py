@@ -68,7 +68,7 @@ def main() -> None:
     """Exits with 0 on success, 2 for bad input, 3 when the forgetting guard refuses and 130 on an interrupt."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    # Threads that spin while they wait gain nothing, and crawl when another program wants a core.
+    # Threads that spin while they wait gain little, and crawl when another program wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     if not options.is_first_process():
         sys.stdout = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115 (open until the process ends)
