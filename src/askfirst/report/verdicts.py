@@ -55,7 +55,8 @@ def best_for(claim: Claim, studies: Sequence[Study]) -> Verdict:
     def evidence(found: Verdict) -> tuple[bool, bool, int, bool, int]:
         at_full_size = bool(found.seeds) and found.study.scale == "paper"
         as_published = bool(found.seeds) and found.study.objective == "paper"
-        return NOT_RUN not in found.word, at_full_size, found.seeds * found.orders, as_published, len(found.study.results)
+        pairs = found.seeds * found.orders
+        return NOT_RUN not in found.word, at_full_size, pairs, as_published, len(found.study.results)
 
     return max((judge(claim, study) for study in studies), key=evidence)
 
