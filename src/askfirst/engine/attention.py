@@ -77,7 +77,7 @@ class TreePlan:
 def _gather(tensor: Tensor, rows: Tensor) -> Tensor:
     """`tensor[rows]`. On a CPU a lookup's backward pass takes a third of the time of `index_select`'s."""
     if tensor.is_cpu and tensor.requires_grad:
-        return functional.embedding(rows, tensor.flatten(1)).unflatten(1, tensor.shape[1:])
+        return functional.embedding(rows, tensor.flatten(1)).view(-1, *tensor.shape[1:])
     return tensor.index_select(0, rows)
 
 
