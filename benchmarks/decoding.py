@@ -7,16 +7,20 @@ from pathlib import Path
 
 import torch
 
-from askfirst.engine.hardware import keep_freed_memory
-from askfirst.engine.team import Team
-from askfirst.method.stage import Stage, learn_stage
-from askfirst.method.student import ANSWER_SLACK, Draft, Runtime, Student
-from askfirst.method.workspace import Workspace
+from askfirst.engine.hardware import Runtime, keep_freed_memory
+from askfirst.engine.processes import Processes
+from askfirst.methods.recipes import recipe_for
+from askfirst.model.answering import answer, answer_room
+from askfirst.model.language_model import LanguageModel
+from askfirst.model.layout import LENGTH_SLACK
+from askfirst.model.writing import Draft, write
 from askfirst.seeds import derive
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
 from askfirst.tasks import load_task
-from benchmarks.training import Job, new_student
+from askfirst.training.part import Stage
+from askfirst.training.stage import train_stage
+from benchmarks.training import Job, new_model
 
 TASKS = ("srl", "woz", "sst")
 BATCH_SIZES = (16, 32, 64, 128)
@@ -26,8 +30,8 @@ EXAMPLES = 128
 def against_generate(job: Job, folder: Path | None) -> dict[str, dict[str, object]]:
     """Both sides have the same weights, precision, activation kernel, allocator and limits on length."""
     keep_freed_memory()
-    student = _trained(job, folder)
-    plain, layout = copy.deepcopy(student.backbone.model), student.layout
+    model = _trained(job, folder)
+    plain, layout = copy.deepcopy(model.backbone.model), model.layout
     plain.set_attn_implementation("sdpa")
     tests = [load_task(name).subset(None, EXAMPLES, 0).test for name in TASKS]
 
@@ -42,32 +46,34 @@ def against_generate(job: Job, folder: Path | None) -> dict[str, dict[str, objec
 
     def score_plainly(size: int) -> None:
         for test in tests:
-            prompts = [layout.prompt(student.asking, example) for example in student.encode(test)]
-            generate(prompts, size, do_sample=False, max_new_tokens=student.answer_room)
+            prompts = [layout.prompt(model.asking, example) for example in model.encode(test)]
+            generate(prompts, size, do_sample=False, max_new_tokens=answer_room(model))
 
     def replay_plainly(size: int) -> None:
         torch.manual_seed(0)
-        starts = {name: [layout.start(student.begin(name))] * EXAMPLES for name in TASKS[:2]}
+        starts = {name: [layout.start(model.begin(name))] * EXAMPLES for name in TASKS[:2]}
         for names in [TASKS[:2]] if size > EXAMPLES else [[name] for name in starts]:
-            longest = max(student.task(name).longest_example for name in names) + ANSWER_SLACK
+            longest = max(model.task(name).longest_example for name in names) + LENGTH_SLACK
             prompts = [start for name in names for start in starts[name]]
-            generate(prompts, size, do_sample=True, top_k=student.settings.top_k, max_length=longest)
+            generate(prompts, size, do_sample=True, top_k=model.settings.top_k, max_length=longest)
 
     drafts = [Draft(name, derive(name, number)) for name in TASKS[:2] for number in range(EXAMPLES)]
-    student.answer(tests[0][:8])
+    answer(model, tests[0][:8])
     return {
-        "scoring": _compare(lambda: [student.answer(test) for test in tests], score_plainly, sum(map(len, tests))),
-        "replay": _compare(lambda: student.write(drafts), replay_plainly, len(drafts), (*BATCH_SIZES, len(drafts))),
+        "scoring": _compare(lambda: [answer(model, test) for test in tests], score_plainly, sum(map(len, tests))),
+        "replay": _compare(lambda: write(model, drafts), replay_plainly, len(drafts), (*BATCH_SIZES, len(drafts))),
     }
 
 
-def _trained(job: Job, folder: Path | None) -> Student:
+def _trained(job: Job, folder: Path | None) -> LanguageModel:
     if folder:
-        model = ModelFolder(folder)
-        return load_weights(model.weights(), model.history(), Runtime(job.hardware, Team()))
-    student = new_student(job, epochs=1)
-    learn_stage(student, Stage([load_task(name).subset(250, 1, 0) for name in TASKS], []), Workspace())
-    return student
+        saved = ModelFolder(folder)
+        history = saved.history()
+        return load_weights(saved.weights(), history.settings, Runtime(job.hardware, Processes()), history.tasks)
+    model = new_model(job, epochs=1)
+    tasks = [load_task(name).subset(250, 1, 0) for name in TASKS]
+    train_stage(Stage(recipe_for(model.settings).stage(tasks, model.settings), model))
+    return model
 
 
 def _compare(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from askfirst.method.objective import Item
+from askfirst.training.objective import Item
 
 IGNORED = -100
 

@@ -13,20 +13,22 @@ from unittest.mock import patch
 import torch
 from transformers import AutoModelForCausalLM
 
-from askfirst.engine.hardware import Hardware, choose_hardware, keep_freed_memory
-from askfirst.engine.loss import Weighted
+from askfirst.engine.hardware import Hardware, Runtime, choose_hardware, keep_freed_memory
 from askfirst.engine.packing import pack, within_budget
-from askfirst.engine.team import Team
+from askfirst.engine.processes import Processes
+from askfirst.engine.sequences import Weighted
 from askfirst.engine.thinning import Thinning
 from askfirst.engine.training import train
-from askfirst.method.layout import ANS, SEP, task_token
-from askfirst.method.objective import Item, Lesson
-from askfirst.method.recipes import recipe_for
-from askfirst.method.stage import objective, optimisation
-from askfirst.method.student import Runtime, Student
-from askfirst.records import ANY_TASK, History
+from askfirst.methods.recipes import recipe_for, with_format
+from askfirst.model.language_model import LanguageModel
+from askfirst.model.layout import ANS, SEP, task_token
+from askfirst.records import ANY_TASK
 from askfirst.settings import Settings
 from askfirst.tasks import load_task
+from askfirst.training.batches import Batches
+from askfirst.training.objective import Item
+from askfirst.training.part import Stage
+from askfirst.training.stage import optimisation, prepare
 from benchmarks.reference import Reference
 
 DEFAULTS = Settings()
@@ -69,53 +71,54 @@ def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def new_student(job: Job, **settings: object) -> Student:
-    history = History(settings=DEFAULTS.updated({"base": job.base, **settings}))
-    return Student.from_base(history, Runtime(job.hardware, Team()))
+def new_model(job: Job, **settings: object) -> LanguageModel:
+    chosen = with_format(DEFAULTS.updated({"base": job.base, **settings}))
+    return LanguageModel.from_base(chosen, Runtime(job.hardware, Processes()))
 
 
-def sst_with_replay(student: Student, count: int) -> list[Item]:
+def sst_with_replay(learner: LanguageModel, count: int) -> list[Item]:
     """SST at γ = 0.2. Real SRL and WOZ examples stand in for generated ones, which are as long."""
     items, chance = [], random.Random(0)
     for slot, (name, size) in enumerate([("srl", count // 12), ("woz", count // 12), ("sst", count - count // 12 * 2)]):
-        examples = student.encode(chance.sample(load_task(name).train, size))
-        items += [Item(example, _begin(student, slot), name != "sst") for example in examples]
+        examples = learner.encode(chance.sample(load_task(name).train, size))
+        items += [Item(example, _begin(learner, slot), name != "sst") for example in examples]
     return chance.sample(items, len(items))
 
 
-def batches_of(student: Student, items: list[Item], batch_size: int) -> list[list[Weighted]]:
-    weighing = objective(student, recipe_for(student.settings))
-    lessons = (
-        Lesson(items[at : at + batch_size], weighing, batch_size, 1, at) for at in range(0, len(items), batch_size)
+def batches_of(learner: LanguageModel, items: list[Item], batch_size: int) -> list[list[Weighted]]:
+    plan = recipe_for(learner.settings).stage([], learner.settings)
+    weighing = prepare(Stage(plan, learner), plan.parts, {}).objective
+    steps = (
+        Batches(items[at : at + batch_size], weighing, batch_size, 1, at) for at in range(0, len(items), batch_size)
     )
-    return [lesson[0] for lesson in lessons]
+    return [step[0] for step in steps]
 
 
 def ours(job: Job, objective: str, **settings: object) -> dict[str, object]:
     keep_freed_memory()
-    student, clock = new_student(job, objective=objective, **settings), Clock(BATCH)
-    batches = batches_of(student, sst_with_replay(student, BATCH + job.examples), BATCH)
-    training, kept, columns = optimisation(student), [], Thinning.columns
+    learner, clock = new_model(job, objective=objective, **settings), Clock(BATCH)
+    batches = batches_of(learner, sst_with_replay(learner, BATCH + job.examples), BATCH)
+    training, kept, columns = optimisation(learner), [], Thinning.columns
     with patch.object(Thinning, "columns", lambda *given: kept.append(columns(*given)) or kept[-1]):
-        train(student.backbone, batches, training, 0, after_step=clock)
-    passes = [one for batch in batches[1:] for one in _passes(student, batch)]
+        train(learner.backbone, batches, training, 0, progress=clock)
+    passes = [one for batch in batches[1:] for one in _passes(learner, batch)]
     # The tokens kept are counted once for each chunk of logits, and the chunks are of like size.
-    backward = fmean(map(len, kept)) if kept else student.backbone.vocabulary_size
-    described = f"batch {BATCH}, dropout {student.settings.dropout:g}, {job.hardware.precision}, memory kept"
+    backward = fmean(map(len, kept)) if kept else learner.backbone.vocabulary_size
+    described = f"batch {BATCH}, dropout {learner.settings.dropout:g}, {job.hardware.precision}, memory kept"
     described += f", softmax floor {training.softmax_floor:g}" if kept else ""
-    return _row(job, clock, described) | {"flops": _matmul_flops(student, passes, backward)}
+    return _row(job, clock, described) | {"flops": _matmul_flops(learner, passes, backward)}
 
 
 def long_against_short(job: Job) -> dict[str, float]:
     """Tokens through the model each second, on SQuAD's contexts and on SST's."""
     keep_freed_memory()
-    student, rates = new_student(job), {}
+    learner, rates = new_model(job), {}
     for name, count in (("sst", BATCH + job.examples), ("squad.split", 2 * BATCH)):
-        examples = student.encode(random.Random(0).sample(load_task(name).train, count))
-        begin, clock = _begin(student, 0), Clock(BATCH)
-        batches = batches_of(student, [Item(example, begin) for example in examples], BATCH)
-        train(student.backbone, batches, optimisation(student), 0, after_step=clock)
-        rates[name] = sum(nodes for batch in batches[1:] for nodes, _ in _passes(student, batch)) / clock.seconds
+        examples = learner.encode(random.Random(0).sample(load_task(name).train, count))
+        begin, clock = _begin(learner, 0), Clock(BATCH)
+        batches = batches_of(learner, [Item(example, begin) for example in examples], BATCH)
+        train(learner.backbone, batches, optimisation(learner), 0, progress=clock)
+        rates[name] = sum(nodes for batch in batches[1:] for nodes, _ in _passes(learner, batch)) / clock.seconds
     return rates | {"peak_gb": peak_gb()}
 
 
@@ -204,10 +207,10 @@ def matmul_peak(job: Job) -> float:
 def _plain_model(
     job: Job, dropout: bool, fused_activation: bool = False
 ) -> tuple[Callable, list[Item], tuple[int, ...]]:
-    student = new_student(job, objective="paper")
-    layout, size = student.layout, student.backbone.vocabulary_size
-    items = sst_with_replay(student, BATCH + job.examples)
-    del student
+    learner = new_model(job, objective="paper")
+    layout, size = learner.layout, learner.backbone.vocabulary_size
+    items = sst_with_replay(learner, BATCH + job.examples)
+    del learner
     options = {} if dropout else {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
     options |= {"activation_function": "gelu_pytorch_tanh"} if fused_activation else {}
     model = AutoModelForCausalLM.from_pretrained(job.base, dtype=torch.float32, **options)
@@ -215,8 +218,8 @@ def _plain_model(
     return model.to(job.hardware.device).train(), items, (layout.token(SEP), layout.token(ANS), layout.end)
 
 
-def _begin(student: Student, slot: int) -> tuple[int, ...]:
-    return (*student.begin(ANY_TASK)[:-1], student.layout.token(task_token(slot)))
+def _begin(learner: LanguageModel, slot: int) -> tuple[int, ...]:
+    return (*learner.begin(ANY_TASK)[:-1], learner.layout.token(task_token(slot)))
 
 
 def _row(job: Job, clock: Clock, settings: str) -> dict[str, object]:
@@ -224,10 +227,10 @@ def _row(job: Job, clock: Clock, settings: str) -> dict[str, object]:
     return {"settings": settings, "seconds": clock.seconds, "examples_per_second": speed, "peak_gb": peak_gb()}
 
 
-def _passes(student: Student, batch: list[Weighted]) -> list[tuple[int, int]]:
+def _passes(learner: LanguageModel, batch: list[Weighted]) -> list[tuple[int, int]]:
     """The tokens, and the tokens with a target, of each pass through the model."""
     inputs, passes = [sequence.tokens[:-1] for sequence in batch], []
-    for group in within_budget(inputs, student.backbone.token_budget):
+    for group in within_budget(inputs, learner.backbone.token_budget):
         packed = pack([inputs[index] for index in group])
         paths = zip(group, packed.paths, strict=True)
         targets = {node for i, path in paths for node, weight in zip(path, batch[i].weights, strict=True) if weight}
@@ -235,9 +238,9 @@ def _passes(student: Student, batch: list[Weighted]) -> list[tuple[int, int]]:
     return passes
 
 
-def _matmul_flops(student: Student, passes: list[tuple[int, int]], backward_tokens: float) -> float:
+def _matmul_flops(learner: LanguageModel, passes: list[tuple[int, int]], backward_tokens: float) -> float:
     """Only work that is really done counts: no shared token twice, no skipped row, and no attention."""
-    config = student.backbone.model.config
+    config = learner.backbone.model.config
     width, vocabulary = config.hidden_size, config.vocab_size
     body, last_mlp = 6 * 12 * width**2 * config.num_hidden_layers, 6 * 8 * width**2
     head = 2 * width * (vocabulary + 2 * backward_tokens)

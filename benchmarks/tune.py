@@ -8,15 +8,17 @@ import json
 import sys
 from pathlib import Path
 
-from askfirst.engine.hardware import choose_hardware, keep_freed_memory
-from askfirst.engine.team import Team
-from askfirst.method.scoring import Exam
-from askfirst.method.stage import Stage, learn_stage
-from askfirst.method.student import Runtime, Student
-from askfirst.method.workspace import Workspace
-from askfirst.records import History
+from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
+from askfirst.engine.processes import Processes
+from askfirst.evaluation.scoring import EvalSet, evaluate
+from askfirst.events import ignore
+from askfirst.methods.recipes import recipe_for
+from askfirst.model.language_model import LanguageModel
+from askfirst.seeds import derive
 from askfirst.settings import Settings
 from askfirst.tasks import load_task
+from askfirst.training.part import Stage
+from askfirst.training.stage import train_stage
 
 START = {
     "base": "distilbert/distilgpt2",
@@ -37,10 +39,12 @@ def main(out: Path, candidates: list[str]) -> None:
     tasks = [load_task(name).subset(250, 200, seed=0) for name in ("sst", "srl", "woz")]
     for candidate in (candidate for candidate in candidates if candidate not in done):
         settings = Settings().updated(START | dict(pair.split("=") for pair in candidate.split(",")))
-        student = Student.from_base(History(settings=settings), Runtime(choose_hardware(), Team()))
-        outcome = learn_stage(student, Stage(tasks, [Exam.of(task, "dev") for task in tasks]), Workspace())
-        row = {"candidate": candidate, "mean": outcome.evaluation.mean}
-        row |= outcome.record.model_dump(include={"scores", "loss", "training_seconds", "seconds", "hardware"})
+        model = LanguageModel.from_base(settings, Runtime(choose_hardware(), Processes()))
+        plan = recipe_for(settings).stage(tasks, settings)
+        record = train_stage(Stage(plan, model, derive(settings.seed, 0, plan.name))).record
+        found = evaluate(model, [EvalSet.of(task, "dev") for task in tasks], ignore)
+        row = {"candidate": candidate, "mean": found.mean, "scores": found.scores}
+        row |= record.model_dump(include={"loss", "training_seconds", "seconds", "hardware"})
         with out.open("a") as file:
             print(json.dumps(row), file=file)
 

@@ -11,7 +11,7 @@ from transformers import pipeline
 from askfirst import Example, InputError, Learner, RetentionError, Task, load_task
 from askfirst.events import Note
 from askfirst.extend import OnlineEWC
-from askfirst.method.recipes import RECIPES
+from askfirst.methods.recipes import RECIPES
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 

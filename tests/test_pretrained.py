@@ -6,15 +6,15 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from askfirst.engine.decoding import Prompt, decode
+from askfirst.engine.decoding import decode
 from askfirst.engine.loading import exact_revision
 from askfirst.engine.loss import backpropagate
-from askfirst.method.layout import ANS, GEN, SEP
-from askfirst.method.objective import Item, Objective
-from askfirst.method.student import Student
-from askfirst.records import History
+from askfirst.engine.sequences import Prompt
+from askfirst.model.language_model import LanguageModel
+from askfirst.model.layout import ANS, GEN, SEP
 from askfirst.settings import Settings
 from askfirst.tasks import Example, demo_tasks
+from askfirst.training.objective import Item, Objective
 from benchmarks.reference import Reference
 from tests import tiny
 
@@ -24,7 +24,7 @@ BASE = "distilbert/distilgpt2"
 
 @pytest.fixture(scope="module")
 def student():
-    return Student.from_base(History(settings=Settings(base=BASE, objective="paper")), tiny.runtime())
+    return LanguageModel.from_base(Settings(base=BASE, objective="paper"), tiny.runtime())
 
 
 @pytest.fixture(scope="module")

@@ -2,16 +2,25 @@
 
 import random
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from askfirst.engine.hardware import choose_hardware
-from askfirst.engine.team import Team
-from askfirst.method.student import Runtime
+from askfirst.engine.hardware import Runtime, choose_hardware
+from askfirst.engine.processes import Processes
+from askfirst.methods.anchor import Anchor
+from askfirst.methods.recipes import recipe_for, with_format
+from askfirst.model.language_model import LanguageModel
+from askfirst.seeds import derive
+from askfirst.settings import Settings
 from askfirst.tasks import Example, Task
+from askfirst.training.batches import Pool
+from askfirst.training.objective import Item
+from askfirst.training.part import Stage, Training
+from askfirst.training.stage import train_stage
 
 ATTENTION = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 GROUPED = ATTENTION | {"num_key_value_heads": 2}
@@ -110,7 +119,25 @@ on_a_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), r
 
 
 def runtime(precision="fp32", device="cpu"):
-    return Runtime(choose_hardware(device, precision), Team())
+    return Runtime(choose_hardware(device, precision), Processes())
+
+
+def anchor(backbone, old, new, optimisation):
+    """An anchor that is ready to pull, given the token sequences of the old and the new data."""
+    layout = SimpleNamespace(sequence=lambda begin, tokens: (*tokens, 0))
+    stage = Stage(None, SimpleNamespace(backbone=backbone, layout=layout, asking=()))
+    old, new = ([Item(tokens, ()) for tokens in sequences] for sequences in (old, new))
+    part = Anchor(5.0)
+    part.before_training(stage, Training(new, [Pool(old, len(old))], None, optimisation))
+    return part
+
+
+def trained(tasks, **settings):
+    """A model that has learned the tasks in one stage, without a folder."""
+    settings = with_format(Settings(**settings))
+    model = LanguageModel.from_base(settings, runtime())
+    train_stage(Stage(recipe_for(settings).stage(tasks, settings), model, derive(0, 0, tasks[0].name)))
+    return model
 
 
 def write_csv(path, examples):

@@ -8,6 +8,8 @@ from askfirst.records import StageRecord
 
 @dataclass(frozen=True)
 class Progress:
+    """How far an activity has come."""
+
     activity: str
     done: int
     total: int
@@ -16,11 +18,15 @@ class Progress:
 
 @dataclass(frozen=True)
 class Note:
+    """Something that the user should know."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class StageFinished:
+    """A stage has been learned and saved."""
+
     stage: StageRecord
 
 

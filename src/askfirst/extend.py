@@ -1,12 +1,17 @@
-"""All that a plug-in needs to add a source of replay, a loss or a metric."""
+"""All that a plug-in needs to add a part, a source of replay, a loss or a metric."""
 
 from types import MappingProxyType
 
-from askfirst.method import recipes
-from askfirst.method.ewc import OnlineEWC
-from askfirst.method.recipes import Loss, Recipe, Refinements, generated, register_recipe
-from askfirst.method.replay import Replay, Sample
+from askfirst.methods import recipes
+from askfirst.methods.ewc import OnlineEWC
+from askfirst.methods.penalty import Loss
+from askfirst.methods.recipe import Recipe, Refinements
+from askfirst.methods.recipes import register_recipe
+from askfirst.methods.replay import generated
+from askfirst.methods.sampling import Replay
+from askfirst.model.writing import Sample
 from askfirst.tasks import Example, register_metric
+from askfirst.training.part import Part
 
 RECIPES = MappingProxyType(recipes.RECIPES)
 
@@ -15,6 +20,7 @@ __all__ = [
     "Example",
     "Loss",
     "OnlineEWC",
+    "Part",
     "Recipe",
     "Refinements",
     "Replay",

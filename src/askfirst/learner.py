@@ -8,34 +8,39 @@ from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
-from askfirst.engine.hardware import choose_hardware, keep_freed_memory
+from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
 from askfirst.engine.loading import exact_revision
-from askfirst.engine.team import Team
+from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
+from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate, question_scores
 from askfirst.events import Listener, Note, ignore
-from askfirst.known_tasks import load_for
-from askfirst.lifelong import Lifelong
-from askfirst.method.relabel import change_labels, current_label, relabel_all
-from askfirst.method.replay import Replay, Sample
-from askfirst.method.scoring import Evaluation, Exam, evaluate, question_scores
-from askfirst.method.student import Answer, Runtime, Student
-from askfirst.planning import plan, settle
+from askfirst.methods.recipes import RECIPES, recipe_for, with_format
+from askfirst.methods.sampling import Replay
+from askfirst.model.answering import Answer, answer, choose, count_cut
+from askfirst.model.language_model import LanguageModel
+from askfirst.model.writing import Sample
+from askfirst.planning import plan, relabelled, settle
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
-from askfirst.settings import Settings
-from askfirst.store.exams import Exams
+from askfirst.records.known_tasks import load_for
+from askfirst.records.relabel import change_labels, current_label, relabel_all
+from askfirst.settings import SettingChanges, Settings
+from askfirst.store.eval_sets import EvalSets
 from askfirst.store.export import check_destination, export
 from askfirst.store.folder import ModelFolder
+from askfirst.store.folder_stages import FolderStages
 from askfirst.store.weights import load_weights
-from askfirst.tasks import Example, Task, sample_tests
+from askfirst.tasks import Example, Task, load_task, sample_tests
+from askfirst.training.loop import Checks, learn_stages
+from askfirst.training.part import Part, Stage, StagePlan, revision
 
 _ASKED_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
 class Learned:
-    """`scores` are the latest on every task so far; `stages` are the ones that this call added."""
+    """The result of `learn`: the latest `scores` on every task so far, and the `stages` that the call added."""
 
     scores: dict[str, float | None]
     stages: list[StageRecord]
@@ -49,9 +54,9 @@ class Learner:
     """A model that learns task after task. Make one with `create` or `open`."""
 
     def __init__(self, folder: ModelFolder, runtime: Runtime, listener: Listener, data_dir: Path | None) -> None:
-        self._folder, self._runtime, self._exams = folder, runtime, Exams(data_dir)
-        self._listener = listener if runtime.team.leads else ignore
-        self._loaded: tuple[str | None, Student] | None = None
+        self._folder, self._runtime, self._eval_sets = folder, runtime, EvalSets(data_dir)
+        self._listener = listener if runtime.processes.is_main else ignore
+        self._loaded: tuple[str | None, LanguageModel] | None = None
 
     @classmethod
     def create(
@@ -63,14 +68,14 @@ class Learner:
         trust_remote_code: bool = False,
         data_dir: str | PathLike[str] | None = None,
         listener: Listener = ignore,
-        **settings: Any,
+        **settings: Unpack[SettingChanges],
     ) -> Self:
-        """Start a model in a new or empty folder. `settings` are the fields of `Settings`."""
+        """Start a model in a new or empty folder."""
         runtime = _runtime(device, precision, trust_remote_code)
-        runtime.team.lead(lambda: ModelFolder.check_vacant(_path(path)))
+        runtime.processes.on_main(lambda: ModelFolder.check_vacant(_path(path)))
         chosen = _settle(History(settings=Settings()), settings, runtime)
-        folder = runtime.team.lead(lambda: ModelFolder.create(_path(path), chosen))
-        if runtime.team.leads:
+        folder = runtime.processes.on_main(lambda: ModelFolder.create(_path(path), chosen))
+        if runtime.processes.is_main:
             listener(Note(f"Starting a new model in {path}."))
         return cls(folder, runtime, listener, Path(data_dir) if data_dir else None)
 
@@ -101,40 +106,35 @@ class Learner:
         rename: Mapping[str, str] | None = None,
         retire: Collection[str] = (),
         watch: Sequence[Task | str] = (),
-        **settings: Any,
+        **settings: Unpack[SettingChanges],
     ) -> Learned:
         """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
-        load = partial(load_for, self.history, data_dir=self._exams.data_dir)
+        load = partial(load_for, self.history, data_dir=self._eval_sets.data_dir)
         loaded, to_watch = [load(task) for task in tasks], [load(task, hold_out=False) for task in watch]
         retire = [retire] if isinstance(retire, str) else retire
         for task in to_watch:
             task.split("test")
         with self._locked():
             history = self._folder.history()
-            chosen = _settle(history, settings, self._runtime)
-            if not (steps := plan(history, chosen, loaded, again, self._listener)):
-                if change_labels(history.tasks, [task.name for task in loaded], rename or {}, retire) != history.tasks:
-                    raise InputError(
-                        "Labels change only while learning, and this data was already learned. "
-                        "Add --again, or make the change with the next file."
-                    )
-                if chosen != history.settings:
-                    self._listener(Note("Settings are saved only with a stage, so give these again with the next."))
-                if not chosen.probes:
-                    self._runtime.team.lead(self._folder.drop_generated)
-                return Learned(history.stages[-1].scores, [])
-            watched = [task.subset(None, chosen.test_limit, chosen.seed) for task in to_watch]
+            chosen = with_format(_settle(history, settings, self._runtime))
+            stages = plan(history, chosen, loaded, again, self._listener)
+            known = change_labels(history.tasks, [task.name for task in loaded], rename or {}, retire)
+            if not stages:
+                return self._nothing_to_learn(history, chosen, known)
+            stages = [relabelled(stage, known, self._listener) for stage in stages]
+            watched = [EvalSet.of(task.subset(None, chosen.test_limit, chosen.seed)) for task in to_watch]
             self._listener(Note(f"Running on {self._runtime}."))
             keep_freed_memory()
-            student = self._student() if history.stages else self._announce(self._fresh(chosen))
+            model = self._model() if history.stages else self._announce(self._fresh(chosen))
             # The weights change in place, so they are trusted again only once they are saved.
-            self._loaded = None
-            student.configure(chosen)
-            exams = [Exam.of(task) for task in watched]
-            loop = Lifelong(self._folder, student, self._exams, self._listener, exams, rename or {}, retire)
-            stages = loop.learn(steps)
-            self._loaded = (self._folder.version, student)
-        return Learned(stages[-1].scores, stages)
+            self._loaded, model.tasks = None, known
+            model.configure(chosen)
+            self._check_ahead(model, stages)
+            checks = Checks(True, chosen.probes, chosen.min_retention or 0, watched=watched)
+            store = FolderStages(self._folder, model, self._eval_sets, self._listener)
+            learn_stages(stages, store, checks, self._listener)
+            self._loaded, added = (self._folder.version, model), self._folder.history().stages[len(history.stages) :]
+        return Learned(added[-1].scores, added)
 
     def ask(self, context: str, *, question: str | None = None, task: str | None = None) -> str:
         """The answer to `question`, or to `task`'s own. A task with a closed set of labels answers with one."""
@@ -146,21 +146,22 @@ class Learner:
         self, inputs: Iterable[str | tuple[str, str]], *, question: str | None = None, task: str | None = None
     ) -> Iterator[Answer]:
         """Answers with their confidence, lazily and in batches. An input is a context or (question, context)."""
-        student = self._student()
-        record = student.task(task) if task is not None else None
+        model = self._model()
+        history, revise = History(settings=model.settings, tasks=model.tasks), revision(self._parts(model), model)
+        record = model.task(task) if task is not None else None
         binding = record if record and record.bound_to_labels else None
-        fixed = {known.question for known in student.history.tasks}
+        fixed = {known.question for known in model.tasks}
         remaining = iter([inputs] if isinstance(inputs, str) else inputs)
         while batch := list(islice(remaining, _ASKED_AT_ONCE)):
             pairs = [_pair(question, one) for one in batch]
-            examples = [Example(student.history.question(asked, task), context, ("",)) for asked, context in pairs]
-            if cut := student.count_cut(examples):
+            examples = [Example(history.question(asked, task), context, ("",)) for asked, context in pairs]
+            if cut := count_cut(model, examples):
                 self._listener(Note(f"Texts so long that the model read only their beginning: {cut}."))
             blank = {example for example in examples if example.question in fixed and not example.context.strip()}
             if blank:
                 self._listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
-            for example, answer in zip(examples, student.answer(examples), strict=True):
-                held = _as_label(student, example, answer, binding) if binding else answer
+            for example, found in zip(examples, revise(answer(model, examples)), strict=True):
+                held = _as_label(model, example, found, binding) if binding else found
                 yield replace(held, confidence=0.0) if example in blank else held
 
     def evaluate(
@@ -170,85 +171,115 @@ class Learner:
         if split not in {"dev", "test"}:
             raise InputError(f"Cannot score the split {split!r}. Use dev or test.")
         history, test_limit = self.history, test_limit or None
-        known = {task.name: task for task in history.tasks}
-        exams: dict[str, Exam] = {}
-        for given in tasks or known:
-            record = known.get(given) if isinstance(given, str) else None
-            if record and split == "test" and not (tasks and record.benchmark):
-                exam = self._exams.of(record)
-                exam = replace(exam, examples=sample_tests(tuple(exam.examples), test_limit, history.settings.seed))
-            elif record and not record.benchmark and not Path(record.name).is_file():
-                raise InputError(f"{record.name} has no dev rows here. Give a file to score it on.")
-            else:
-                task = load_for(history, given, data_dir=self._exams.data_dir, hold_out=False)
-                exam = _exam(task.subset(None, test_limit, history.settings.seed), split, history.tasks)
-            if exams.setdefault(exam.name, exam) is not exam:
-                raise InputError(f"Two of the tasks are called {exam.name!r}. Score them one at a time.")
+        eval_sets: dict[str, EvalSet] = {}
+        for given in tasks or [task.name for task in history.tasks]:
+            one = self._eval_set(given, history, split, test_limit, named=bool(tasks))
+            if eval_sets.setdefault(one.name, one) is not one:
+                raise InputError(f"Two of the tasks are called {one.name!r}. Score them one at a time.")
         self._listener(Note(f"Running on {self._runtime}."))
-        result = evaluate(self._student(), list(exams.values()), self._listener)
+        model = self._model()
+        result = evaluate(model, list(eval_sets.values()), self._listener, revision(self._parts(model), model))
         for name, answers in result.predictions.items():
-            if scores := question_scores(exams[name], answers, history.tasks):
+            if scores := question_scores(eval_sets[name], answers, history.tasks):
                 result.question_scores[name] = scores
         return result
 
     def replay(self, count: int = 10, *, task: str | None = None, seed: int = 0) -> list[Sample]:
         """Up to `count` samples of what the model remembers, of one task or shared among all."""
-        student = self._taught_student()
-        replay = Replay(student, count, seed, listener=self._listener)
-        quotas = replay.quotas if task is None else {student.task(task).name: count * self._dilution(student)}
+        model = self._taught_model()
+        stage = Stage(recipe_for(model.settings).stage([], model.settings), model, seed, listener=self._listener)
+        replay = Replay(stage, count)
+        # The common begin token gives samples of every task, so more are needed to find those of one.
+        needed = count * len(model.tasks) if model.settings.begin == "gen" else count
+        quotas = replay.quotas if task is None else {model.task(task).name: needed}
         return [sample for sample in replay.generate_all(quotas) if task in {None, sample.task}][:count]
 
     def undo(self) -> None:
         """Go back to the version before the last stage."""
         with self._locked():
-            self._runtime.team.lead(self._folder.undo)
-        self._exams.forget()
+            self._runtime.processes.on_main(self._folder.undo)
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
         check_destination(_path(path))
-        student = self._taught_student()
-        self._runtime.team.lead(lambda: export(student, _path(path)))
+        model, scores = self._taught_model(), self._folder.history().stages[-1].scores
+        self._runtime.processes.on_main(lambda: export(model, scores, _path(path)))
 
-    @staticmethod
-    def _dilution(student: Student) -> int:
-        """The common begin token gives samples of every task, so more are needed to find those of one."""
-        return len(student.history.tasks) if student.settings.begin == "gen" else 1
+    def _nothing_to_learn(self, history: History, settings: Settings, known: list[TaskRecord]) -> Learned:
+        if known != history.tasks:
+            raise InputError(
+                "Labels change only while learning, and this data was already learned. "
+                "Add --again, or make the change with the next file."
+            )
+        if settings != history.settings:
+            self._listener(Note("Settings are saved only with a stage, so give these again with the next."))
+        if not settings.probes:
+            self._runtime.processes.on_main(self._folder.drop_generated)
+        return Learned(history.stages[-1].scores, [])
+
+    def _check_ahead(self, model: LanguageModel, stages: Sequence[StagePlan]) -> None:
+        """Refuse or point out now what would otherwise be found hours from now."""
+        for task in (task for stage in stages for task in stage.tasks):
+            model.encode([Example(example.question, "", example.answers) for example in task.train + task.test])
+        probes = self._folder.probes()
+        for name in (task.name for task in model.tasks if model.settings.min_retention and not probes.get(task.name)):
+            self._listener(Note(f"{name} has no probes, so --min-retention cannot guard it."))
+
+    def _eval_set(self, given: Any, history: History, split: str, limit: int | None, named: bool) -> EvalSet:
+        """What to score for a task, a file or a learned task's name. A benchmark that is `named` is read afresh."""
+        data_dir, seed = self._eval_sets.data_dir, history.settings.seed
+        record = next((task for task in history.tasks if isinstance(given, str) and task.name == given), None)
+        source = next((test.source for test in record.tests if test.source.benchmark), None) if record else None
+        if record and source and (named or split == "dev"):
+            given = load_task(source.benchmark, name=record.name, data_dir=data_dir or source.data_dir)
+        elif record and split == "test":
+            learned = self._eval_sets.of(record, history.stages)
+            return replace(learned, examples=sample_tests(tuple(learned.examples), limit, seed))
+        elif record and not Path(record.name).is_file():
+            raise InputError(f"{record.name} has no dev rows here. Give a file to score it on.")
+        task = load_for(history, given, data_dir=data_dir, hold_out=False)
+        return _as_known(task.subset(None, limit, seed), split, history.tasks)
+
+    def _parts(self, model: LanguageModel) -> Sequence[Part]:
+        if model.settings.method in RECIPES:
+            return recipe_for(model.settings).parts
+        self._listener(Note(f"The plug-in of {model.settings.method} is not loaded, so the weights answer alone."))
+        return ()
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
         with ExitStack() as lock:
-            self._runtime.team.lead(lambda: lock.enter_context(self._folder.locked()))
+            self._runtime.processes.on_main(lambda: lock.enter_context(self._folder.locked()))
             self._folder.refresh()
             yield
 
-    def _student(self) -> Student:
-        def load() -> Student:
+    def _model(self) -> LanguageModel:
+        def load() -> LanguageModel:
             folder = self._folder
             if self._loaded is None or self._loaded[0] != folder.version:
                 self._loaded, history = None, folder.history()
                 if folder.version is None:
-                    student = self._fresh(history.settings)
+                    model = self._fresh(with_format(history.settings))
                 else:
-                    student = load_weights(folder.weights(), history, self._runtime)
-                self._loaded = (folder.version, self._announce(student))
+                    model = load_weights(folder.weights(), history.settings, self._runtime, history.tasks)
+                self._loaded = (folder.version, self._announce(model))
             return self._loaded[1]
 
         return self._folder.read(load)
 
-    def _taught_student(self) -> Student:
+    def _taught_model(self) -> LanguageModel:
         if not self.history.stages:
             raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
-        return self._student()
+        return self._model()
 
-    def _fresh(self, settings: Settings) -> Student:
+    def _fresh(self, settings: Settings) -> LanguageModel:
         self._listener(Note(f"Loading {settings.base}."))
-        return Student.from_base(History(settings=settings), self._runtime)
+        return LanguageModel.from_base(settings, self._runtime)
 
-    def _announce(self, student: Student) -> Student:
-        if reason := student.backbone.why_padded:
+    def _announce(self, model: LanguageModel) -> LanguageModel:
+        if reason := model.backbone.why_padded:
             self._listener(Note(f"This base runs in padded batches, which is slower: {reason}."))
-        return student
+        return model
 
 
 def _path(given: str | PathLike[str]) -> Path:
@@ -266,11 +297,11 @@ def _pair(question: str | None, given: object) -> tuple[str | None, str]:
 
 def _runtime(device: str, precision: str, trust_remote_code: bool) -> Runtime:
     hardware = choose_hardware(device, precision)
-    return Runtime(hardware, Team.join(hardware.device), trust_remote_code)
+    return Runtime(hardware, Processes.join(hardware.device), trust_remote_code)
 
 
 def _settle(history: History, changes: Mapping[str, Any], runtime: Runtime) -> Settings:
-    """The base is checked and its exact revision named, so that a later change on the hub cannot reach this model."""
+    """The settings to use, with the base's exact revision, so that a later change on the hub cannot reach the model."""
     if history.stages and not changes.get("revision"):
         return settle(history, changes)
     asked = history.settings.updated({"revision": changes["revision"]}) if history.stages else settle(history, changes)
@@ -278,17 +309,17 @@ def _settle(history: History, changes: Mapping[str, Any], runtime: Runtime) -> S
     return settle(history, {**changes, "revision": exact})
 
 
-def _exam(task: Task, split: str, known: Sequence[TaskRecord]) -> Exam:
-    """A file of a learned task, known by its name or its question, is scored with that task's labels and metric."""
+def _as_known(task: Task, split: str, known: Sequence[TaskRecord]) -> EvalSet:
+    """The split as a set to score, under the labels and metric of any learned task with its name or question."""
     examples = task.split(split)
     asked = {example.question for example in examples}
     same = [r for r in known if r.name == task.name] or [r for r in known if asked == {r.question}]
     if len(same) != 1:
-        return Exam.of(task, split)
+        return EvalSet.of(task, split)
     metric = same[0].metric if task.metric_was_guessed else task.metric
-    return Exam(task.name, relabel_all(examples, same[0]), metric, task.is_benchmark, list(same[0].labels))
+    return EvalSet(task.name, relabel_all(examples, same[0]), metric, task.is_benchmark, list(same[0].labels))
 
 
-def _as_label(student: Student, asked: Example, answer: Answer, task: TaskRecord) -> Answer:
-    label = current_label(answer.answer, task)
-    return replace(answer, answer=label) if label and label in task.labels else student.choose(asked, list(task.labels))
+def _as_label(model: LanguageModel, asked: Example, found: Answer, task: TaskRecord) -> Answer:
+    label = current_label(found.answer, task)
+    return replace(found, answer=label) if label and label in task.labels else choose(model, asked, list(task.labels))

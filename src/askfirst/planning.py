@@ -1,29 +1,21 @@
 """What a call to `learn` will do, settled and checked before any long work."""
 
-import hashlib
-import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.method.recipes import recipe_for
-from askfirst.records import History
-from askfirst.settings import BOOKKEEPING, FIXED, Settings
+from askfirst.methods.recipes import recipe_for
+from askfirst.records import History, TaskRecord
+from askfirst.records.describe import check_extension
+from askfirst.records.relabel import relabel_task
+from askfirst.settings import FIXED, Settings, fingerprint
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks import METRICS, Task, digest
-
-
-@dataclass(frozen=True)
-class Step:
-    """One stage to come. `tasks` are the subsets to learn, and `digests` those of their training data."""
-
-    tasks: list[Task]
-    digests: list[str]
-    request: tuple[str, int, int]
+from askfirst.tasks import METRICS, Task
+from askfirst.training.part import StagePlan
 
 
 def settle(history: History, changes: Mapping[str, Any]) -> Settings:
@@ -53,7 +45,9 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     return new
 
 
-def plan(history: History, settings: Settings, tasks: Sequence[Task], again: bool, listener: Listener) -> list[Step]:
+def plan(
+    history: History, settings: Settings, tasks: Sequence[Task], again: bool, listener: Listener
+) -> list[StagePlan]:
     """A stage for each task, less those whose data was learned before or by an interrupted run of this very call."""
     if not tasks:
         raise InputError("There is no task to learn. Give at least one.")
@@ -64,8 +58,8 @@ def plan(history: History, settings: Settings, tasks: Sequence[Task], again: boo
             )
     for task in tasks:
         task.split("train")
-    joint = recipe_for(settings).joint
-    if joint and len({task.name for task in tasks}) < len(tasks):
+    recipe = recipe_for(settings)
+    if recipe.joint and len({task.name for task in tasks}) < len(tasks):
         raise InputError("Two of the tasks have one name, and this method learns them at once. Join or rename them.")
 
     whole, tasks = tasks, [task.subset(settings.limit, settings.test_limit, settings.seed) for task in tasks]
@@ -73,37 +67,42 @@ def plan(history: History, settings: Settings, tasks: Sequence[Task], again: boo
         if len(task.train) < len(full.train):
             sizes = f"{len(task.train):,} of {len(full.train):,}"
             listener(Note(f"{task.name}: training on {sizes} examples. The limit stays until you give --limit 0."))
-    groups = [list(tasks)] if joint else [[task] for task in tasks]
-    digests = [[digest(task.train) for task in group] for group in groups]
-    request = fingerprint(settings, digests, [task.name for task in tasks])
+    wanted, stages = [recipe.stage(group, settings) for group in recipe.groups(tasks)], list[StagePlan]()
+    request = fingerprint(settings, [stage.digests for stage in wanted], [task.name for task in tasks])
     last = history.stages[-1].request if history.stages else None
     finished = last[1] if last and last[0] == request and last[1] < last[2] else 0
     learned = {one: f"on {stage.date[:10]} as {stage.task}" for stage in history.stages for one in stage.digests}
-    steps = []
-    for place, (group, data) in enumerate(zip(groups, digests, strict=True), 1):
-        if place <= finished or (not again and all(one in learned for one in data)):
-            names = " and ".join(map(_with_file, group))
-            listener(Note(f"Skipping {names}: the same data was learned {learned[data[0]]}. Use --again to repeat it."))
+    counted = {pair for stage in history.stages for pair in zip(stage.tasks, stage.digests, strict=True)}
+    for place, stage in enumerate(wanted, 1):
+        if place <= finished or (not again and all(one in learned for one in stage.digests)):
+            names, when = " and ".join(map(_with_file, stage.tasks)), learned[stage.digests[0]]
+            listener(Note(f"Skipping {names}: the same data was learned {when}. Use --again to repeat it."))
             continue
-        learned |= dict.fromkeys(data, "earlier in this run")
-        steps.append(Step(group, data, (request, place, len(groups))))
-    if steps and joint and history.stages:
+        data = {(task.name, one) for task, one in zip(stage.tasks, stage.digests, strict=True)}
+        number, repeated = len(history.stages) + len(stages), {name for name, _ in data & counted}
+        stages.append(replace(stage, number=number, request=(request, place, len(wanted)), repeated=repeated))
+        learned |= dict.fromkeys(stage.digests, "earlier in this run")
+        counted |= data
+    if stages and recipe.joint and history.stages:
         raise InputError(
             f"{settings.method} learns all its tasks at once, into a new model. Use a new folder, or another --method."
         )
-    if steps:
-        steps[-1] = replace(steps[-1], request=(request, len(groups), len(groups)))
-    return steps
+    if stages:
+        stages[-1] = replace(stages[-1], request=(request, len(wanted), len(wanted)))
+    return stages
+
+
+def relabelled(stage: StagePlan, known: Sequence[TaskRecord], listener: Listener) -> StagePlan:
+    """The stage with its data under today's labels, refused if that cannot extend the known tasks."""
+    tasks = [relabel_task(task, known) for task in stage.tasks]
+    for given, task in zip(stage.tasks, tasks, strict=True):
+        task.split("train")
+        check_extension(given, known)
+        if dropped := len(given.train) - len(task.train):
+            listener(Note(f"{dropped} training rows of {task.name} have a retired label and are left out."))
+    return replace(stage, tasks=tasks)
 
 
 def _with_file(task: Task) -> str:
     path = task.source.path if task.source and not task.is_benchmark else None
     return f"{task.name} ({Path(path).name})" if path else task.name
-
-
-def fingerprint(settings: Settings, *more: object) -> str:
-    """Stands for the settings that decide a stage's weights, and for `more`. A new setting must not change it."""
-    numerical = settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}, exclude_defaults=True)
-    numerical["format"] = recipe_for(settings).format
-    content = json.dumps([numerical, *more], sort_keys=True)
-    return hashlib.sha256(content.encode()).hexdigest()[:24]

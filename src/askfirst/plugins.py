@@ -3,6 +3,7 @@
 import hashlib
 import sys
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
@@ -30,6 +31,10 @@ def load_plugin(path: Path) -> str:
             raise InputError(_explain(path, error)) from error
         _LOADED[path.resolve()] = sha
     return sha
+
+
+def load_plugins(paths: Iterable[Path] | None) -> tuple[str, ...]:
+    return tuple(map(load_plugin, paths or ()))
 
 
 def _explain(path: Path, error: BaseException) -> str:

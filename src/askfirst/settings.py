@@ -1,14 +1,14 @@
 """Every setting of a stage, checked before any work starts."""
 
 import math
-import tomllib
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Literal, Self
+from os import PathLike
+from typing import Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from askfirst.errors import InputError, suggest
+from askfirst.files import hash_of
 
 FIXED = ("base", "revision", "format", "begin", "objective", "lora")
 """What cannot change once a model has learned something."""
@@ -28,7 +28,7 @@ _KINDS = {"int": "a whole number", "float": "a number", "bool": "true or false"}
 
 
 class Settings(BaseModel):
-    """None means "as the method says" for `format` and the loss weights, and "from the data" for the others."""
+    """All the settings. None leaves `format` and the loss weights to the method, and the others to the data."""
 
     # A stored setting that this release does not know is ignored; `updated` refuses one from a user.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -91,26 +91,59 @@ class Settings(BaseModel):
         return new
 
     def epochs_for(self, examples: int) -> int:
-        """Few examples need many passes: 13 for 100, 4 for 1,000, 1 from 7,500."""
+        """The epochs to train for. Few examples need many: 13 for 100, 4 for 1,000, 1 from 7,500."""
         return self.epochs or min(20, max(1, round(130 / math.sqrt(examples))))
 
     def batch_size_for(self, examples: int) -> int:
         return max(examples // 1500, 4) if self.batch_size == "paper" else self.batch_size
 
     def replay_for(self, new: int, largest_old: int) -> int:
-        """γ times the new task's size. Unless γ was given, a small task is counted as large as an old one."""
+        """The samples to replay: γ times the new task's size. Unless γ was given, a small task counts as an old one."""
         if self.gamma is not None:
             return math.ceil(round(self.gamma * new, 6))
         return math.ceil(round(DEFAULT_GAMMA * max(new, min(largest_old, _LARGEST_SIZE_OWED_REPLAY)), 6))
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Correct it and try again.") from None
+class SettingChanges(TypedDict, total=False):
+    """The settings as the keywords of `Learner.create` and `learn`, for editors and type checkers."""
+
+    base: str | PathLike[str]
+    revision: str | None
+    format: Literal["bqca", "bcqa", "chat"] | None
+    begin: Literal["task", "gen"]
+    objective: Literal["fused", "paper"]
+    lora: int | bool
+    method: str
+    gamma: float | Literal["auto"] | None
+    lm_weight: float | None
+    rq_weight: float | None
+    marker_weight: float
+    top_k: int
+    top_up_rounds: int
+    epochs: int | Literal["auto"] | None
+    batch_size: int | Literal["paper"]
+    lr: float
+    adam_epsilon: float
+    weight_decay: float
+    warmup: float
+    clip: float
+    dropout: float | Literal["base"]
+    new_token_pace: float
+    softmax_floor: float
+    max_length: int
+    seed: int
+    limit: int | None
+    test_limit: int | None
+    token_budget: int | None
+    gradient_checkpointing: bool
+    probes: bool
+    min_retention: float | None
+    keep_versions: int
+
+
+def fingerprint(settings: Settings, *more: object) -> str:
+    """A hash of `more` and of the settings that decide a stage's weights, leaving out those at their defaults."""
+    return hash_of(settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}, exclude_defaults=True), *more)[:24]
 
 
 def _explain(error: ValidationError) -> str:

@@ -14,10 +14,11 @@ from torch.nn import functional
 from askfirst.engine import attention, head
 from askfirst.engine import loss as loss_module
 from askfirst.engine.backbone import Backbone
-from askfirst.engine.decoding import Prompt, decode
+from askfirst.engine.decoding import decode
 from askfirst.engine.hardware import choose_hardware
 from askfirst.engine.likelihood import likeliest, log_probabilities
-from askfirst.engine.loss import Teacher, Weighted, backpropagate
+from askfirst.engine.loss import backpropagate
+from askfirst.engine.sequences import Prompt, Teacher, Weighted
 from askfirst.engine.thinning import Thinning
 from tests import tiny
 
@@ -154,14 +155,14 @@ def test_padding_without_a_mask_draws_no_warning(monkeypatch):
     assert warn.call_count == 1
 
 
-def thinned_gradients(fast, batch, seeds, floor=0.2, **options):
+def thinned_gradients(fast, batch, seeds, floor=0.2):
     fast.model.zero_grad()
     for seed in seeds:
-        loss = backpropagate(fast, batch, thinning=Thinning.draw(floor, VOCABULARY, seed), **options)
+        loss = backpropagate(fast, batch, thinning=Thinning.draw(floor, VOCABULARY, seed))
     return loss, torch.cat([weight.grad.flatten() for weight in fast.model.parameters()]) / len(seeds)
 
 
-THINNED = [Weighted((1, 2, 3, 2), (0.2, 0.1, 0.2)), Weighted((1, 2, 7, 4), (0.1, 0.2, 0.2), taught=True)]
+THINNED = [Weighted((1, 2, 3, 2), (0.2, 0.1, 0.2)), Weighted((1, 2, 7, 4), (0.1, 0.2, 0.2))]
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "gemma2", "phi"])
@@ -169,18 +170,19 @@ def test_thinning_leaves_the_loss_exact_and_the_gradient_unbiased(architecture):
     fast = pair(architecture)[1]
     fast.token_budget = 1000
     teacher = Teacher(Backbone(tiny.model(architecture, VOCABULARY, spread=0.3, seed=1), fast.hardware), 2.0)
+    batch = [THINNED[0], replace(THINNED[1], teacher=teacher)]
     fast.model.zero_grad()
-    expected = backpropagate(fast, THINNED, teacher=teacher)
+    expected = backpropagate(fast, batch)
     exact = torch.cat([weight.grad.flatten() for weight in fast.model.parameters()])
-    torch.testing.assert_close(thinned_gradients(fast, THINNED, [0], 1e-12, teacher=teacher)[1], exact)
-    loss, once = thinned_gradients(fast, THINNED, [0], teacher=teacher)
-    mean = thinned_gradients(fast, THINNED, range(200), teacher=teacher)[1]
+    torch.testing.assert_close(thinned_gradients(fast, batch, [0], 1e-12)[1], exact)
+    loss, once = thinned_gradients(fast, batch, [0])
+    mean = thinned_gradients(fast, batch, range(200))[1]
     torch.testing.assert_close(loss, expected)
     assert (mean - exact).norm() < (once - exact).norm() / 5
 
 
 def test_thinning_does_not_depend_on_how_a_batch_is_divided():
-    fast, batch = pair("gpt2")[1], [replace(sequence, taught=False) for sequence in THINNED]
+    fast, batch = pair("gpt2")[1], THINNED
     fast.token_budget = 1000
     together = thinned_gradients(fast, batch, [0])
     fast.token_budget = 1

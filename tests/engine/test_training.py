@@ -7,14 +7,14 @@ import torch
 from transformers import BertConfig, T5Config
 
 from askfirst.engine import training
-from askfirst.engine.anchor import Anchor
 from askfirst.engine.backbone import Backbone
-from askfirst.engine.decoding import Prompt, decode
+from askfirst.engine.decoding import decode
 from askfirst.engine.hardware import choose_hardware
 from askfirst.engine.loading import load_pretrained
 from askfirst.engine.lora import add_adapters
-from askfirst.engine.loss import Weighted, backpropagate
+from askfirst.engine.loss import backpropagate
 from askfirst.engine.optimizer import Optimisation
+from askfirst.engine.sequences import Prompt, Weighted
 from askfirst.errors import InputError
 from tests import tiny
 
@@ -137,18 +137,12 @@ def test_a_resumed_run_ends_as_an_uninterrupted_one(monkeypatch, precision, held
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     whole, resumed, memory = backbone(), backbone(precision=precision), Memory()
     settings = replace(SETTINGS, dropout=0.2, softmax_floor=0.1, **held)
-    anchors = [Anchor(one, [(1, 7, 8)], [(1, 2, 3)], 5.0) if held else None for one in (whole, resumed)]
-    expected = training.train(whole, BATCHES, settings, 0, checkpoint=memory, anchor=anchors[0]).losses
+    hooks = [[tiny.anchor(one, [(1, 7, 8)], [(1, 2, 3)], settings)] if held else [] for one in (whole, resumed)]
+    expected = training.train(whole, BATCHES, settings, 0, checkpoint=memory, hooks=hooks[0]).losses
     del memory.saved[4:]
     steps = []
     found = training.train(
-        resumed,
-        BATCHES,
-        settings,
-        0,
-        checkpoint=memory,
-        anchor=anchors[1],
-        after_step=lambda done, _: steps.append(done),
+        resumed, BATCHES, settings, 0, checkpoint=memory, hooks=hooks[1], progress=lambda done, _: steps.append(done)
     )
     assert steps == [5, 6, 7, 8, 9, 10]
     assert found.losses == pytest.approx(expected, abs=0 if precision == "fp32" else 0.1)
@@ -179,9 +173,7 @@ def test_a_step_never_waits_for_the_gpu(device):
         torch.cuda.set_sync_debug_mode("error" if done < len(BATCHES) - 1 else "default")
 
     try:
-        losses = training.train(
-            backbone("gpt2", "auto", device), BATCHES, SETTINGS, 0, after_step=forbid_waiting
-        ).losses
+        losses = training.train(backbone("gpt2", "auto", device), BATCHES, SETTINGS, 0, progress=forbid_waiting).losses
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert losses[-1] < losses[0]

@@ -1,11 +1,6 @@
 import pytest
 
-from askfirst.method.recipes import RECIPES
-from askfirst.method.stage import Stage, learn_stage
-from askfirst.method.student import Student
-from askfirst.method.workspace import Workspace
-from askfirst.records import History
-from askfirst.settings import Settings
+from askfirst.methods.recipes import RECIPES
 from askfirst.store.weights import save_weights
 from askfirst.tasks import METRICS
 from tests import tiny
@@ -15,10 +10,8 @@ from tests.experiments.lab import Lab
 @pytest.fixture(scope="session")
 def writer(tmp_path_factory, base):
     """A tiny base that writes well-formed samples. With a random one, every kind of replay would come out empty."""
-    settings = Settings(base=base, epochs=10, lr=0.005, batch_size=4)
-    student, folder = Student.from_base(History(settings=settings), tiny.runtime()), tmp_path_factory.mktemp("writer")
-    learn_stage(student, Stage([tiny.colours(40, seed=5)], []), Workspace())
-    save_weights(student, folder)
+    folder = tmp_path_factory.mktemp("writer")
+    save_weights(tiny.trained([tiny.colours(40, seed=5)], base=base, epochs=10, lr=0.005, batch_size=4), folder)
     return str(folder)
 
 

@@ -56,7 +56,7 @@ class Lab:
         return finished.runs
 
     def keys(self, run, **more):
-        return [entry.key for entry in self.runner(run, **more).chains[0].entries]
+        return [entry.key for entry in self.runner(run, **more).runs[0].entries]
 
     def _listen(self, event):
         if isinstance(event, Progress) and event.activity.startswith("learning ") and event.done == event.total:

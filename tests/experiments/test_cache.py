@@ -10,7 +10,7 @@ from askfirst.events import Note, Progress
 from askfirst.experiments.cache import StageCache
 from askfirst.experiments.estimate import estimate
 from askfirst.experiments.results import Predictions, load
-from askfirst.method.student import Student
+from askfirst.model.language_model import LanguageModel
 from tests import tiny
 from tests.experiments.lab import ORDER, SETTINGS, figures
 
@@ -83,7 +83,7 @@ def test_a_cached_run_loads_no_model_and_its_files_name_no_path_or_example(lab, 
     assert list(first.untrained) == ["colours", "animals"]
     assert [len(stage.epochs) for stage in load(lab.out, first.name, Predictions).stages] == [2, 2]
 
-    monkeypatch.setattr(Student, "__init__", None)
+    monkeypatch.setattr(LanguageModel, "__init__", None)
     assert lab.run(run, guard=True, untrained=True) == [first]
     cached = list(lab.cache.glob("stages/*/stage-*.json"))
     assert len(cached) == 2

@@ -115,12 +115,12 @@ def test_a_shown_experiment_is_the_same_grid_when_copied(tmp_path):
 
 
 def test_an_automatic_gamma_is_a_run_of_its_own(lab):
-    chains = lab.runner({"method": ["aqf-rq", "finetune"], "gamma": ["auto", 0.2]}).chains
-    assert ["γ auto" in str(chain.plan) for chain in chains] == [True, False, False]
+    runs = lab.runner({"method": ["aqf-rq", "finetune"], "gamma": ["auto", 0.2]}).runs
+    assert ["γ auto" in str(run.plan) for run in runs] == [True, False, False]
 
 
 def test_the_runs_of_a_sweep_are_told_apart(lab):
-    plans = [str(chain.plan) for chain in lab.runner({"method": "finetune", "lr": [0.1, 0.2]}).chains]
+    plans = [str(run.plan) for run in lab.runner({"method": "finetune", "lr": [0.1, 0.2]}).runs]
     assert plans == [f"finetune bcqa on colours > animals (lr={lr}, seed 0)" for lr in (0.1, 0.2)]
 
 

@@ -5,7 +5,7 @@ import random
 from askfirst.experiments import results
 from askfirst.experiments.results import Reading, Run, Samples
 from askfirst.experiments.scales import scales
-from askfirst.method.recipes import recipe_for
+from askfirst.methods.recipes import recipe_for
 from askfirst.records import ReplayCount, StageRecord
 from askfirst.settings import Settings
 

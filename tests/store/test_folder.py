@@ -109,7 +109,7 @@ def test_a_damaged_version_is_named_and_can_be_undone(path, name):
 
 
 def test_a_folder_takes_the_format_of_the_release_that_changes_it(path, monkeypatch):
-    monkeypatch.setattr("askfirst.store.folder.FORMAT_VERSION", 2)
-    assert ModelFolder(path).format_version == 1
+    monkeypatch.setattr("askfirst.store.folder.FORMAT_VERSION", 3)
+    assert ModelFolder(path).format_version == 2
     Learner.open(path).learn(tiny.signals(8))
-    assert json.loads((path / MANIFEST).read_text())["format_version"] == 2
+    assert json.loads((path / MANIFEST).read_text())["format_version"] == 3

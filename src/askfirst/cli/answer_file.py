@@ -17,7 +17,7 @@ from askfirst.store.files import replacing
 from askfirst.tasks import spreadsheet_safe
 
 if TYPE_CHECKING:
-    from askfirst.method.student import Answer
+    from askfirst.model.answering import Answer
 
 Row = tuple[dict[str, Any], str, str]
 

@@ -15,9 +15,10 @@ from askfirst.cli.display import listening, out, print_json, say, table, visible
 from askfirst.cli.reading import FILE_OPTIONS, read_tasks
 from askfirst.errors import InputError
 from askfirst.events import Listener
-from askfirst.plugins import load_plugin
+from askfirst.plugins import load_plugins
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import LabelReport, stream_inputs
+from askfirst.tasks.benchmarks import benchmark_named
 from askfirst.tasks.confusion import UNKNOWN
 
 if TYPE_CHECKING:
@@ -40,9 +41,11 @@ def ask(
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
+    plugins: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
     """Answer a question about a text, or about every row of a file."""
+    load_plugins(plugins)
     if (text is None) == (input is None):
         raise InputError("Give either a CONTEXT to read or --input FILE.")
     if output and input is None:
@@ -96,11 +99,10 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score the model. A file is scored whole; a learned task's name means its test examples."""
-    for plugin in plugins or ():
-        load_plugin(plugin)
+    load_plugins(plugins)
     folder = ModelFolder(model)
     history = folder.read(folder.history)
-    own = {task.name for task in history.tasks if not task.benchmark and not Path(task.name).is_file()}
+    own = {task.name for task in history.tasks if not benchmark_named(task.name) and not Path(task.name).is_file()}
     unused = [option for option in FILE_OPTIONS if context.params.get(option) is not None]
     if unused and own.issuperset(tasks or ()):
         raise InputError(
@@ -140,8 +142,7 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Show samples of what the model remembers."""
-    for plugin in plugins or ():
-        load_plugin(plugin)
+    load_plugins(plugins)
     ModelFolder(model)
     with listening() as listener:
         samples = _open(context, listener).replay(count, task=task, seed=seed)

@@ -12,10 +12,11 @@ from askfirst.cli import options
 from askfirst.cli.display import listening, out, print_json, say, score_matrix
 from askfirst.cli.reading import read_tasks
 from askfirst.errors import InputError
+from askfirst.files import read_toml
 from askfirst.planning import settle
-from askfirst.plugins import load_plugin
+from askfirst.plugins import load_plugins
 from askfirst.records import FOR_RESUMING, History
-from askfirst.settings import Settings, read_toml
+from askfirst.settings import Settings
 from askfirst.store.folder import ModelFolder
 
 
@@ -104,8 +105,7 @@ def learn(
     as_json: options.Json = False,
 ) -> None:
     """Create MODEL or add to it, learning each TASK in turn."""
-    for plugin in plugins or ():
-        load_plugin(plugin)
+    load_plugins(plugins)
     changes, renames = _changes(context.params, config), _renames(rename or ())
     exists, folder_existed = ModelFolder.is_at(model), model.exists()
     if not exists and "WORLD_SIZE" not in os.environ:
@@ -115,8 +115,8 @@ def learn(
     settings = settle(history, {key: value for key, value in changes.items() if key != "revision"})
     loaded = read_tasks(tasks, context.params, history)
 
+    from askfirst.cli.tracking import tracking
     from askfirst.learner import Learner
-    from askfirst.tracking import tracking
 
     with listening() as listener, ExitStack() as stack:
         if track:

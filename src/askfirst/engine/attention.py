@@ -28,19 +28,23 @@ _LONGEST_IN_FP32 = 192
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of one attention layer."""
+
     dropout: float
     scale: float | None
     window: int | None
     cap: float | None
 
 
-class Plan(Protocol):
+class AttentionPlan(Protocol):
+    """A rule for which tokens of a row attend to which."""
+
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         """Each tensor, and the result, is (tokens, heads, head size)."""
 
 
 class TreePlan:
-    """Each node attends to itself and its ancestors."""
+    """The plan for a prefix tree, in which each node attends to itself and its ancestors."""
 
     def __init__(self, packed: Packed, device: torch.device) -> None:
         blocks: list[list[list[int]]] = []
@@ -107,7 +111,14 @@ def attention(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None,
 
 
 def _follow_plan(
-    layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, *, askfirst_plan: Plan, **kwargs: Any
+    layer: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: None,
+    *,
+    askfirst_plan: AttentionPlan,
+    **kwargs: Any,
 ) -> tuple[Tensor, None]:
     if mask is not None or any(kwargs.get(name) is not None for name in ("s_aux", "position_bias", "head_mask")):
         raise NotImplementedError("its attention has terms that packing does not carry")

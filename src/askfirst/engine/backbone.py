@@ -12,15 +12,17 @@ from askfirst.engine import attention
 from askfirst.engine.hardware import Hardware
 from askfirst.engine.head import Head
 from askfirst.engine.packing import Packed, pack, upload
-from askfirst.engine.team import Team
+from askfirst.engine.processes import Processes
 
 _PACKABLE_LAYERS = {"full_attention", "sliding_attention"}
 
 
 class Backbone:
-    def __init__(self, model: Any, hardware: Hardware, team: Team | None = None) -> None:
+    """A Transformers model on its device, with the fast ways to run it."""
+
+    def __init__(self, model: Any, hardware: Hardware, processes: Processes | None = None) -> None:
         self.model = model.to(hardware.device).eval()
-        self.hardware, self.device, self.team = hardware, hardware.device, team or Team()
+        self.hardware, self.device, self.processes = hardware, hardware.device, processes or Processes()
         self.token_budget = hardware.token_budget
         self.learning_rows: Tensor | None = None
         """The only tokens whose output weights need a gradient, if not all do."""
@@ -62,7 +64,7 @@ class Backbone:
     def head(self) -> Head:
         return Head(self.model, self.hardware.dtype, self.learning_rows)
 
-    def run(self, tokens: Tensor, positions: Tensor, plan: attention.Plan) -> Tensor:
+    def run(self, tokens: Tensor, positions: Tensor, plan: attention.AttentionPlan) -> Tensor:
         """The last hidden state of each token of one row."""
         with self.hardware.autocast():
             output = self.model.base_model(
@@ -72,7 +74,9 @@ class Backbone:
         return hidden
 
     @contextmanager
-    def reading(self, packed: Packed, nodes: list[int], plan: attention.Plan | None = None) -> Iterator[Tensor]:
+    def reading(
+        self, packed: Packed, nodes: list[int], plan: attention.AttentionPlan | None = None
+    ) -> Iterator[Tensor]:
         """The last hidden states of `nodes`. A backward pass belongs inside the block."""
         wanted = upload(nodes, self.device)
         with ExitStack() as hooks:
@@ -140,7 +144,7 @@ class Backbone:
 
 
 class _WatchedPlan(attention.TreePlan):
-    """Notes what a short input cannot show by its logits."""
+    """A plan that notes which layers and windows it met, which a short input cannot show by its logits."""
 
     def __init__(self, packed: Packed, device: torch.device) -> None:
         super().__init__(packed, device)

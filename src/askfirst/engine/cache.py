@@ -11,7 +11,7 @@ _GROWTH = 16
 
 
 class PromptPlan(TreePlan):
-    """Reads the prompts, and keeps each layer's keys and values, one for each node of the tree."""
+    """The plan for reading prompts, which keeps each layer's keys and values, one for each node of the tree."""
 
     def __init__(self, packed: Packed, device: torch.device) -> None:
         super().__init__(packed, device)

@@ -11,28 +11,17 @@ from torch import Tensor
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.cache import Cache, PromptPlan
 from askfirst.engine.head import Head
-from askfirst.engine.packing import Tokens, pack, upload, within_budget
+from askfirst.engine.packing import pack, upload, within_budget
+from askfirst.engine.resuming import Ticker, quiet
+from askfirst.engine.sequences import Prompt
 
 _MOST_ROWS = 512
 _CACHE_BYTES = 2**31
 
 
-@dataclass(frozen=True)
-class Prompt:
-    """A sample's randomness comes from its own `seed`, whatever batch or process it falls in.
-
-    The first `inner_ends` end tokens are taken as ordinary ones: a chat template closes every message with one.
-    """
-
-    tokens: Tokens
-    most_new_tokens: int
-    seed: int = 0
-    inner_ends: int = 0
-
-
 @dataclass
 class Continuation:
-    """`tokens` leaves out the end token; `log_probability` counts it."""
+    """What the model wrote after a prompt. `tokens` leaves out the end token; `log_probability` counts it."""
 
     tokens: list[int] = field(default_factory=list)
     ended: bool = False
@@ -45,7 +34,7 @@ def decode(
     end: int,
     *,
     top_k: int = 1,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Ticker = quiet,
 ) -> list[Continuation]:
     def work(share: Sequence[Prompt]) -> list[Continuation]:
         rows = [_Row(prompt, end, backbone.max_length) for prompt in share]
@@ -64,10 +53,12 @@ def decode(
         return [row.result for row in rows]
 
     with backbone.inferring():
-        return backbone.team.divide(work, prompts)
+        return backbone.processes.map(work, prompts)
 
 
 class _Row:
+    """A prompt while it is being continued."""
+
     def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
         self.prompt, self.end, self.result = prompt.tokens, end, Continuation()
         self.room = min(prompt.most_new_tokens, max_length - len(prompt.tokens))

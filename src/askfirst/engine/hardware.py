@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
+from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -14,6 +15,8 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 @dataclass(frozen=True)
 class Hardware:
+    """A device and the precision of its arithmetic."""
+
     device: torch.device
     precision: str
 
@@ -39,6 +42,18 @@ class Hardware:
         name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
         threads = torch.get_num_threads()
         return f"{name} CPU, {threads} thread{'s' * (threads > 1)}, {self.precision}"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how a model runs. None of it is stored with the model."""
+
+    hardware: Hardware
+    processes: Processes
+    trust_remote_code: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.hardware}, {self.processes.size} processes" if self.processes.size > 1 else str(self.hardware)
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
-from askfirst.engine.loss import Shares
-from askfirst.engine.packing import Tokens, pack, pad, within_budget
+from askfirst.engine.packing import pack, pad, within_budget
+from askfirst.engine.sequences import Shares, Tokens
 
 # Every position's logits are held at once, so a GPU's larger budget does not apply.
 _MOST_TOKENS = 1024
@@ -52,7 +52,7 @@ def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count:
         return [found[index] for index in range(len(share))]
 
     with backbone.inferring():
-        return backbone.team.divide(work, pairs)
+        return backbone.processes.map(work, pairs)
 
 
 def _log_shares(

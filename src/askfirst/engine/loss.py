@@ -2,44 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.head import Head
-from askfirst.engine.packing import Tokens, pack, pad, upload, within_budget
+from askfirst.engine.packing import pack, pad, upload, within_budget
+from askfirst.engine.sequences import Teacher, Weighted
 from askfirst.engine.thinning import Thinning
 
 _LOGITS_IN_CHUNK = {"cpu": 2**25, "mps": 2**26, "cuda": 2**27}
-
-Shares = tuple[tuple[int, float], ...]
-"""A few tokens with their probabilities."""
-
-
-class SoftTargets(Protocol):
-    def __len__(self) -> int: ...
-    def __getitem__(self, place: int, /) -> Shares: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Weighted:
-    """`weights[i]` weighs the cross-entropy of `tokens[i + 1]`, or its divergence from the teacher if `taught`.
-
-    `soft` holds targets for the last so many tokens. The probability that they leave over goes to the token itself.
-    """
-
-    tokens: Tokens
-    weights: tuple[float, ...]
-    taught: bool = False
-    soft: SoftTargets = ()
-
-
-@dataclass(frozen=True)
-class Teacher:
-    backbone: Backbone
-    temperature: float
 
 
 @dataclass(frozen=True)
@@ -57,14 +30,10 @@ _Row = list[tuple[int, float, bool]]
 
 
 def backpropagate(
-    backbone: Backbone,
-    sequences: Sequence[Weighted],
-    *,
-    teacher: Teacher | None = None,
-    scale: Tensor | None = None,
-    thinning: Thinning | None = None,
+    backbone: Backbone, sequences: Sequence[Weighted], *, scale: Tensor | None = None, thinning: Thinning | None = None
 ) -> Tensor:
     """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
+    teacher = next((sequence.teacher for sequence in sequences if sequence.teacher), None)
     passes = _Passes(backbone, teacher, scale, thinning if backbone.packs else None)
     loss = torch.zeros((), device=backbone.device)
     inputs = [sequence.tokens[:-1] for sequence in sequences]
@@ -75,6 +44,8 @@ def backpropagate(
 
 
 class _Passes:
+    """The forward and backward pass of a micro-batch, packed or padded."""
+
     def __init__(
         self, backbone: Backbone, teacher: Teacher | None, scale: Tensor | None, thinning: Thinning | None
     ) -> None:
@@ -144,12 +115,12 @@ class _Passes:
 def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int, _Row]:
     rows: dict[int, _Row] = {}
     for sequence, path in zip(sequences, paths, strict=True):
-        first_soft = len(sequence.weights) - len(sequence.soft)
+        first_soft, taught = len(sequence.weights) - len(sequence.soft), sequence.teacher is not None
         for at, (node, token, weight) in enumerate(zip(path, sequence.tokens[1:], sequence.weights, strict=False)):
             if weight:
                 shares = sequence.soft[at - first_soft] if at >= first_soft else ()
                 targets = (*shares, (token, 1 - sum(share for _, share in shares)))
-                rows.setdefault(node, []).extend((one, weight * share, sequence.taught) for one, share in targets)
+                rows.setdefault(node, []).extend((one, weight * share, taught) for one, share in targets)
     return rows
 
 

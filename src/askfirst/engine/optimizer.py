@@ -1,4 +1,4 @@
-"""AdamW as one kernel, with clipping and fp16 loss scaling folded in and no waiting for the device."""
+"""AdamW as one kernel, with the gradient's scaling folded in and no waiting for the device."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +15,10 @@ _SCALE_GROWTH = 2 ** (1 / 500)
 
 @dataclass(frozen=True)
 class Optimisation:
-    """The embeddings of `new_tokens` learn `new_token_pace` times as fast.
+    """The settings of a training run.
 
-    If `words` are given, no embeddings learn but theirs and the new tokens'.
-    `softmax_floor` is for `Thinning`.
+    The embeddings of `new_tokens` learn `new_token_pace` times as fast. If `words` are given, no embeddings learn but
+    theirs and the new tokens'. `softmax_floor` is for `Thinning`.
     """
 
     lr: float
@@ -44,9 +44,11 @@ class Optimisation:
 
 
 class Optimizer:
+    """AdamW over a backbone's trainable weights. Under fp16, `scale` is what the loss must be multiplied by."""
+
     def __init__(self, backbone: Backbone, settings: Optimisation) -> None:
         parameters, hardware = backbone.trainable(), backbone.hardware
-        self._clip, self._pace = settings.clip, settings.new_token_pace
+        self._weights, self._pace = list(parameters.values()), settings.new_token_pace
         places = rows_of(backbone.model, settings.new_tokens) if settings.new_tokens else []
         # Where only some rows learn, Adam sees a copy of those in the table's place, and keeps no state for the rest.
         self._rows = upload(settings.learning_tokens, hardware.device)
@@ -64,16 +66,18 @@ class Optimizer:
         self._adam: Any = torch.optim.AdamW(groups, lr=settings.lr, eps=settings.epsilon, fused=True)
         self.scale = torch.full((), 2.0**12, device=hardware.device) if hardware.precision == "fp16" else None
 
-    def step(self, rate: float) -> Tensor:
-        """Update the weights unless a gradient is not finite, and return the gradient's norm."""
+    def gradient_norm(self) -> Tensor:
+        """The norm of the gradient of all that learns, without the loss scale."""
+        norm = _norm([gradient for weight in self._weights if (gradient := self._gradient(weight)) is not None])
+        return norm if self.scale is None else norm / self.scale
+
+    def step(self, rate: float, divisor: Tensor) -> None:
+        """Update the weights by the gradient over `divisor`, unless that is not finite, and clear the gradient."""
         for table, stand_in in self._stand_ins.items():
-            stand_in.grad, table.grad = None if table.grad is None else table.grad[self._rows], None
-        gradients = [p.grad for p in self._parameters.values() if p.grad is not None]
-        norm = _norm(gradients)
-        scale = 1.0 if self.scale is None else self.scale
+            stand_in.grad, table.grad = self._gradient(table), None
         # The fused kernel divides each gradient by `grad_scale`, and does nothing if `found_inf` is set.
-        self._adam.grad_scale = (norm / scale / self._clip).clamp(min=1) * scale
-        self._adam.found_inf = (~norm.isfinite()).float()
+        self._adam.grad_scale = divisor if self.scale is None else divisor * self.scale
+        self._adam.found_inf = (~divisor.isfinite()).float()
         for group in self._adam.param_groups:
             group["lr"] = rate
         before = [table.data[rows] for table, rows in self._new_rows]
@@ -84,8 +88,10 @@ class Optimizer:
         self._adam.zero_grad()
         self._write_back()
         if self.scale is not None:
-            self.scale = torch.where(norm.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)
-        return norm
+            self.scale = torch.where(divisor.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)
+
+    def _gradient(self, weight: Tensor) -> Tensor | None:
+        return weight.grad[self._rows] if weight in self._stand_ins and weight.grad is not None else weight.grad
 
     def _write_back(self) -> None:
         for table, stand_in in self._stand_ins.items():

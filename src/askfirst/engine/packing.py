@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-Tokens = tuple[int, ...]
+from askfirst.engine.sequences import Tokens
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Thinning:
-    """A probability p below `floor` becomes `floor` with chance p / `floor`, and otherwise 0, which is unbiased.
+    """One step's rounding. A probability p below `floor` becomes `floor` with chance p / `floor`, and otherwise 0.
 
-    All positions of a step share one draw for each token. So they keep much the same tokens, and what a position keeps
-    does not depend on how the batch is divided among passes or processes.
+    That is unbiased. All positions share one draw for each token, so they keep much the same tokens, and what a
+    position keeps does not depend on how the batch is divided among passes or processes.
     """
 
     floor: float

@@ -1,4 +1,4 @@
-"""The training loop."""
+"""The loop over training steps."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,11 +9,12 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from askfirst.engine.anchor import Anchor
 from askfirst.engine.backbone import Backbone
-from askfirst.engine.loss import Teacher, Weighted, backpropagate
+from askfirst.engine.loss import backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
 from askfirst.engine.packing import upload
+from askfirst.engine.resuming import Checkpoint
+from askfirst.engine.sequences import Weighted
 from askfirst.engine.thinning import Thinning
 from askfirst.errors import DivergedError, InputError
 from askfirst.seeds import derive
@@ -22,66 +23,76 @@ CHECKPOINT_SECONDS = 180.0
 _STEPS_BETWEEN_CHECKS_ON_A_GPU = 25
 
 
-class Batches(Protocol):
+class BatchSource(Protocol):
     """Each step's batch, for all processes together, as a function of the step alone."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, step: int) -> Sequence[Weighted]: ...
 
 
-class Checkpoint(Protocol):
-    def load(self) -> dict[str, Tensor] | None: ...
-    def save(self, tensors: dict[str, Tensor]) -> None: ...
+class StepHook(Protocol):
+    """Something that takes part in every step."""
+
+    def loss(self, parameters: dict[str, Tensor]) -> Tensor | None: ...
+    def after_step(self, done: int, steps: int) -> None: ...
 
 
 @dataclass(frozen=True)
-class Trained:
+class Fit:
+    """A finished training run: each step's loss, and its seconds, of which `resumed` were spent in earlier attempts."""
+
     losses: list[float]
     seconds: float
+    resumed: float
 
 
 def train(
     backbone: Backbone,
-    batches: Batches,
+    batches: BatchSource,
     settings: Optimisation,
     seed: int,
     *,
-    teacher: Teacher | None = None,
-    penalty: Callable[[], Tensor | None] | None = None,
+    hooks: Sequence[StepHook] = (),
     checkpoint: Checkpoint | None = None,
-    anchor: Anchor | None = None,
-    after_step: Callable[[int, float | None], None] = lambda done, loss: None,
-) -> Trained:
+    progress: Callable[[int, float | None], None] = lambda done, loss: None,
+) -> Fit:
     """Train, going on from `checkpoint` if it holds anything.
 
-    `after_step` gets the steps done and, whenever it is read back from the device, the loss.
+    `progress` gets the steps done and, whenever it is read back from the device, the loss.
     """
-    team, parameters, steps = backbone.team, backbone.trainable(), len(batches)
+    processes, steps = backbone.processes, len(batches)
+    parameters: dict[str, Tensor] = dict(backbone.trainable())
     optimizer = Optimizer(backbone, settings)
-    losses, first, earlier = torch.zeros(steps, device=backbone.device), 0, 0.0
+    losses, first, resumed = torch.zeros(steps, device=backbone.device), 0, 0.0
     if checkpoint and (saved := checkpoint.load()):
         optimizer.restore(saved)
-        first, earlier = len(saved["losses"]), float(saved["seconds"])
+        first, resumed = len(saved["losses"]), float(saved["seconds"])
         losses[:first] = saved["losses"]
         del saved
     started = saved_at = time.monotonic()
     with _training(backbone, settings) as sparse_tables:
         for step in range(first, steps):
-            torch.manual_seed(derive(seed, step, team.rank))
+            torch.manual_seed(derive(seed, step, processes.rank))
             for table in sparse_tables:
                 table.grad = torch.zeros_like(table)
-            batch, thinning = team.share(batches[step]), _thinning(backbone, settings, derive(seed, "thinning", step))
-            loss = backpropagate(backbone, batch, teacher=teacher, scale=optimizer.scale, thinning=thinning)
-            if penalty and team.leads:
-                loss += _backpropagate_penalty(penalty(), optimizer.scale)
-            if team.size > 1:
-                team.add_up([loss, *map(_gradient, parameters.values())])
-            norm = optimizer.step(settings.rate(step, steps))
-            if anchor:
-                anchor.pull(settings, step + 1, steps)
+            # Forward and backward are one pass, so that only a chunk of the logits exists at a time.
+            thinning = _thinning(backbone, settings, derive(seed, "thinning", step))
+            loss = backpropagate(backbone, processes.shard(batches[step]), scale=optimizer.scale, thinning=thinning)
+            for hook in hooks if processes.is_main else ():
+                # A sum over nothing, as in a first stage, is a plain number and has no gradient.
+                if isinstance(term := hook.loss(parameters), Tensor):
+                    (term if optimizer.scale is None else term * optimizer.scale).backward()
+                    loss += term.detach()
+            if processes.size > 1:
+                processes.all_reduce([loss, *map(_gradient, parameters.values())])
+            # Clipping is a divisor that the optimizer's kernel applies, which saves a pass over the gradients.
+            norm = optimizer.gradient_norm()
+            optimizer.step(settings.rate(step, steps), divisor=(norm / settings.clip).clamp(min=1))
+            for hook in hooks:
+                hook.after_step(step + 1, steps)
+
             # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
             losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
-
             done, now = step + 1, time.monotonic()
             check = backbone.device.type == "cpu" or done % _STEPS_BETWEEN_CHECKS_ON_A_GPU == 0 or done == steps
             if check and not losses[:done].isfinite().all():
@@ -89,31 +100,23 @@ def train(
                     f"The loss stopped being a number by step {done} of {steps}, so this stage was abandoned. "
                     f"Try a lower --lr than {settings.lr:g}, or --precision fp32."
                 )
-            after_step(done, float(loss) if check else None)
+            progress(done, float(loss) if check else None)
             # Scoring follows the last step, so the time since the last checkpoint counts for more there.
             if checkpoint and check and now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
-                seconds = torch.tensor(earlier + now - started)
+                seconds = torch.tensor(resumed + now - started)
                 checkpoint.save(optimizer.state() | {"losses": losses[:done].clone(), "seconds": seconds})
                 saved_at = time.monotonic()
-    return Trained(losses.tolist(), earlier + time.monotonic() - started)
-
-
-def _backpropagate_penalty(value: Tensor | None, scale: Tensor | None) -> Tensor | float:
-    # A sum over nothing, as in a first stage, is a plain number and has no gradient.
-    if not isinstance(value, Tensor):
-        return 0.0
-    (value if scale is None else value * scale).backward()
-    return value.detach()
+    return Fit(losses.tolist(), resumed + time.monotonic() - started, resumed)
 
 
 def _thinning(backbone: Backbone, settings: Optimisation, seed: int) -> Thinning | None:
-    """Only on a CPU: elsewhere the host would have to wait to learn how many tokens were kept."""
+    """The step's thinning, on a CPU only: elsewhere the host would wait to learn how many tokens were kept."""
     thinned = settings.softmax_floor and backbone.device.type == "cpu"
     return Thinning.draw(settings.softmax_floor, backbone.vocabulary_size, seed) if thinned else None
 
 
-def _gradient(parameter: nn.Parameter) -> Tensor:
-    """A process whose share of a batch is empty still takes part in the sum."""
+def _gradient(parameter: Tensor) -> Tensor:
+    """The gradient, or zeros: a process whose share of a batch is empty still takes part in the sum."""
     if parameter.grad is None:
         parameter.grad = torch.zeros_like(parameter)
     return parameter.grad

@@ -8,7 +8,7 @@ from askfirst.tasks import Example, Task
 
 
 def blurred(tasks: Sequence[Task], share: float, seed: int) -> list[Task]:
-    """Each task deals `share` of its training examples evenly to the others, and keeps its name and its test."""
+    """The tasks after each has dealt `share` of its training examples evenly to the others. Names and tests stay."""
     chunks: list[list[Example]] = [[] for _ in tasks]
     for place, task in enumerate(tasks):
         shuffled = random.Random(derive(seed, "blur", task.name)).sample(task.train, len(task.train))

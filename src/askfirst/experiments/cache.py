@@ -21,7 +21,7 @@ class BusyError(Exception):
 
 
 class Entry:
-    """Small JSON files, which are written once and stay, and weights and checkpoints, which may be pruned."""
+    """One key's folder: small JSON files, which stay, and weights and checkpoints, which may be pruned."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.key = path, path.name
@@ -30,7 +30,7 @@ class Entry:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Needed to write, and to read weights. It never waits, and the system frees it if its process dies."""
+        """Hold the lock that writing, and reading weights, need. It never waits, and dies with its process."""
         with writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
@@ -47,7 +47,7 @@ class Entry:
         return self._lock.is_locked
 
     def read(self, name: str, kind: type[_Content]) -> _Content | None:
-        """What is missing or damaged can be made again."""
+        """A JSON file's content, or None if it is missing or damaged, since it can be made again."""
         try:
             return kind.model_validate_json((self.path / f"{name}.json").read_bytes())
         except (OSError, ValueError):
@@ -69,6 +69,8 @@ class Entry:
 
 
 class StageCache:
+    """All the entries, which are pruned to a size."""
+
     def __init__(self, root: Path | None = None, gigabytes: float = DEFAULT_GIGABYTES) -> None:
         self.path, self.limit = (root or cache_folder()).expanduser() / "stages", gigabytes * 1e9
         self._entries: dict[str, Entry] = {}
@@ -102,7 +104,7 @@ class StageCache:
 
 
 def discard(folder: Path) -> None:
-    """Renamed first, so that a kill cannot leave half of the weights looking like the whole."""
+    """Delete a folder, renaming it first so that a kill cannot leave half of the weights looking like the whole."""
     doomed = folder.with_name(f"weights{PARTIAL}")
     if folder != doomed and folder.exists():
         remove(doomed)
@@ -111,7 +113,7 @@ def discard(folder: Path) -> None:
 
 
 def _size(folder: Path) -> int:
-    """Other workers add and delete files meanwhile."""
+    """The bytes below a folder, in which other workers add and delete files meanwhile."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:

@@ -9,7 +9,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def stated_commit() -> str | None:
-    """For a copy of the source that has no repository, such as one on a cluster."""
+    """The commit that the user names, for a copy of the source without a repository, such as one on a cluster."""
     return os.environ.get("ASKFIRST_COMMIT") or None
 
 

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from askfirst.errors import InputError, suggest
 from askfirst.experiments.results import Stream
+from askfirst.files import read_toml
 from askfirst.plugins import load_plugin
-from askfirst.settings import Settings, read_toml
+from askfirst.settings import Settings
 
 _BUNDLE = Path(__file__).with_name("bundled")
 BUNDLED = {path.stem: path for path in sorted(_BUNDLE.glob("*.toml"))}
@@ -20,12 +21,12 @@ _Order = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1
 _Checked = TypeVar("_Checked", bound=BaseModel)
 
 
-class _Table(BaseModel):
+class _TomlTable(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
 
-class TaskOptions(_Table):
-    """`source` is a benchmark, a data file or a task's TOML file. Without it, the task's name is its source."""
+class TaskOptions(_TomlTable):
+    """One [tasks.NAME] table. `source` is a benchmark, a data file or a TOML file; without it, NAME is the source."""
 
     source: str | None = None
     question: str | None = None
@@ -34,11 +35,11 @@ class TaskOptions(_Table):
     test_limit: int | None = Field(None, ge=1)
 
 
-class _Orders(_Table):
+class _Orders(_TomlTable):
     orders: list[_Order] = []
 
 
-class _File(_Orders):
+class _ExperimentFile(_Orders):
     plugins: list[str] = []
     guard: bool = False
     score_each_epoch: bool = False
@@ -60,7 +61,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Experiment:
-    """`plugins` are the checksums of the plug-ins that were loaded for it."""
+    """An experiment as it was read. `plugins` are the checksums of the plug-ins that were loaded for it."""
 
     path: Path
     blocks: list[Block]
@@ -86,7 +87,7 @@ def read_experiment(name_or_file: str | Path, more_plugins: Sequence[Path] = ())
     path = find_experiment(name_or_file)
     content = read_toml(path)
     with located(str(path)):
-        file = _check(_File, content)
+        file = _check(_ExperimentFile, content)
         plugins = tuple(load_plugin(_find_plugin(plugin, path.parent)) for plugin in file.plugins)
     plugins += tuple(map(load_plugin, more_plugins))
     with located(f"{path}, [settings]"):
@@ -131,7 +132,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def _find_plugin(name: str, folder: Path) -> Path:
-    """A copy of a bundled experiment still finds its plug-in."""
+    """The file beside the experiment, or else in the bundle, so that a copy of a bundled experiment finds it."""
     return next((place / name for place in (folder, _BUNDLE) if (place / name).is_file()), folder / name)
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from askfirst.errors import InputError
 from askfirst.experiments.commit import stated_commit
 from askfirst.experiments.results import Reading, Run, portable, without_paths
-from askfirst.method.relabel import current_label
+from askfirst.records.relabel import current_label
 from askfirst.store.folder import ModelFolder
 
 _PROBES_OF_A_TASK = 8
 
 
 def run_of_model(path: Path) -> tuple[Run, list[Reading]]:
-    """A model keeps none of its replay, so its probes are the samples to read."""
+    """The run, with the model's probes as its samples, since a model keeps none of its replay."""
     folder = ModelFolder(path)
     history, probes = folder.read(lambda: (folder.history(), folder.probes()))
     if not history.stages:

@@ -10,7 +10,7 @@ from askfirst.errors import InputError
 from askfirst.experiments.definition import Block, Experiment, TaskOptions, check_settings, located
 from askfirst.experiments.scales import Scale, scale_named
 from askfirst.experiments.variants import Variant, variant_of
-from askfirst.method.recipes import recipe_for
+from askfirst.methods.recipes import recipe_for
 from askfirst.settings import Settings
 
 _LIMITS = ("limit", "test_limit")
@@ -38,7 +38,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Narrowing:
-    """An empty field keeps everything. A run that a begin token or γ has no effect on is kept whatever is asked."""
+    """A choice among a grid's runs. An empty field keeps all, as does one that has no effect on a run."""
 
     methods: Collection[str] = ()
     formats: Collection[str] = ()
@@ -111,7 +111,7 @@ def _order(cell: Cell) -> list[str]:
 
 
 def _follows(cell: Cell, order: Sequence[str]) -> bool:
-    """Tasks that are learned all at once belong with every order of them."""
+    """Whether the run has this order. Tasks that are learned all at once belong with every order of them."""
     return sorted(_order(cell)) == sorted(order) if recipe_for(cell.settings).joint else _order(cell) == list(order)
 
 

@@ -1,6 +1,6 @@
 """Each run with its data read: the stages that it will go through."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -13,70 +13,51 @@ from askfirst.experiments.grid import Cell, TaskChoice
 from askfirst.experiments.results import Stream, run_name
 from askfirst.experiments.scales import OF_THE_METHOD
 from askfirst.experiments.variants import variant_of
-from askfirst.method.recipes import recipe_for
+from askfirst.methods.recipes import recipe_for
 from askfirst.settings import Settings
 from askfirst.tasks import MissingQuestionError, Task, digest, load_task
 from askfirst.tasks.benchmarks import benchmark_named
+from askfirst.training.part import StagePlan
 
 
 @dataclass(frozen=True)
-class Part:
-    """The subset of a task that is learned, with the digests of its two splits."""
+class RunPlan:
+    """One run's stages. `swept` spells out the settings in which the grid's runs differ, beyond those of the method."""
 
-    task: Task
-    train: str
-    test: str
-
-    @classmethod
-    def of(cls, task: Task) -> "Part":
-        return cls(task, digest(task.train), digest(task.test))
-
-
-@dataclass(frozen=True)
-class Step:
-    """One stage. Its settings are the run's, with its task's own limits."""
-
-    parts: tuple[Part, ...]
-    settings: Settings
-
-    @property
-    def tasks(self) -> list[Task]:
-        return [part.task for part in self.parts]
-
-    @property
-    def name(self) -> str:
-        return "+".join(task.name for task in self.tasks)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`swept` spells out the settings in which the grid's runs differ, beyond those of the method."""
-
-    steps: tuple[Step, ...]
+    stages: Sequence[StagePlan]
     stream: Stream
     swept: tuple[str, ...] = ()
 
     @property
     def settings(self) -> Settings:
-        return self.steps[-1].settings
+        return self.stages[-1].settings
 
     @property
-    def parts(self) -> list[Part]:
-        return [part for step in self.steps for part in step.parts]
+    def tasks(self) -> list[Task]:
+        return self.tasks_before(len(self.stages))
+
+    def tasks_before(self, number: int) -> list[Task]:
+        return [task for stage in self.stages[:number] for task in stage.tasks]
+
+    @property
+    def test_digests(self) -> dict[str, str]:
+        return {task.name: digest(task.test) for task in self.tasks}
 
     @property
     def name(self) -> str:
-        return run_name([(step.name, step.settings) for step in self.steps], self.stream)
+        return run_name([(stage.name, stage.settings) for stage in self.stages], self.stream)
 
     def __str__(self) -> str:
-        order, settings = " > ".join(step.name for step in self.steps), self.settings
+        order, settings = " > ".join(stage.name for stage in self.stages), self.settings
         variant = variant_of(settings)
         auto = "γ auto" if variant.gamma is not None and settings.gamma is None else ""
         details = ", ".join(filter(None, [*self.swept, auto, f"seed {settings.seed}", str(self.stream)]))
         return f"{variant} on {order} ({details})"
 
 
-def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | None, listener: Listener) -> list[Plan]:
+def make_plans(
+    experiment: Experiment, cells: Sequence[Cell], data_dir: Path | None, listener: Listener
+) -> list[RunPlan]:
     """Read every task once, so that bad data is refused before the first stage."""
 
     @cache
@@ -109,31 +90,24 @@ def make_plans(experiment: Experiment, cells: Sequence[Cell], data_dir: Path | N
         return task
 
     @cache
-    def part(choice: TaskChoice, seed: int) -> Part:
-        task = whole(choice.written, choice.source, choice.options)
-        return Part.of(task.subset(choice.limit, choice.test_limit, seed))
+    def subset(choice: TaskChoice, seed: int) -> Task:
+        return whole(choice.written, choice.source, choice.options).subset(choice.limit, choice.test_limit, seed)
 
-    def step(settings: Settings, choices: Sequence[TaskChoice]) -> Step:
-        limits = {"limit": choices[0].limit, "test_limit": choices[0].test_limit}
-        return Step(tuple(part(choice, settings.seed) for choice in choices), settings.updated(limits))
+    def stages(cell: Cell) -> Iterator[StagePlan]:
+        recipe, tasks = recipe_for(cell.settings), [subset(choice, cell.settings.seed) for choice in cell.tasks]
+        names = [task.name for task in tasks]
+        if len(set(names)) < len(names):
+            raise InputError(f"The order {', '.join(names)} has one task twice. Name each copy under [tasks].")
+        if experiment.stream.blur and len(recipe.groups(tasks)) > 1:
+            tasks = blurred(tasks, experiment.stream.blur, cell.settings.seed)
+        for number, (group, choice) in enumerate(zip(recipe.groups(tasks), cell.tasks, strict=False)):
+            settings = cell.settings.updated({"limit": choice.limit, "test_limit": choice.test_limit})
+            yield recipe.stage(group, settings, number)
 
     named = [name for name in Settings.model_fields if name not in {*OF_THE_METHOD, "seed"}]
     varying, plans = [name for name in named if len({getattr(cell.settings, name) for cell in cells}) > 1], []
     for cell in cells:
-        groups = [cell.tasks] if recipe_for(cell.settings).joint else [(choice,) for choice in cell.tasks]
         with located(cell.place):
             swept = tuple(f"{name}={getattr(cell.settings, name)}" for name in varying)
-            plan = _blurred(Plan(tuple(step(cell.settings, group) for group in groups), experiment.stream, swept))
-            names = [part.task.name for part in plan.parts]
-            if len(set(names)) < len(names):
-                raise InputError(f"The order {', '.join(names)} has one task twice. Name each copy under [tasks].")
-        plans.append(plan)
+            plans.append(RunPlan(list(stages(cell)), experiment.stream, swept))
     return plans
-
-
-def _blurred(plan: Plan) -> Plan:
-    if not plan.stream.blur or len(plan.steps) == 1:
-        return plan
-    chunks = blurred([part.task for part in plan.parts], plan.stream.blur, plan.settings.seed)
-    steps = [Step((Part.of(chunk),), step.settings) for chunk, step in zip(chunks, plan.steps, strict=True)]
-    return replace(plan, steps=tuple(steps))

@@ -1,6 +1,5 @@
 """The files of a finished run: a small result, and beside it the predictions and a few samples to read."""
 
-import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -12,20 +11,27 @@ from pydantic import BaseModel, Field, ValidationError
 
 from askfirst.errors import InputError
 from askfirst.experiments.variants import variant_of
+from askfirst.files import hash_of
 from askfirst.records import StageRecord
 from askfirst.settings import BOOKKEEPING, Settings
 from askfirst.store.files import write_text, writing_to
 
 FORMAT_VERSION = 1
+# Names were first made from all of these. The list is closed: a new setting never joins it.
+_FIRST_SETTINGS = (
+    "base format begin objective lora method gamma lm_weight rq_weight marker_weight top_k top_up_rounds epochs "
+    "batch_size lr adam_epsilon weight_decay warmup clip dropout new_token_pace softmax_floor max_length seed limit "
+    "test_limit token_budget"
+)
 Scores = dict[str, float | None]
 Answers = dict[str, list[str]]
 
 
-class _File(BaseModel):
+class _ResultFile(BaseModel):
     format_version: int = FORMAT_VERSION
 
 
-_Content = TypeVar("_Content", bound=_File)
+_Content = TypeVar("_Content", bound=_ResultFile)
 
 
 class Stream(BaseModel, frozen=True):
@@ -40,8 +46,8 @@ class Stream(BaseModel, frozen=True):
         return ", ".join(unusual)
 
 
-class Run(_File):
-    """Holds no example, no generated text and no path, so it is fit to be published.
+class Run(_ResultFile):
+    """The result of a run. It holds no example, no generated text and no path, so it is fit to be published.
 
     `rescored` has, for each further metric, the scores after each stage.
     """
@@ -68,8 +74,8 @@ class StageAnswers(BaseModel):
     epochs: list[Answers] = []
 
 
-class Predictions(_File):
-    """`tests` are the digests of the test examples that were answered."""
+class Predictions(_ResultFile):
+    """All of a run's answers. `tests` are the digests of the test examples that were answered."""
 
     tests: dict[str, str]
     untrained: Answers = {}
@@ -86,21 +92,26 @@ class Reading(BaseModel):
     answer: str
 
 
-class Samples(_File):
+class Samples(_ResultFile):
     samples: list[Reading] = []
 
 
-_SUFFIXES: dict[type[_File], str] = {Run: ".run.json", Predictions: ".predictions.json", Samples: ".samples.json"}
+_SUFFIXES: dict[type[_ResultFile], str] = {Run: ".run.json", Predictions: ".predictions.json", Samples: ".samples.json"}
 
 
 def run_name(stages: Sequence[tuple[str, Settings]], stream: Stream) -> str:
     """A file name that says what was run, and differs wherever the settings do."""
-    settings, ignored = stages[-1][1], {*BOOKKEEPING, "revision"}
-    each = [(task, portable(own).model_dump(exclude=ignored)) for task, own in stages]
-    content = json.dumps([each, stream.model_dump()], sort_keys=True)
+    settings = stages[-1][1]
+    content = hash_of([(task, _naming(portable(own))) for task, own in stages], stream.model_dump())
     words = f"{variant_of(settings)._replace(other='')}_{' '.join(task for task, _ in stages)}".replace("γ=", "")
     readable = re.sub(r"[^\w.]+", "-", words, flags=re.ASCII)[:100]
-    return f"{readable}_seed{settings.seed}_{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+    return f"{readable}_seed{settings.seed}_{content[:8]}"
+
+
+def _naming(settings: Settings) -> dict[str, object]:
+    """The settings that name a run: those of the first format, and any later one that is not at its default."""
+    changed = settings.model_dump(exclude_defaults=True)
+    return settings.model_dump(include={*_FIRST_SETTINGS.split(), *changed} - BOOKKEEPING - {"revision"})
 
 
 def portable(settings: Settings) -> Settings:
@@ -109,7 +120,7 @@ def portable(settings: Settings) -> Settings:
 
 
 def without_paths(stage: StageRecord) -> StageRecord:
-    """A file is listed under its whole path only where two share a name."""
+    """The record with every path cut down to its last name."""
     checksums: dict[str, str] = {}
     for file, sha in stage.checksums.items():
         name = PurePath(file).name
@@ -117,7 +128,7 @@ def without_paths(stage: StageRecord) -> StageRecord:
     return stage.model_copy(update={"settings": portable(stage.settings), "checksums": checksums, "request": None})
 
 
-def save(folder: Path, name: str, *contents: _File) -> None:
+def save(folder: Path, name: str, *contents: _ResultFile) -> None:
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         # Workers that share a grid all write every run.
@@ -128,7 +139,7 @@ def save(folder: Path, name: str, *contents: _File) -> None:
 
 
 def load(folder: Path, name: str, kind: type[_Content]) -> _Content | None:
-    """None if there is no such file."""
+    """One of a run's files, or None if there is no such file."""
     path = folder / f"{name}{_SUFFIXES[kind]}"
     try:
         content = json.loads(path.read_bytes())

@@ -7,37 +7,37 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from askfirst.engine.hardware import choose_hardware, keep_freed_memory
-from askfirst.engine.team import Team
+from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
+from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
 from askfirst.experiments import results
 from askfirst.experiments.cache import BusyError, StageCache
-from askfirst.experiments.chain import Bench, Chain
+from askfirst.experiments.cached_run import CachedRun, Shared
 from askfirst.experiments.commit import current_commit
 from askfirst.experiments.definition import Experiment
 from askfirst.experiments.grid import Cell
 from askfirst.experiments.keys import Keys
-from askfirst.experiments.plans import Plan, make_plans
+from askfirst.experiments.plans import RunPlan, make_plans
 from askfirst.experiments.results import Predictions, Run, Samples
 from askfirst.experiments.untrained import cached_untrained, score_untrained
-from askfirst.method.student import Runtime
 from askfirst.store.files import writing_to
 from askfirst.store.folder import ModelFolder
+from askfirst.training.loop import Checks
 
 _WAIT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Finished:
-    """`failures` has a description and a cause for each run that did not finish."""
+    """The runs that finished, and a description and a cause for each that did not."""
 
     runs: list[Run]
     failures: list[tuple[str, str]] = field(default_factory=list)
 
 
 class Runner:
-    """Making one reads the data and checks the base, so all that can be refused early is."""
+    """A grid that is ready to run. Making one reads the data and checks the base, to refuse early all that it can."""
 
     def __init__(
         self,
@@ -54,18 +54,12 @@ class Runner:
     ) -> None:
         hardware, self._plugins = choose_hardware(device, precision), experiment.plugins
         keys = Keys(hardware, experiment.plugins, trust_remote_code)
-        self.bench = Bench(
-            cache or StageCache(),
-            keys,
-            Runtime(hardware, Team(), trust_remote_code),
-            listener,
-            current_commit(),
-            guard or experiment.guard,
-            experiment.score_each_epoch,
-        )
+        checks = Checks(guard=guard or experiment.guard, each_epoch=experiment.score_each_epoch)
+        runtime = Runtime(hardware, Processes(), trust_remote_code)
+        self.shared = Shared(cache or StageCache(), keys, runtime, checks, listener, current_commit())
         plans = make_plans(experiment, cells, data_dir, listener)
         _check_names(plans)
-        self.chains = [Chain(keys.pinned(plan), self.bench) for plan in plans]
+        self.runs = [CachedRun(keys.pinned(plan), self.shared) for plan in plans]
 
     def run(self, out: Path, *, untrained: bool = True) -> Finished:
         """Each run's files are written into `out` as soon as it ends. The untrained model is scored last."""
@@ -74,73 +68,76 @@ class Runner:
         with writing_to(out):
             out.mkdir(parents=True, exist_ok=True)
         keep_freed_memory()
-        self.bench.listener(Note(f"Running on {self.bench.runtime}."))
-        runs: dict[Chain, Run] = {}
+        self.shared.listener(Note(f"Running on {self.shared.runtime}."))
+        results_of: dict[CachedRun, Run] = {}
         broken: dict[str, Exception] = {}
 
-        def learn(chain: Chain) -> None:
+        def learn(cached: CachedRun) -> None:
             # A stage that failed would fail again in each run that shares it, perhaps after hours.
-            if known := next((broken[entry.key] for entry in chain.entries if entry.key in broken), None):
+            if known := next((broken[entry.key] for entry in cached.entries if entry.key in broken), None):
                 raise known
             try:
-                chain.complete()
+                cached.complete()
             except BusyError:
                 raise
             except Exception as error:
                 # The frames hold the model, which the next run needs the memory of.
                 traceback.clear_frames(error.__traceback__)
-                broken[chain.at.key if chain.at else ""] = error
+                broken[cached.at.key if cached.at else ""] = error
                 raise
-            runs[chain] = self._save(chain, out)
+            results_of[cached] = self._save(cached, out)
 
-        def add_untrained(chain: Chain) -> None:
-            score_untrained(chain.plan, self.bench)
-            runs[chain] = self._save(chain, out)
+        def add_untrained(cached: CachedRun) -> None:
+            score_untrained(cached.plan, self.shared)
+            results_of[cached] = self._save(cached, out)
 
-        failures = self._each(self.chains, learn, announce=True)
-        if untrained and runs:
-            self.bench.listener(Note("Scoring the untrained model."))
-            failures += self._each(list(runs), add_untrained, announce=False)
-        self.bench.cache.prune()
-        return Finished([runs[chain] for chain in self.chains if chain in runs], failures)
+        failures = self._each(self.runs, learn, announce=True)
+        if untrained and results_of:
+            self.shared.listener(Note("Scoring the untrained model."))
+            failures += self._each(list(results_of), add_untrained, announce=False)
+        self.shared.cache.prune()
+        return Finished([results_of[cached] for cached in self.runs if cached in results_of], failures)
 
-    def _each(self, chains: list[Chain], work: Callable[[Chain], None], announce: bool) -> list[tuple[str, str]]:
+    def _each(self, runs: list[CachedRun], work: Callable[[CachedRun], None], announce: bool) -> list[tuple[str, str]]:
         """Pass over what other workers are doing, and come back to it until it is done, by them or by us."""
-        failures, listener, told = [], self.bench.listener, False
-        while chains:
+        failures, listener, told = [], self.shared.listener, False
+        while runs:
             waiting = []
-            for chain in chains:
+            for cached in runs:
                 if announce:
-                    listener(Note(f"Run {self.chains.index(chain) + 1} of {len(self.chains)}: {chain.plan}"))
+                    listener(Note(f"Run {self.runs.index(cached) + 1} of {len(self.runs)}: {cached.plan}"))
                 try:
-                    work(chain)
+                    work(cached)
                 except BusyError:
-                    waiting.append(chain)
+                    waiting.append(cached)
                 except Exception as error:
-                    failures.append((str(chain.plan), _cause(error)))
-                    listener(Note(f"{chain.plan} failed: {_cause(error)}"))
+                    failures.append((str(cached.plan), _cause(error)))
+                    listener(Note(f"{cached.plan} failed: {_cause(error)}"))
             if waiting and not told:
                 listener(Note(f"Other workers are busy with {len(waiting)} of the runs. Joining in as they allow."))
-            if waiting == chains:
+            if waiting == runs:
                 time.sleep(_WAIT_SECONDS)
-            chains, announce, told = waiting, False, True
+            runs, announce, told = waiting, False, True
         return failures
 
-    def _save(self, chain: Chain, out: Path) -> Run:
-        plan = chain.plan
-        stages, untrained = [chain.stage(index) for index in range(len(plan.steps))], cached_untrained(plan, self.bench)
+    def _save(self, cached: CachedRun, out: Path) -> Run:
+        plan = cached.plan
+        stages, untrained = (
+            [cached.stage(index) for index in range(len(plan.stages))],
+            cached_untrained(plan, self.shared),
+        )
         run = Run(
             settings=results.portable(plan.settings),
-            order=[part.task.name for part in plan.parts],
+            order=[task.name for task in plan.tasks],
             stream=plan.stream,
-            metrics={part.task.name: part.task.metric for part in plan.parts},
-            commits=list(dict.fromkeys(stage.commit for stage in stages if stage.commit)),
+            metrics={task.name: task.metric for task in plan.tasks},
+            commits=list(dict.fromkeys(stage.training.commit for stage in stages if stage.training.commit)),
             plugins=list(self._plugins),
             untrained={name: found.score for name, found in untrained.items()},
             stages=[results.without_paths(stage.record) for stage in stages],
         )
         predictions = Predictions(
-            tests={part.task.name: part.test for part in plan.parts},
+            tests=plan.test_digests,
             untrained={name: found.answers for name, found in untrained.items()},
             stages=[stage.answers for stage in stages],
         )
@@ -148,7 +145,7 @@ class Runner:
             before, answered = results.load(out, run.name, Run), results.load(out, run.name, Predictions)
             if before and answered and _answers(answered) == _answers(predictions):
                 run.rescored = before.rescored
-        samples = Samples(samples=[sample for stage in stages for sample in stage.samples])
+        samples = Samples(samples=[sample for stage in stages for sample in stage.training.samples])
         results.save(out, run.name, predictions, samples, run)
         return run
 
@@ -157,8 +154,8 @@ def _answers(predictions: Predictions) -> object:
     return predictions.tests, [stage.final for stage in predictions.stages]
 
 
-def _check_names(plans: Sequence[Plan]) -> None:
-    named: dict[str, Plan] = {}
+def _check_names(plans: Sequence[RunPlan]) -> None:
+    named: dict[str, RunPlan] = {}
     for plan in plans:
         if named.setdefault(plan.name, plan) is not plan:
             raise InputError(

@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from askfirst.errors import InputError, suggest
+from askfirst.files import read_toml
 from askfirst.records import StageRecord
-from askfirst.settings import BOOKKEEPING, Settings, read_toml
+from askfirst.settings import BOOKKEEPING, Settings
 
 CUSTOM = "custom"
 OF_THE_METHOD = frozenset({"method", "format", "begin", "gamma", "lm_weight", "rq_weight"})
@@ -18,9 +19,9 @@ _FREE = OF_THE_METHOD | BOOKKEEPING | {"base", "revision", "seed", "token_budget
 
 
 class Scale(BaseModel):
-    """`instead` replaces one benchmark by another, and `tasks` holds the limits of those that get fewer examples.
+    """The settings of one size of experiment. A run may change those in `free`, and still be of this scale.
 
-    A run may change the settings in `free`, and still be of this scale.
+    `instead` replaces one benchmark by another, and `tasks` holds the limits of those that get fewer examples.
     """
 
     settings: dict[str, Any]
@@ -46,7 +47,7 @@ def scale_of(stages: Sequence[StageRecord]) -> str:
 
 
 def base_name(base: str) -> str:
-    """The hub knows its oldest models both with and without an owner."""
+    """A base's name without its owner, which the hub's oldest models are also known by."""
     return PurePath(base).name.lower()
 
 

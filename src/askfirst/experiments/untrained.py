@@ -2,12 +2,11 @@
 
 from pydantic import BaseModel
 
+from askfirst.evaluation.scoring import EvalSet, evaluate
 from askfirst.experiments.cache import discard
-from askfirst.experiments.chain import Bench
-from askfirst.experiments.plans import Plan
-from askfirst.method.scoring import Exam, evaluate
-from askfirst.method.student import Student
-from askfirst.records import History
+from askfirst.experiments.cached_run import Shared
+from askfirst.experiments.plans import RunPlan
+from askfirst.model.language_model import LanguageModel
 
 
 class Untrained(BaseModel):
@@ -15,23 +14,22 @@ class Untrained(BaseModel):
     answers: list[str]
 
 
-def cached_untrained(plan: Plan, bench: Bench) -> dict[str, Untrained]:
-    entries = {part.task.name: bench.cache[bench.keys.of_untrained(plan.settings, part)] for part in plan.parts}
+def cached_untrained(plan: RunPlan, shared: Shared) -> dict[str, Untrained]:
+    entries = {task.name: shared.cache[shared.keys.of_untrained(plan.settings, task)] for task in plan.tasks}
     return {name: found for name, entry in entries.items() if (found := entry.read("untrained", Untrained))}
 
 
-def score_untrained(plan: Plan, bench: Bench) -> None:
+def score_untrained(plan: RunPlan, shared: Shared) -> None:
     """Score the tasks that the cache lacks. Raises BusyError where another worker is doing it."""
-    student = None
-    for part in plan.parts:
-        entry, name = bench.cache[bench.keys.of_untrained(plan.settings, part)], part.task.name
+    model = None
+    for task in plan.tasks:
+        entry = shared.cache[shared.keys.of_untrained(plan.settings, task)]
         if entry.read("untrained", Untrained):
             continue
         with entry.locked():
             if not entry.read("untrained", Untrained):
-                student = student or Student.from_base(History(settings=plan.settings), bench.runtime)
-                found = evaluate(
-                    student, [Exam.of(part.task)], bench.listener, bench.workspace(entry.key, entry.unfinished)
-                )
-                entry.write("untrained", Untrained(score=found.scores[name], answers=found.predictions[name]))
+                model = model or LanguageModel.from_base(plan.settings, shared.runtime)
+                checkpointer = shared.checkpointer(entry.key, entry)
+                found = evaluate(model, [EvalSet.of(task)], shared.listener, checkpointer=checkpointer)
+                entry.write("untrained", Untrained(score=found.scores[task.name], answers=found.predictions[task.name]))
                 discard(entry.unfinished)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from askfirst.method.recipes import RECIPES, recipe_for
+from askfirst.methods.recipes import RECIPES, recipe_for
 from askfirst.settings import DEFAULT_GAMMA, Settings
 
 
 class Variant(NamedTuple):
-    """`begin` and `gamma` are None where they have no effect. `other` spells out any further settings."""
+    """A method with its choices. `begin` and `gamma` are None where they have no effect; `other` has the rest."""
 
     method: str
     format: str
@@ -22,7 +22,7 @@ class Variant(NamedTuple):
 
 
 def variant_of(settings: Settings) -> Variant:
-    """A plug-in's method may not be loaded, and is then taken to use every choice."""
+    """The row that these settings belong in. A plug-in's method that is not loaded is taken to use every choice."""
     recipe = RECIPES.get(settings.method)
     replays = recipe is None or recipe.replay is not None
     writes = replays or bool(recipe and recipe.lm_weight) or bool(settings.lm_weight)

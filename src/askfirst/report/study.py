@@ -9,7 +9,7 @@ from askfirst.experiments import published
 from askfirst.experiments.results import Reading, Run, Stream
 from askfirst.experiments.scales import CUSTOM, OF_THE_METHOD, base_name, scale_of
 from askfirst.experiments.variants import Variant, variant_of
-from askfirst.method.recipes import BUILT_IN
+from askfirst.methods.recipes import BUILT_IN
 from askfirst.records import StageRecord, mean_score
 from askfirst.settings import BOOKKEEPING, DEFAULT_GAMMA, Settings
 

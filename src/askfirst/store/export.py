@@ -2,14 +2,16 @@
 
 import copy
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from transformers import GenerationConfig
 
 from askfirst.engine.loading import quietly
 from askfirst.errors import InputError
-from askfirst.method.layout import ANS, SEP
-from askfirst.method.student import Student
+from askfirst.model.answering import answer_room
+from askfirst.model.language_model import LanguageModel
+from askfirst.model.layout import ANS, SEP
 from askfirst.store.files import PARTIAL, replacing
 from askfirst.store.weights import share_like_folder
 
@@ -65,20 +67,20 @@ def check_destination(path: Path) -> None:
         raise InputError(f"{path} already exists. Export to a new or empty folder.")
 
 
-def export(student: Student, path: Path) -> None:
+def export(model: LanguageModel, scores: Mapping[str, float | None], path: Path) -> None:
     check_destination(path)
-    model = copy.deepcopy(student.adapters).merge_and_unload() if student.adapters else student.backbone.model
-    tokenizer, end = copy.deepcopy(student.tokenizer), student.layout.end
-    if student.settings.format != "chat":
-        tokenizer.chat_template = _chat_template(student)
-    decoding = GenerationConfig(do_sample=False, max_new_tokens=student.answer_room, eos_token_id=end, pad_token_id=end)
+    network = copy.deepcopy(model.adapters).merge_and_unload() if model.adapters else model.backbone.model
+    tokenizer, end = copy.deepcopy(model.tokenizer), model.layout.end
+    if model.settings.format != "chat":
+        tokenizer.chat_template = _chat_template(model)
+    decoding = GenerationConfig(do_sample=False, max_new_tokens=answer_room(model), eos_token_id=end, pad_token_id=end)
     # An existing folder may be a mount point or someone's working folder, so it is filled, not replaced.
     staging = path / f"model{PARTIAL}" if path.exists() else path
     with replacing(staging.absolute()) as partial, quietly():
-        model.save_pretrained(partial)
+        network.save_pretrained(partial)
         tokenizer.save_pretrained(partial)
         decoding.save_pretrained(partial)
-        (partial / "README.md").write_text(_card(student), encoding="utf-8")
+        (partial / "README.md").write_text(_card(model, scores), encoding="utf-8")
         share_like_folder(partial)
     if staging != path:
         for file in list(staging.iterdir()):
@@ -86,20 +88,20 @@ def export(student: Student, path: Path) -> None:
         staging.rmdir()
 
 
-def _chat_template(student: Student) -> str:
-    start = "".join(student.tokenizer.convert_ids_to_tokens(list(student.layout.start(student.asking))))
-    first, second = ("question", "context") if student.layout.question_first else ("context", "question")
+def _chat_template(model: LanguageModel) -> str:
+    start = "".join(model.tokenizer.convert_ids_to_tokens(list(model.layout.start(model.asking))))
+    first, second = ("question", "context") if model.layout.question_first else ("context", "question")
     return _TEMPLATE.replace("PROMPT", f"{start!r} ~ {first} ~ {SEP!r} ~ {second} ~ {ANS!r}")
 
 
-def _card(student: Student) -> str:
-    """Users' text goes in as JSON strings inside a code block, where no line of it can be read as Markdown."""
-    settings, scores = student.settings, student.history.stages[-1].scores
+def _card(model: LanguageModel, scores: Mapping[str, float | None]) -> str:
+    """The model card. Users' text goes in as JSON strings in a code block, where none of it is read as Markdown."""
+    settings = model.settings
     tasks = [
         task.model_dump(include={"name", "question", "metric"})
         | {"labels": list(task.labels), "score": None if (score := scores.get(task.name)) is None else round(score, 1)}
-        for task in student.history.tasks
+        for task in model.tasks
     ]
     base = Path(settings.base).name if Path(settings.base).is_absolute() else settings.base
     facts = json.dumps({"base": base, "method": settings.method, "tasks": tasks}, indent=2, ensure_ascii=False)
-    return _CARD.format(facts=facts, length=student.layout.max_length)
+    return _CARD.format(facts=facts, length=model.layout.max_length)

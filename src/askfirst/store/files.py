@@ -1,7 +1,6 @@
 """Writing that leaves the old content or the new, whenever it is cut off."""
 
 import errno
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -57,11 +56,6 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     elif os.path.lexists(path):
         path.unlink(missing_ok=True)
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _flush(path: Path) -> None:

@@ -11,22 +11,24 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, TypeAdapter
 
 from askfirst.errors import InputError
-from askfirst.records import History, Probe
+from askfirst.files import checksum
+from askfirst.records import History, Probes
 from askfirst.settings import Settings
-from askfirst.store.files import PARTIAL, checksum, remove, replacing, write_text, writing_to
+from askfirst.store.files import PARTIAL, remove, replacing, write_text, writing_to
 from askfirst.tasks import Example
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "askfirst.json"
 _LOCK = ".askfirst.lock"
 
-Probes = dict[str, list[Probe]]
 RealData = dict[str, tuple[Example, ...]]
 Value = TypeVar("Value")
 _PlainName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
 class Version(BaseModel):
+    """The model after one stage: a folder's name, and the SHA-256 of each file in it."""
+
     name: _PlainName
     checksums: dict[_PlainName, str]
 
@@ -89,12 +91,12 @@ class ModelFolder:
 
     @property
     def version(self) -> str | None:
-        """None until the model has learned something."""
+        """The newest version's name, or None until the model has learned something."""
         return self.versions[-1].name if self.versions else None
 
     @property
     def unfinished(self) -> Path:
-        """Named after the version that the stage builds on, so that a finished stage's leftovers can be told."""
+        """The folder of a stage under way, named after the version that it builds on so that leftovers can be told."""
         return self.path / "unfinished" / (self.version or "base")
 
     @property
@@ -102,7 +104,7 @@ class ModelFolder:
         return self.path / "generated" / "unfinished" / self.unfinished.name
 
     def read(self, load: Callable[[], Value]) -> Value:
-        """`load()` on the newest version. If a writer prunes that meanwhile, on the one that replaced it."""
+        """Call `load` on the newest version. If a writer prunes that meanwhile, on the one that replaced it."""
         self.refresh()
         while True:
             version = self.version
@@ -126,13 +128,13 @@ class ModelFolder:
         return self.path / "versions" / self.versions[-1].name
 
     def check_present(self) -> None:
-        """A quick look, which reads no weights."""
+        """Check that the newest version has all its files, without reading the weights."""
         for name in self.versions[-1].checksums if self.versions else ():
             with self._reading(f"versions/{self.version}/{name}"):
                 (self.path / "versions" / str(self.version) / name).stat()
 
     def probes(self) -> Probes:
-        """Empty if there are none: the user is free to delete generated text."""
+        """The newest version's probes, if any: the user is free to delete generated text."""
         path = self._probes_file(self.version)
         with self._reading(str(path.relative_to(self.path))):
             return TypeAdapter(Probes).validate_json(path.read_bytes()) if path.exists() else {}
@@ -204,7 +206,7 @@ class ModelFolder:
             self.path.rmdir()
 
     def _set_versions(self, versions: list[Version]) -> None:
-        """What this release has changed is of its format, so that no older one drops the fields it does not know."""
+        """Replace the manifest. It takes this release's format, so that no older one drops what it does not know."""
         manifest = self._manifest.model_copy(update={"versions": versions, "format_version": FORMAT_VERSION})
         write_text(self.path / MANIFEST, manifest.model_dump_json(indent=1))
         self._manifest = manifest
@@ -248,7 +250,7 @@ class ModelFolder:
 
 @contextmanager
 def _lock(path: Path) -> Iterator[None]:
-    """The system frees this lock when its process dies, however it dies."""
+    """Hold the writer's lock, which the system frees when its process dies, however it dies."""
     lock = FileLock(path / _LOCK, blocking=False, thread_local=False)
     try:
         with writing_to(path):

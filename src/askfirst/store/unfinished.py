@@ -1,6 +1,5 @@
 """A stage's unfinished work, kept in folders."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Callable
@@ -12,38 +11,39 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from askfirst.engine.team import Team
+from askfirst.engine.processes import Processes
+from askfirst.engine.resuming import Checkpointer
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
-from askfirst.method.workspace import Workspace
+from askfirst.files import hash_of
 from askfirst.store.files import remove, replacing, write_text
 from askfirst.store.weights import save_tensors
 
 
-class FolderWorkspace(Workspace):
-    """Checkpoints go to `folder`, and generated text to `text_folder`, or nowhere if that is None.
+class FolderCheckpointer(Checkpointer):
+    """A keeper that writes checkpoints to `folder`, and generated text to `text_folder` unless that is None.
 
     `key` stands for all that decides the stage. Work left under another key is thrown away.
     """
 
     def __init__(
-        self, key: str, folder: Path, text_folder: Path | None, team: Team, listener: Listener = ignore
+        self, key: str, folder: Path, text_folder: Path | None, processes: Processes, listener: Listener = ignore
     ) -> None:
-        self._folder, self._text_folder, self._team, self._listener = folder, text_folder, team, listener
-        team.lead(lambda: self._claim(key))
+        self._folder, self._text_folder, self._processes, self._listener = folder, text_folder, processes, listener
+        processes.on_main(lambda: self._claim(key))
 
     def remember(self, name: str, compute: Callable[[], Any]) -> Any:
         if self._text_folder is None:
             return compute()
-        path = self._text_folder / f"{hashlib.sha256(name.encode()).hexdigest()[:20]}.json"
-        if (known := self._team.lead(lambda: _read(path))) is not None:
+        path = self._text_folder / f"{hash_of(name)[:20]}.json"
+        if (known := self._processes.on_main(lambda: _read(path))) is not None:
             return known
         value = compute()
-        self._team.lead(lambda: write_text(path, json.dumps(value)))
+        self._processes.on_main(lambda: write_text(path, json.dumps(value)))
         return value
 
-    def checkpoint(self, name: str) -> "_Checkpoint":
-        return _Checkpoint(self._folder / f"{name}.safetensors", self._team, self._listener)
+    def checkpoint(self, name: str) -> "_CheckpointFile":
+        return _CheckpointFile(self._folder / f"{name}.safetensors", self._processes, self._listener)
 
     def _claim(self, key: str) -> None:
         if _read(self._folder / "key.json") != key:
@@ -53,7 +53,7 @@ class FolderWorkspace(Workspace):
 
 
 def _read(path: Path) -> Any:
-    """Unfinished work can be done again, so a missing or damaged file is no error."""
+    """A JSON file's content, or None if it is missing or damaged, since unfinished work can be done again."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
@@ -61,9 +61,9 @@ def _read(path: Path) -> Any:
 
 
 @dataclass(frozen=True)
-class _Checkpoint:
+class _CheckpointFile:
     path: Path
-    team: Team
+    processes: Processes
     listener: Listener
 
     def load(self) -> dict[str, Tensor] | None:
@@ -75,7 +75,7 @@ class _Checkpoint:
         return tensors
 
     def save(self, tensors: dict[str, Tensor]) -> None:
-        if not self.team.leads:
+        if not self.processes.is_main:
             return
         size = sum(tensor.nbytes for tensor in tensors.values())
         # A checkpoint is three times the weights, and must leave room for the version that it leads to.

@@ -1,5 +1,6 @@
-"""A student's weights on disk: a Transformers folder, or under LoRA the adapters alone."""
+"""A model on disk: a Transformers folder, or under LoRA the adapters alone, and the state of its method's parts."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -7,59 +8,76 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from askfirst.engine import lora
+from askfirst.engine.hardware import Runtime
 from askfirst.engine.loading import load_pretrained, quietly
 from askfirst.errors import InputError
-from askfirst.method.student import Runtime, Student
-from askfirst.records import History
+from askfirst.methods.penalty import Penalty
+from askfirst.methods.recipes import RECIPES
+from askfirst.model.language_model import LanguageModel
+from askfirst.records import TaskRecord
+from askfirst.settings import Settings
 
-_ADAPTERS, _KEPT, _FINGERPRINT = "adapters.safetensors", "kept.safetensors", "base_fingerprint"
+_ADAPTERS, _FINGERPRINT = "adapters.safetensors", "base_fingerprint"
+_STATE, _FORMAT_1_STATE = "parts.safetensors", "kept.safetensors"
 
 
-def save_weights(student: Student, folder: Path) -> None:
-    model = student.backbone.model
-    if student.settings.lora:
-        save_tensors(lora.adapter_weights(model) | {_FINGERPRINT: _fingerprint(student)}, folder / _ADAPTERS)
+def save_weights(model: LanguageModel, folder: Path) -> None:
+    network = model.backbone.model
+    if model.settings.lora:
+        save_tensors(lora.adapter_weights(network) | {_FINGERPRINT: _fingerprint(model)}, folder / _ADAPTERS)
     else:
         with quietly():
-            model.save_pretrained(folder)
-        student.tokenizer.save_pretrained(folder, save_jinja_files=False)
-    if student.kept:
-        save_tensors(student.kept, folder / _KEPT)
+            network.save_pretrained(folder)
+        model.tokenizer.save_pretrained(folder, save_jinja_files=False)
+    if state := {f"{part}/{name}": tensor for part, own in model.state.items() for name, tensor in own.items()}:
+        save_tensors(state, folder / _STATE)
     share_like_folder(folder)
 
 
 def share_like_folder(folder: Path) -> None:
-    """safetensors makes its files private to their owner, and a model is often served by another user."""
+    """Give the weights their folder's permissions. safetensors makes them private, and another user may serve them."""
     for file in folder.glob("*.safetensors"):
         file.chmod(folder.stat().st_mode & 0o666)
 
 
-def load_weights(folder: Path, history: History, runtime: Runtime) -> Student:
-    if history.settings.lora:
-        if (base := Path(history.settings.base)).is_absolute() and not base.is_dir():
+def load_weights(folder: Path, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord]) -> LanguageModel:
+    if settings.lora:
+        if (base := Path(settings.base)).is_absolute() and not base.is_dir():
             raise InputError(
                 f"This model holds only adapters, and their base {base} is gone. Put it, or a link to it, at that path."
             )
-        student, adapters = Student.from_base(history, runtime), load_file(folder / _ADAPTERS)
-        then, now = adapters[_FINGERPRINT], _fingerprint(student)
+        model, adapters = LanguageModel.from_base(settings, runtime, tasks), load_file(folder / _ADAPTERS)
+        then, now = adapters[_FINGERPRINT], _fingerprint(model)
         if then.shape != now.shape or not torch.allclose(then, now, rtol=0.01, atol=1e-5):
             raise InputError(
-                f"The base {history.settings.base} has changed since this model's adapters were trained on it. "
+                f"The base {settings.base} has changed since this model's adapters were trained on it. "
                 "Put the original base back in its place."
             )
-        lora.set_adapter_weights(student.backbone.model, adapters)
+        lora.set_adapter_weights(model.backbone.model, adapters)
     else:
-        student = Student(*load_pretrained(str(folder), None, runtime.trust_remote_code), history, runtime)
-    if (folder / _KEPT).exists():
-        student.kept = {name: t.to(runtime.hardware.device, copy=True) for name, t in load_file(folder / _KEPT).items()}
-    return student
+        model = LanguageModel(*load_pretrained(str(folder), None, runtime.trust_remote_code), settings, runtime, tasks)
+    for path, tensor in _saved_state(folder, settings).items():
+        part, _, name = path.partition("/")
+        model.state.setdefault(part, {})[name] = tensor.to(runtime.hardware.device, copy=True)
+    return model
+
+
+def _saved_state(folder: Path, settings: Settings) -> dict[str, Tensor]:
+    """The parts' tensors, each named "part/tensor"."""
+    if (folder / _STATE).exists():
+        return load_file(folder / _STATE)
+    # Format 1 named no owner. Its tensors are those of the loss of the last stage's method, if that had one.
+    if (folder / _FORMAT_1_STATE).exists() and (recipe := RECIPES.get(settings.method)) and recipe.loss:
+        owner = Penalty(recipe.loss).name
+        return {f"{owner}/{name}": tensor for name, tensor in load_file(folder / _FORMAT_1_STATE).items()}
+    return {}
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
     save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, path)
 
 
-def _fingerprint(student: Student) -> Tensor:
+def _fingerprint(model: LanguageModel) -> Tensor:
     """A few values of each frozen weight, to be compared loosely, as the precision may differ next time."""
-    frozen = [weight for weight in student.backbone.model.parameters() if not weight.requires_grad]
+    frozen = [weight for weight in model.backbone.model.parameters() if not weight.requires_grad]
     return torch.cat([weight.flatten()[:8].float().cpu() for weight in frozen])

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict, replace
 
-from askfirst.method.recipes import RECIPES, Refinements, register_recipe
+from askfirst.extend import RECIPES, Recipe, Refinements, register_recipe
 
 _PLUS = RECIPES["aqf-rq-plus"]
 
 for _field, _off in asdict(Refinements()).items():
     _rest = replace(_PLUS.refinements, **{_field: _off})
-    register_recipe(replace(_PLUS, name=f"without-{_field.replace('_', '-')}", refinements=_rest))
+    register_recipe(Recipe(f"without-{_field.replace('_', '-')}", _PLUS.format, _PLUS.parts, refinements=_rest))

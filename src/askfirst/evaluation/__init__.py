@@ -1,0 +1,1 @@
+"""Scoring on test examples, and the forgetting guard."""

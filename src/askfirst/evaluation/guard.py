@@ -1,0 +1,88 @@
+"""The forgetting guard, which asks a model its probes: inputs that it made up, and once gave answers to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+from askfirst.errors import RetentionError
+from askfirst.events import Listener, Note, ticker
+from askfirst.model.answering import answer
+from askfirst.model.language_model import LanguageModel
+from askfirst.records import Probe, Probes, Retention, TaskRecord
+from askfirst.records.relabel import current_label, relabel_all
+from askfirst.tasks import Example, score
+
+_FEWEST_TO_JUDGE = 2
+_FEW_PROBES = 20
+
+
+def extended(task: TaskRecord, old: list[Probe], new: list[Probe]) -> list[Probe]:
+    """A task's probes after more data. New ones cannot be checked against earlier rows, so they only fill gaps."""
+    labels, questions = unwatched_labels(task, old), unwatched_questions(task, old)
+    return old + [probe for probe in new if not old or probe.answer in labels or probe.question in questions]
+
+
+def unwatched_labels(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
+    covered = Counter(current_label(probe.answer, task) for probe in probes)
+    return [label for label in task.labels if covered[label] < _FEWEST_TO_JUDGE]
+
+
+def unwatched_questions(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
+    covered = Counter(probe.question for probe in probes)
+    return [question for question in task.questions if covered[question] < _FEWEST_TO_JUDGE]
+
+
+def blind_spots(task: TaskRecord, probes: Sequence[Probe]) -> Iterator[str]:
+    if not probes:
+        yield f"The model wrote no usable probe of {task.name}, so the guard cannot watch it."
+        return
+    if len(probes) < _FEW_PROBES:
+        yield f"{task.name} has few probes ({len(probes)}), so its estimated retention will be rough."
+    if rare := unwatched_labels(task, probes):
+        yield f"The guard has too few probes to watch these labels of {task.name}: {', '.join(rare)}."
+    if unasked := unwatched_questions(task, probes):
+        yield f"The guard has too few probes to watch these questions of {task.name}: {', '.join(map(repr, unasked))}."
+
+
+def estimate_retention(model: LanguageModel, probes: Probes, listener: Listener) -> dict[str, Retention]:
+    """How far the weights still give their recorded answers, by each task's own measure of agreement."""
+    found = {}
+    for name, recorded in probes.items():
+        task = model.task(name)
+        examples = relabel_all([Example(p.question, p.context, (p.answer,)) for p in recorded], task)
+        if not examples:
+            continue
+        answers = [a.answer for a in answer(model, examples, progress=ticker(listener, f"probing {name}"))]
+        asked = Counter(example.answer for example in examples)
+        alive = {given for given, example in zip(answers, examples, strict=True) if given == example.answer}
+        dead = [label for label in task.labels if asked[label] >= _FEWEST_TO_JUDGE and label not in alive]
+        if dead:
+            listener(Note(f"No probe of {name} is given these labels any more: {', '.join(dead)}."))
+        found[name] = Retention(estimate=agreement(task, answers, examples), probes=len(examples), dead_labels=dead)
+    return found
+
+
+def check_retention(stage: str, retention: Mapping[str, Retention], least: float, replayed: bool) -> None:
+    """Refuse a stage that left any task's estimate below `least`."""
+    if low := [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]:
+        raise RetentionError(
+            f"Learning {stage} left the estimated retention of {' and '.join(low)}, below "
+            f"--min-retention {least:g}, so the model stays as it was. "
+            f"Try {'a higher --gamma' if replayed else 'a --method with replay'}, fewer --epochs or a lower --lr; "
+            "or --name, if this extends a known task."
+        )
+
+
+def agreement(task: TaskRecord, answers: Sequence[str], probes: Sequence[Example]) -> float:
+    # Probes are single turns, which the dialogue metric cannot judge.
+    metric = task.metric if task.metric in {"nf1", "rouge"} else "em"
+    if task.labels:
+        return score(metric, answers, probes)
+    # Samples crowd around the easiest answer, which a model that has lost the task still gives. So each counts once.
+    # That holds within a question: one with two answers must not vanish beside one with hundreds.
+    groups: defaultdict[str | None, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for given, probe in zip(answers, probes, strict=True):
+        question = probe.question if probe.question in task.questions else None
+        groups[question][probe.answer].append(score(metric, [given], [probe]))
+    means = [fmean(map(fmean, by_answer.values())) for by_answer in groups.values()]
+    return fmean(means, [sum(map(len, by_answer.values())) for by_answer in groups.values()])

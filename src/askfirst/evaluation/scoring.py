@@ -1,0 +1,102 @@
+"""Scores, always from unconstrained decoding without the task's name."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from askfirst.engine.resuming import Checkpointer, Ticker
+from askfirst.events import Listener, Note, ticker
+from askfirst.model.answering import Answer, answer, count_cut
+from askfirst.model.language_model import LanguageModel
+from askfirst.model.layout import LENGTH_SLACK
+from askfirst.records import TaskRecord, mean_score
+from askfirst.tasks import Example, LabelReport, Task, digest, label_report, score
+from askfirst.tasks.dialogue import state_change
+
+Revision = Callable[[list[Answer]], list[Answer]]
+"""What a method does to the answers that the weights gave."""
+
+
+@dataclass(frozen=True)
+class EvalSet:
+    """The examples that a task is scored on. None means that its test data is gone, and `partial` that some is."""
+
+    name: str
+    examples: Sequence[Example]
+    metric: str
+    benchmark: bool
+    labels: Sequence[str] = ()
+    partial: bool = False
+
+    @classmethod
+    def of(cls, task: Task, split: str = "test") -> "EvalSet":
+        examples = task.test if split == "test" else task.split(split)
+        return cls(task.name, examples, task.metric, task.is_benchmark, list(task.labels))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores and answers by task. A task that mixes questions also has `question_scores`, for its common ones."""
+
+    scores: dict[str, float | None] = field(default_factory=dict)
+    label_reports: dict[str, LabelReport] = field(default_factory=dict)
+    predictions: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    question_scores: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def mean(self) -> float | None:
+        return mean_score(self.scores)
+
+
+def evaluate(
+    model: LanguageModel,
+    eval_sets: Sequence[EvalSet],
+    listener: Listener,
+    revise: Revision = list,
+    checkpointer: Checkpointer | None = None,
+    when: str = "end",
+) -> Evaluation:
+    """Answer and score each set. The checkpointer remembers the answers under `when`."""
+    result, checkpointer = Evaluation(dict.fromkeys(one.name for one in eval_sets)), checkpointer or Checkpointer()
+    for one in eval_sets:
+        if one.examples:
+            answers = result.predictions[one.name] = _predict(model, one, listener, revise, checkpointer, when)
+            result.scores[one.name] = score(one.metric, answers, one.examples, benchmark=one.benchmark)
+            if one.labels:
+                result.label_reports[one.name] = label_report(answers, one.examples, one.labels)
+    return result
+
+
+def question_scores(eval_set: EvalSet, answers: Sequence[str], known: Sequence[TaskRecord]) -> dict[str, float]:
+    """The score of each stored question; empty unless the set mixes questions."""
+    rows = defaultdict(list)
+    for row, example in enumerate(eval_set.examples):
+        rows[example.question].append(row)
+    stored = {question for task in known for question in (task.question, *task.questions)}
+    scores = {}
+    for question, own in rows.items():
+        if len(rows) > 1 and question in stored:
+            examples = [eval_set.examples[row] for row in own]
+            stateless = eval_set.metric == "dsem" and not any(state_change(example.answer) for example in examples)
+            metric = "em" if stateless else eval_set.metric
+            scores[question] = score(metric, [answers[row] for row in own], examples, benchmark=eval_set.benchmark)
+    return scores
+
+
+def _predict(
+    model: LanguageModel, eval_set: EvalSet, listener: Listener, revise: Revision, checkpointer: Checkpointer, when: str
+) -> list[str]:
+    name, examples, room = eval_set.name, eval_set.examples, None
+    if eval_set.partial:
+        listener(Note(f"{name} is scored only on the part of its test data that can still be read."))
+    if cut := count_cut(model, examples):
+        listener(Note(f"Test examples of {name} so long that they lose the end of their context: {cut}."))
+    if all(task.name != name for task in model.tasks):
+        # Nothing is known of this task's answers, so allow for the longest that is wanted.
+        room = max(len(example.answer) for example in model.encode(examples)) + LENGTH_SLACK
+
+    def work(some: Sequence[Example], progress: Ticker) -> list[str]:
+        return [found.answer for found in revise(answer(model, some, room=room, progress=progress))]
+
+    progress = ticker(listener, f"scoring {name}")
+    return checkpointer.in_pieces(f"answers {when} {digest(examples)}", examples, work, progress)

@@ -1,0 +1,69 @@
+"""The anchor: a pull of each linear layer back to where it began, along the input directions that old tasks rely on.
+
+A layer's move changes its output only through the inputs that it gets. With O and N the second moments of the old and
+the new data's inputs, (O + 3N + 0.1)⁻¹O keeps of a move the part that the old data would notice and the new can spare.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from bisect import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from askfirst.engine.sequences import Tokens
+from askfirst.tasks import Task
+from askfirst.training.objective import Item
+from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_NEW_WEIGHT, _FLOOR = 3.0, 0.1
+# A pull costs about as much as a step, so several steps share one.
+_PULLS, _FEWEST_STEPS_TO_A_PULL = 30, 4
+# The most that is read, of the old data and again of the new, to find the directions that each relies on.
+_MOST_EXAMPLES, _MOST_TOKENS = 600, 32_768
+
+
+@dataclass
+class Anchor(Part):
+    """Pulls that follow the learning rate. Together they shrink a move that only replay notices by exp(-`strength`)."""
+
+    strength: float
+    needs_old_tasks = True
+
+    def before_training(self, stage: Stage, training: Training) -> None:
+        from askfirst.engine.moments import input_moments, solve
+
+        self._schedule, self._blocks = training.optimisation, list[tuple["Tensor", "Tensor", "Tensor"]]()
+        if replayed := [item for pool in training.old for item in pool.items]:
+            olds, news = (
+                input_moments(stage.model.backbone, _some(items, stage)) for items in (replayed, training.new)
+            )
+            # Each pair of moments is freed as soon as it is used.
+            while olds:
+                (weight, old), (_, new) = olds.pop(), news.pop()
+                total = old + _NEW_WEIGHT * new
+                total.diagonal().add_(_FLOOR)
+                self._blocks.append((weight, weight.clone(), solve(total, old)))
+
+    def after_step(self, done: int, steps: int) -> None:
+        period, schedule = max(_FEWEST_STEPS_TO_A_PULL, steps // _PULLS), self._schedule
+        if done % period == 0:
+            # The mean rate is half the peak.
+            share = sum(schedule.rate(step, steps) for step in range(done - period, done)) / (steps * schedule.lr / 2)
+            for weight, start, noticed in self._blocks:
+                weight.addmm_(noticed, weight - start, alpha=math.expm1(-self.strength * share))
+
+    def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
+        return Workload(read=2 * min(plan.size, _MOST_EXAMPLES) if old else 0)
+
+
+def _some(items: Sequence[Item], stage: Stage) -> list[Tokens]:
+    drawn = random.Random(stage.seed).sample(items, min(len(items), _MOST_EXAMPLES))
+    asked = [stage.model.layout.sequence(stage.model.asking, item.example)[:-1] for item in drawn]
+    return asked[: 1 + bisect(list(accumulate(map(len, asked))), _MOST_TOKENS)]

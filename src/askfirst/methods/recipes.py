@@ -1,0 +1,66 @@
+"""The built-in methods, and the registry that plug-ins add theirs to."""
+
+from dataclasses import replace
+
+from askfirst.errors import InputError, suggest
+from askfirst.methods.anchor import Anchor
+from askfirst.methods.distillation import Distillation
+from askfirst.methods.ewc import OnlineEWC
+from askfirst.methods.label_cues import LabelCues
+from askfirst.methods.language_modelling import LanguageModelling
+from askfirst.methods.penalty import Penalty
+from askfirst.methods.question_cues import QuestionCues
+from askfirst.methods.recipe import Recipe
+from askfirst.methods.replay import FreshSamples, Rehearsal, generated, real
+from askfirst.methods.replay_questions import ReplayQuestions
+from askfirst.methods.soft_targets import SoftTargets
+from askfirst.methods.still_words import StillWords
+from askfirst.settings import Settings
+
+AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated), ReplayQuestions(0.2)])
+PLUS = AQF_RQ.adding(
+    "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), StillWords(), Anchor(5.0)
+)
+LAMOL = Recipe("lamol", "bcqa", [LanguageModelling(0.25), Rehearsal(generated)])
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        AQF_RQ,
+        PLUS,
+        LAMOL,
+        Recipe("lamol-real", "bcqa", [LanguageModelling(0.25), Rehearsal(real)], keeps_data=True),
+        LAMOL.adding("l2kd", Distillation(2.0)),
+        Recipe("finetune", "bcqa"),
+        Recipe("multitask", "bcqa", joint=True),
+        Recipe("ewc", "bcqa", [Penalty(OnlineEWC())]),
+    )
+}
+BUILT_IN = frozenset(RECIPES)
+
+
+def register_recipe(recipe: Recipe) -> None:
+    """Make `recipe.name` a method."""
+    if recipe.name in BUILT_IN:
+        raise InputError(f"{recipe.name} is a built-in method. Give your recipe another name.")
+    RECIPES[recipe.name] = recipe
+
+
+def with_format(settings: Settings) -> Settings:
+    """The settings with their method's format, unless they name one."""
+    return settings if settings.format else settings.updated({"format": recipe_for(settings).format})
+
+
+def recipe_for(settings: Settings) -> Recipe:
+    """The named recipe, with whatever the settings override."""
+    if settings.method not in RECIPES:
+        raise InputError(f"There is no method {settings.method!r}. {suggest(settings.method, RECIPES)}")
+    overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
+    recipe = replace(RECIPES[settings.method], **overrides)
+    if recipe.rq_weight and recipe.format == "bcqa":
+        raise InputError(
+            "Replaying questions needs the question first, but the format is bcqa, which the baselines choose unless "
+            "told otherwise and a model keeps for life. "
+            "Use --method lamol or --rq-weight 0, or a new model with --format bqca."
+        )
+    return recipe

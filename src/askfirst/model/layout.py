@@ -1,0 +1,168 @@
+"""How a question, a context and an answer become tokens, and generated tokens become an example again.
+
+bqca   B Q [SEP] C [ANS] A [EOS]
+bcqa   B C [SEP] Q [ANS] A [EOS]
+chat   B, then the base's own template, with Q as the system message and C as the user's
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from askfirst.engine.sequences import Tokens
+from askfirst.errors import InputError
+from askfirst.tasks import Example
+
+SEP, ANS, GEN = "[SEP]", "[ANS]", "[GEN]"
+TASK_TOKENS_IN_BLOCK = 16
+LENGTH_SLACK = 8
+"""How many tokens longer than any that was learned an answer or a sample may be."""
+
+
+def task_token(slot: int) -> str:
+    return f"[TASK{slot}]"
+
+
+def reserved_tokens(tasks: int) -> dict[str, str]:
+    """Our tokens for a model of so many tasks, each with the words that it starts from."""
+    slots = max(1, -(-tasks // TASK_TOKENS_IN_BLOCK)) * TASK_TOKENS_IN_BLOCK
+    markers = {SEP: "Text:", ANS: "Answer:", GEN: "Example:"}
+    return markers | {task_token(slot): f"Task {slot}:" for slot in range(slots)}
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """An example's three fields as tokens."""
+
+    question: Tokens
+    context: Tokens
+    answer: Tokens
+    truncated: bool = False
+
+    def label_first(self) -> "Encoded":
+        """The example with its answer moved after the question, so that the context is written to fit it."""
+        return Encoded(self.question + self.answer, self.context, ())
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """The fixed tokens around the three fields, and the text that is joined to the front of each field."""
+
+    lead: Tokens
+    opening: Tokens
+    middle: Tokens
+    closing: Tokens
+    end: int
+    glue: tuple[str, ...] = (" ", " ", " ")
+
+
+class Layout:
+    """One format's way from examples to token sequences and back."""
+
+    def __init__(self, tokenizer: Any, format: str | None, max_length: int) -> None:
+        self._tokenizer, self.max_length, self.question_first = tokenizer, max_length, format != "bcqa"
+        self._frame = frame = _chat_frame(tokenizer) if format == "chat" else _marker_frame(tokenizer)
+        self.lead, self.end = frame.lead, frame.end
+        # Beside the frame, a sequence has up to two tokens to begin and one to end.
+        self.overhead = len(frame.lead + frame.opening + frame.middle + frame.closing) + 3
+        self._special = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self.markers = self._special.intersection(frame.middle + frame.closing)
+
+    def token(self, name: str) -> int:
+        return int(self._tokenizer.convert_tokens_to_ids(name))
+
+    def encode(self, examples: Sequence[Example], answer_rooms: Sequence[int] = ()) -> list[Encoded | None]:
+        """Tokenize examples. One that is too long loses the end of its context, and is None if that is not enough."""
+        first, second, third = self._frame.glue
+        questions = self._tokenize([e.question for e in examples], first if self.question_first else second)
+        contexts = self._tokenize([e.context for e in examples], second if self.question_first else first)
+        encoded: list[Encoded | None] = []
+        answers = self._tokenize([e.answer for e in examples], third)
+        rooms = answer_rooms or [0] * len(examples)
+        for question, context, answer, answer_room in zip(questions, contexts, answers, rooms, strict=True):
+            room = self.max_length - self.overhead - len(question) - max(len(answer), answer_room)
+            encoded.append(Encoded(question, context[:room], answer, len(context) > room) if room >= 0 else None)
+        return encoded
+
+    def start(self, begin: Tokens) -> Tokens:
+        """What a sample is generated from."""
+        return self.lead + begin + self._frame.opening
+
+    def up_to_context(self, begin: Tokens, example: Encoded) -> Tokens:
+        return self.start(begin) + (example.question + self._frame.middle if self.question_first else ())
+
+    def prompt(self, begin: Tokens, example: Encoded) -> Tokens:
+        """Everything before the answer."""
+        between = () if self.question_first else self._frame.middle + example.question
+        return self.up_to_context(begin, example) + example.context + between + self._frame.closing
+
+    def sequence(self, begin: Tokens, example: Encoded) -> Tokens:
+        return (*self.prompt(begin, example), *example.answer, self.end)
+
+    def inner_ends(self, written: Tokens) -> int:
+        """How many end tokens a sample still has before its last, once `written` has followed `start`."""
+        return (self._frame.middle + self._frame.closing).count(self.end) - written.count(self.end)
+
+    def parse(self, tokens: Sequence[int]) -> Example | None:
+        """The example in what follows `start` and precedes the end token; None unless it is well formed."""
+        first, rest = _split(tuple(tokens), self._frame.middle)
+        second, answer = _split(rest, self._frame.closing)
+        if self._special.intersection(first + second + answer):
+            return None
+        question, context = map(self.text, (first, second) if self.question_first else (second, first))
+        return Example(question, context, (text,)) if question and (text := self.text(answer)) else None
+
+    def text(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
+
+    def _tokenize(self, texts: list[str], glue: str) -> list[Tokens]:
+        distinct = [text for text in dict.fromkeys(texts) if text.strip()]
+        known: dict[str, Tokens] = {}
+        for start in range(0, len(distinct), 4096):
+            part = distinct[start : start + 4096]
+            options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+            found = self._tokenizer([glue + text.strip() for text in part], **options)["input_ids"]
+            known.update(zip(part, map(tuple, found), strict=True))
+        return [known.get(text, ()) for text in texts]
+
+
+def _split(tokens: Tokens, marker: Tokens) -> tuple[Tokens, Tokens]:
+    for start in range(len(tokens)):
+        if tokens[start : start + len(marker)] == marker:
+            return tokens[:start], tokens[start + len(marker) :]
+    return tokens, ()
+
+
+def _marker_frame(tokenizer: Any) -> _Frame:
+    if tokenizer.eos_token_id is None:
+        raise InputError("This base's tokenizer has no end-of-text token. Set its eos_token, or choose another base.")
+    # Models that were trained with a token at the very start do badly without it.
+    lead = (tokenizer.bos_token_id,) if tokenizer.encode("a")[0] == tokenizer.bos_token_id else ()
+    sep, ans = tokenizer.convert_tokens_to_ids([SEP, ANS])
+    return _Frame(lead, (), (sep,), (ans,), tokenizer.eos_token_id)
+
+
+def _chat_frame(tokenizer: Any) -> _Frame:
+    """Render the template around three placeholders, and keep what it wrote between them."""
+    from jinja2 import TemplateError
+
+    remedy = "Choose an instruction-tuned base that takes a system message, or use --format bqca."
+    if not tokenizer.chat_template:
+        raise InputError(f"--format chat needs a chat template, and this base has none. {remedy}")
+    messages = [{"role": role, "content": f"@@{role}@@"} for role in ("system", "user", "assistant")]
+    try:
+        rendered = tokenizer.apply_chat_template(messages, tokenize=False)
+    except TemplateError as error:
+        raise InputError(f"This base's chat template refuses our messages ({error}). {remedy}") from None
+    parts = re.fullmatch("(.*)@@system@@(.+)@@user@@(.+)@@assistant@@(.+)", rendered, re.DOTALL)
+    if not parts:
+        raise InputError(f"This base's chat template does not keep the three messages in order. {remedy}")
+    # A space before a field belongs to the field's first token.
+    opening, middle, closing, ending = (
+        tuple(tokenizer.encode(part.rstrip(" "), add_special_tokens=False)) for part in parts.groups()
+    )
+    glue = tuple(part[len(part.rstrip(" ")) :] for part in parts.groups()[:3])
+    end = next((token for token in ending if token in tokenizer.added_tokens_decoder), tokenizer.eos_token_id)
+    lead = opening[:1] if opening[:1] == (tokenizer.bos_token_id,) and tokenizer.bos_token_id not in middle else ()
+    return _Frame(lead, opening[len(lead) :], middle, closing, end, glue)

@@ -1,0 +1,175 @@
+"""What is written down about a model. These classes define its JSON files, so none holds an example's text."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from statistics import fmean
+
+from pydantic import BaseModel, ConfigDict
+
+from askfirst.errors import InputError, suggest
+from askfirst.settings import Settings
+from askfirst.tasks import LabelReport, TaskSource
+
+ANY_TASK = "[GEN]"
+"""Stands for the task of a sample that began with the common token and that its question does not place."""
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class TestData(_Record):
+    """Where to find a task's test examples again."""
+
+    source: TaskSource
+    limit: int | None
+    seed: int
+
+
+class TaskRecord(_Record):
+    """What a model knows of a task that it has learned. Lengths are in tokens.
+
+    A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
+    model was taught to write its examples, and `label_first` whether also to write a text for a given label.
+    """
+
+    name: str
+    slot: int
+    question: str | None
+    questions: dict[str, int] = {}
+    labels: dict[str, int]
+    renamed: dict[str, str] = {}
+    retired: list[str] = []
+    metric: str
+    benchmark: bool
+    examples: int
+    generative: bool = False
+    label_first: bool = False
+    longest_example: int
+    longest_answer: int
+    tests: list[TestData] = []
+
+    @property
+    def bound_to_labels(self) -> bool:
+        """Whether every answer is one of `labels`. Those of several questions say nothing of any one of them."""
+        return bool(self.labels) and not self.questions
+
+
+class ReplayCount(_Record):
+    """The account of one old task's replay in a stage.
+
+    `first_round` samples were well formed before any top-up, and `corresponding` of them fit their begin token.
+    """
+
+    asked: int = 0
+    generated: int = 0
+    kept: int = 0
+    first_round: int = 0
+    corresponding: int | None = None
+
+
+class Retention(_Record):
+    """Agreement, from 0 to 100, with the answers that the model gave to its probes when it had just learned them."""
+
+    estimate: float
+    probes: int
+    dead_labels: list[str] = []
+
+
+class TrainingRecord(_Record):
+    """How a stage was trained."""
+
+    task: str
+    tasks: list[str]
+    date: str
+    hardware: str
+    versions: dict[str, str]
+    examples: int
+    truncated: int
+    epochs: int
+    passes: int
+    loss: float
+    seconds: float
+    training_seconds: float
+    replay: dict[str, ReplayCount]
+
+
+class StageRecord(TrainingRecord):
+    """A finished stage: its training, its data and settings, and what was measured after it.
+
+    `digests` identifies the training data. `request` is (the `learn` call, this stage's place in it, of how many).
+    """
+
+    checksums: dict[str, str]
+    digests: list[str] = []
+    request: tuple[str, int, int] | None = None
+    settings: Settings
+    scores: dict[str, float | None]
+    epoch_scores: list[dict[str, float | None]] = []
+    label_reports: dict[str, LabelReport] = {}
+    watched: dict[str, tuple[float, float]] = {}
+    retention: dict[str, Retention] = {}
+    copied: dict[str, float] = {}
+
+
+FOR_RESUMING = {"digests", "request"}
+"""The fields of a stage that are stored but never shown."""
+
+
+class History(_Record):
+    """A model's settings, the tasks that it knows, and the stages that it has been through."""
+
+    settings: Settings
+    tasks: list[TaskRecord] = []
+    stages: list[StageRecord] = []
+
+    def task(self, name: str) -> TaskRecord:
+        return task_named(name, self.tasks)
+
+    def question(self, given: str | None, task: str | None) -> str:
+        """The question given, or else the task's own."""
+        own = None if task is None else self.task(task).question
+        if question := (given or "").strip() or own:
+            return question
+        meant = self.tasks if task is None else [self.task(task)]
+        common = " or ".join(dict.fromkeys(repr(question) for record in meant for question in record.questions))
+        such = f", such as {common}" if common else ""
+        if task is not None:
+            raise InputError(f"{task} has no question of its own. Give one with --question{such}.")
+        fixed = ", ".join(record.name for record in self.tasks if record.question)
+        raise InputError(
+            f"There is no question. Give --question{such}" + (f", or --task with one of: {fixed}." if fixed else ".")
+        )
+
+
+class Probe(_Record):
+    """An input that the model made up, and its answer to it. Kept apart from all other records."""
+
+    question: str
+    context: str
+    answer: str
+
+
+Probes = dict[str, list[Probe]]
+"""Each task's probes."""
+
+
+def task_named(name: str, tasks: Sequence[TaskRecord]) -> TaskRecord:
+    known = {task.name: task for task in tasks}
+    if name not in known:
+        remedy = suggest(name, known) if known else "Run `askfirst learn` first."
+        raise InputError(f"This model has not learned a task called {name!r}. {remedy}")
+    return known[name]
+
+
+def mean_score(scores: Mapping[str, float | None]) -> float | None:
+    return known_mean(scores.values())
+
+
+def known_mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

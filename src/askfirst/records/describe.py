@@ -1,0 +1,165 @@
+"""What is noted about a task before it is learned, and what the user should know about it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from askfirst.errors import InputError
+from askfirst.records import TaskRecord
+from askfirst.records.relabel import current_label
+from askfirst.tasks import (
+    Task,
+    Telling,
+    any_question_copies,
+    common_questions,
+    could_be_new_labels,
+    near_duplicate_labels,
+    set_strays_aside,
+)
+
+_ROWS_TO_SHOW_A_LABEL = 5
+
+
+def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured: Any) -> TaskRecord:
+    """The task's record, merged with the one it has if this is more data for a known task.
+
+    `measured` are the fields that depend on the model. Data that is `repeated` was counted before.
+    """
+    new = TaskRecord(
+        name=task.name,
+        slot=len(known),
+        question=task.question,
+        questions={} if task.question is not None else common_questions(task.train),
+        labels=task.labels,
+        metric=task.metric,
+        benchmark=task.is_benchmark,
+        examples=len(task.train),
+        **measured,
+    )
+    extension = _Extension.of(task, known)
+    return extension.merged(new, repeated) if extension else new
+
+
+def check_extension(task: Task, known: Sequence[TaskRecord]) -> None:
+    """Refuse more data for a known task if it is plainly another task's."""
+    if extension := _Extension.of(task, known):
+        extension.check()
+
+
+def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
+    """What the user should be told before the task is learned."""
+    if extension := _Extension.of(task, known):
+        yield from extension.advice()
+        return
+    for old in known:
+        if task.question is not None and old.question == task.question:
+            yield (
+                f"{task.name} asks the same question as {old.name}, so the model must tell them apart by their texts "
+                f"alone and may answer one with the other's labels. If they are one task, use --name {old.name}; "
+                "if not, give this one its own --question."
+            )
+
+
+@dataclass(frozen=True)
+class _Extension:
+    """More data for a known task."""
+
+    old: TaskRecord
+    task: Task
+
+    @staticmethod
+    def of(task: Task, known: Sequence[TaskRecord]) -> "_Extension | None":
+        return next((_Extension(old, task) for old in known if old.name == task.name), None)
+
+    def check(self) -> None:
+        old, task = self.old, self.task
+        if old.question and task.question and task.question != old.question:
+            raise InputError(
+                f"{old.name} asks {old.question!r}, but this data asks {task.question!r}. "
+                "Use the same --question to extend it, or another --name for a new task."
+            )
+        if old.labels and self._keeps_question and not could_be_new_labels(self._new_answers, len(task.train)):
+            raise InputError(
+                f"{old.name} answers with labels, but this data has {len(self._new_answers)} new answers that do not "
+                "look like labels and would be stored as such. "
+                "Check --answer-column, or use another --name for a new task."
+            )
+
+    def advice(self) -> Iterator[str]:
+        name, own = self.task.name, self.old.question
+        if own is not None and not self._keeps_question:
+            others = [example.question for example in self.task.train if example.question != own]
+            yield (
+                f"{name} has always asked {own!r}. Rows here that ask something else, such as {others[0][:60]!r}: "
+                f"{len(others):,}. From now on `ask` needs --question for it, and does not keep to its labels. "
+                "If that is a slip, stop or `undo`, and give the old question with --question."
+            )
+        if self._ends_labels:
+            yield f"{name} now has a question whose answers are not labels, so it no longer keeps a list of them."
+        elif self.old.labels and (new := [label for label in self._labels if label not in self.old.labels]):
+            yield f"{name} has new labels: {', '.join(new)}."
+            for label, near in near_duplicate_labels(new, list(self.old.labels)):
+                yield f"{label!r} looks like the old label {near!r}. If they are one, use --rename '{near}={label}'."
+
+    def merged(self, new: TaskRecord, repeated: bool) -> TaskRecord:
+        """The record of all the data so far, given that of this data alone."""
+        old = self.old
+        counts = {
+            "question": old.question if self._keeps_question else None,
+            "questions": self._questions,
+            "labels": {} if self._ends_labels else dict(Counter(old.labels) + self._labels),
+            "examples": old.examples + new.examples,
+        }
+        measured = {
+            "longest_example": max(old.longest_example, new.longest_example),
+            "longest_answer": max(old.longest_answer, new.longest_answer),
+            "tests": [*(test for test in old.tests if test.source != self.task.source), *new.tests],
+        }
+        return old.model_copy(update=measured if repeated else counts | measured)
+
+    @cached_property
+    def _questions(self) -> dict[str, int]:
+        old, task = self.old, self.task
+        if self._keeps_question:
+            return {}
+        stored = Counter(old.questions if old.question is None else {old.question: old.examples})
+        wanted = {*stored, *common_questions(task.train)}
+        return dict(stored + Counter(example.question for example in task.train if example.question in wanted))
+
+    @cached_property
+    def _keeps_question(self) -> bool:
+        return all(example.question == self.old.question for example in self.task.train)
+
+    @cached_property
+    def _labels(self) -> Counter[str]:
+        """This data's label counts. A task that had labels keeps them, though a month's rows may be too few to tell."""
+        old, task = self.old, self.task
+        if not old.labels:
+            too_few_to_tell = old.examples <= _ROWS_TO_SHOW_A_LABEL * len(task.labels)
+            return Counter(task.labels if too_few_to_tell and (self._keeps_question or not old.questions) else {})
+        return Counter({label: count for label, count in self._answers.items() if label not in self._telling.stray})
+
+    @cached_property
+    def _telling(self) -> Telling:
+        return set_strays_aside(self.task.train, self._questions, {*self.old.labels, *self.old.renamed})
+
+    @cached_property
+    def _answers(self) -> Counter[str]:
+        answers = (current_label(example.answer, self.old) for example in self._telling.rows)
+        return Counter(answer for answer in answers if answer is not None)
+
+    @cached_property
+    def _new_answers(self) -> Counter[str]:
+        return Counter({answer: count for answer, count in self._answers.items() if answer not in self.old.labels})
+
+    @property
+    def _ends_labels(self) -> bool:
+        """Whether this data brings a question with free answers, which must not be stored as labels."""
+        old, task = self.old, self.task
+        if not old.labels or self._keeps_question:
+            return False
+        asked = {old.question, *old.questions}
+        unheard = [row for row in self._telling.rows if row.question not in asked and row.answer not in old.labels]
+        return not could_be_new_labels(self._new_answers, len(task.train)) or any_question_copies(unheard)

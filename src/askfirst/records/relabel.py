@@ -1,0 +1,69 @@
+"""Labels that are renamed or retired as the months go by."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from askfirst.errors import InputError, suggest
+from askfirst.records import TaskRecord
+from askfirst.tasks import Example, Task
+
+
+def current_label(label: str, task: TaskRecord) -> str | None:
+    """The name that a label has now, or None if it was retired."""
+    label = task.renamed.get(label, label)
+    return None if label in task.retired else label
+
+
+def relabel(example: Example, task: TaskRecord) -> Example | None:
+    answers = tuple(label for answer in example.answers if (label := current_label(answer, task)) is not None)
+    return replace(example, answers=answers) if answers else None
+
+
+def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example, ...]:
+    if not task.renamed and not task.retired:
+        return tuple(examples)
+    return tuple(kept for example in examples if (kept := relabel(example, task)))
+
+
+def relabel_task(task: Task, known: Sequence[TaskRecord]) -> Task:
+    """More data for a known task, under today's labels."""
+    record = next((record for record in known if record.name == task.name), None)
+    if record is None or not (record.renamed or record.retired):
+        return task
+    return replace(task, train=relabel_all(task.train, record), test=relabel_all(task.test, record))
+
+
+def change_labels(
+    tasks: Sequence[TaskRecord], learning: Collection[str], rename: Mapping[str, str], retire: Collection[str]
+) -> list[TaskRecord]:
+    """Apply each change to the task being extended if that has the label, or else to the one task that has it."""
+    for label in [*rename, *retire]:
+        if label in rename.values() or (label in rename and label in retire):
+            raise InputError(f"The label {label!r} is in two changes at once. Make them in separate stages.")
+    changed = {task.name: task for task in tasks}
+    for old, new in [*rename.items(), *((label, None) for label in retire)]:
+        owners = [task for task in changed.values() if old in task.labels]
+        owners = [task for task in owners if task.name in learning] or owners
+        if len(owners) > 1:
+            names = " and ".join(task.name for task in owners)
+            raise InputError(f"Both {names} have the label {old!r}. Change it while extending one of them with --name.")
+        if owners:
+            changed[owners[0].name] = _change(owners[0], old, new)
+        # A script that is run again finds its changes already made.
+        elif not any(task.renamed.get(old) == new if new else old in task.retired for task in tasks):
+            labels = [label for task in tasks for label in task.labels]
+            remedy = suggest(old, labels) if labels else "No task so far has a closed set of labels."
+            raise InputError(f"No learned task has the label {old!r}. {remedy}")
+    return list(changed.values())
+
+
+def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
+    labels = Counter(task.labels)
+    count = labels.pop(old)
+    if new is None:
+        return task.model_copy(update={"labels": dict(labels), "retired": [*task.retired, old]})
+    labels[new] += count
+    renamed = {was: new if now == old else now for was, now in task.renamed.items() if was != new} | {old: new}
+    retired = [label for label in task.retired if label != new]
+    return task.model_copy(update={"labels": dict(labels), "renamed": renamed, "retired": retired})

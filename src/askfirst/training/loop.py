@@ -1,0 +1,120 @@
+"""The loop over stages, for `learn` and `experiment` alike: train, score, ask the guard, save."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+from askfirst.engine.resuming import Checkpointer
+from askfirst.evaluation.guard import check_retention, estimate_retention
+from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate
+from askfirst.events import Listener, StageFinished
+from askfirst.model.language_model import LanguageModel
+from askfirst.records import Probes, StageRecord
+from askfirst.seeds import derive
+from askfirst.tasks import Example
+from askfirst.training.part import Stage, StagePlan, revision
+from askfirst.training.probes import add_probes
+from askfirst.training.stage import Trained, train_stage
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a stage starts from. If the store has its weights already, `model` has them and `trained` says how."""
+
+    model: LanguageModel
+    eval_sets: Sequence[EvalSet]
+    real: Mapping[str, Sequence[Example]]
+    probes: Probes
+    checkpointer: Checkpointer
+    trained: Trained | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a stage ends with. `evaluations` has one for each epoch that was scored, which the last always is."""
+
+    model: LanguageModel
+    record: StageRecord
+    trained: Trained
+    evaluations: list[Evaluation]
+    probes: Probes
+
+
+class StageStore(Protocol):
+    """Where stages start from and are saved to: a model folder, or the cache of experiments."""
+
+    def open(self, plan: StagePlan) -> AbstractContextManager[Start | None]:
+        """Hold a stage while it is worked on. Yields None if there is nothing left to do for it."""
+
+    def save(self, plan: StagePlan, outcome: Outcome) -> None: ...
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What is measured after each stage, beside its scores."""
+
+    guard: bool = False
+    keep_probes: bool = True
+    min_retention: float = 0.0
+    each_epoch: bool = False
+    watched: Sequence[EvalSet] = ()
+
+
+def learn_stages(plans: Sequence[StagePlan], store: StageStore, checks: Checks, listener: Listener) -> None:
+    """Learn and save each stage in turn. Weights change in place, so after an error only saved ones can be trusted."""
+    previous = None
+    for plan in plans:
+        with store.open(plan) as start:
+            if start is None:
+                continue
+            outcome = _learn(plan, start, checks, previous, listener)
+            store.save(plan, outcome)
+        previous = outcome.record
+        # The next stage may load other weights, and needs the memory.
+        del start, outcome
+        listener(StageFinished(previous))
+
+
+def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord | None, listener: Listener) -> Outcome:
+    model, checkpointer = start.model, start.checkpointer
+    model.configure(plan.settings)
+
+    @cache
+    def score(epoch: int) -> Evaluation:
+        return evaluate(model, start.eval_sets, listener, revision(plan.parts, model), checkpointer, f"epoch {epoch}")
+
+    def watch() -> dict[str, float | None]:
+        return evaluate(model, checks.watched, listener, revision(plan.parts, model)).scores
+
+    before = {name: after for name, (_, after) in previous.watched.items()} if previous else watch()
+    stage = Stage(plan, model, derive(plan.settings.seed, plan.number, plan.name), start.real, checkpointer, listener)
+    trained = start.trained or (train_stage(stage, score) if checks.each_epoch else train_stage(stage))
+
+    # Epochs that an earlier attempt scored come back from the checkpointer.
+    scoring_began, epochs = time.monotonic(), trained.record.epochs
+    evaluations = [score(epoch) for epoch in range(1 if checks.each_epoch else epochs, epochs + 1)]
+    seconds = trained.record.seconds + time.monotonic() - scoring_began
+
+    retention, probes, copied = {}, Probes(), dict[str, float]()
+    if checks.guard:
+        retention = estimate_retention(model, start.probes, listener)
+        check_retention(plan.name, retention, checks.min_retention, bool(trained.record.replay))
+        probes, copied = add_probes(model, plan.tasks, start.probes, listener, keep=checks.keep_probes)
+
+    record = StageRecord(
+        **dict(trained.record) | {"seconds": seconds},
+        checksums=plan.checksums,
+        digests=plan.digests,
+        request=plan.request,
+        settings=plan.settings,
+        scores=evaluations[-1].scores,
+        epoch_scores=[evaluation.scores for evaluation in evaluations if checks.each_epoch],
+        label_reports=evaluations[-1].label_reports,
+        watched={name: (before[name], after) for name, after in watch().items()},
+        retention=retention,
+        copied=copied,
+    )
+    return Outcome(model, record, trained, evaluations, probes)

@@ -1,0 +1,78 @@
+"""L = L_QA(D, P) + λ·L_LM(D, P) + η·L_RQ(P), written as one weight for each token of a batch."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from askfirst.engine.sequences import Distributions, Teacher, Tokens, Weighted
+from askfirst.model.layout import Encoded, Layout
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """An example ready for training, with the tokens that it begins with and any soft targets."""
+
+    example: Encoded
+    begin: Tokens
+    replayed: bool = False
+    task: str = ""
+    soft: Distributions = ()
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The rule that turns a batch of examples into weighted sequences. With its defaults, only answers are learned.
+
+    `asking` is the begin token, if any, after which answers are asked for. New examples are distilled from `teacher`.
+    An example of a task in `label_first` is written once more, from its answer.
+    """
+
+    layout: Layout
+    fused: bool
+    asking: Tokens
+    lm_weight: float = 0.0
+    rq_weight: float = 0.0
+    marker_weight: float = 1.0
+    teacher: Teacher | None = None
+    label_first: frozenset[str] = frozenset()
+
+    def weigh(self, batch: Sequence[Item]) -> list[Weighted]:
+        """Weigh the batch's tokens so that each term is a mean over its own targets."""
+        layout, sequences = self.layout, []
+        for item in batch:
+            example, answer = item.example, len(item.example.answer) + 1
+            written = layout.sequence(item.begin, example)
+            question = range(start := len(layout.start(item.begin)), start + len(example.question))
+            spans = {
+                "lm": range(len(layout.lead + item.begin), len(written)) if self.lm_weight else range(0),
+                "rq": question if self.rq_weight and item.replayed else range(0),
+            }
+            if item.task in self.label_first:
+                cued = layout.prompt(self.asking, example.label_first())
+                context = range(len(layout.up_to_context(self.asking, example.label_first())), len(cued))
+                sequences.append((replace(item, soft=()), cued, {"lm": context}))
+            if any(spans.values()) and self.fused:
+                sequences.append((item, written, spans | {"qa": range(len(written) - answer, len(written))}))
+                continue
+            asked = layout.sequence(self.asking, example)
+            sequences.append((item, asked, {"qa": range(len(asked) - answer, len(asked))}))
+            if any(spans.values()):
+                sequences.append((item, written, spans))
+
+        totals: defaultdict[str, float] = defaultdict(float)
+        for _, tokens, spans in sequences:
+            for term, span in spans.items():
+                totals[term] += sum(self._importance(tokens[at]) for at in span if at)
+        factors = {"qa": 1.0, "lm": self.lm_weight, "rq": self.rq_weight}
+        weighted = []
+        for item, tokens, spans in sequences:
+            weights = [0.0] * len(tokens)
+            for term, span in spans.items():
+                for at in span:
+                    weights[at] += factors[term] * self._importance(tokens[at]) / totals[term]
+            # Nothing predicts a sequence's first token.
+            weighted.append(Weighted(tokens, tuple(weights[1:]), None if item.replayed else self.teacher, item.soft))
+        return weighted
+
+    def _importance(self, token: int) -> float:
+        return self.marker_weight if token in self.layout.markers else 1.0

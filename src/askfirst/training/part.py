@@ -1,0 +1,167 @@
+"""The interface of a part, which is one idea in a method, and what a part is given when it acts."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from askfirst.engine.resuming import Checkpointer
+from askfirst.events import Listener, ignore
+from askfirst.model.answering import Answer
+from askfirst.model.writing import Sample
+from askfirst.records import ReplayCount
+from askfirst.settings import Settings
+from askfirst.tasks import Example, Task
+from askfirst.training.batches import Pool
+from askfirst.training.objective import Item, Objective
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from askfirst.engine.optimizer import Optimisation
+    from askfirst.engine.training import Fit
+    from askfirst.model.language_model import LanguageModel
+
+
+class Part:
+    """One idea in a method. A subclass holds its settings, and overrides the moments at which it acts.
+
+    Each stage works on its own copy of a part, which may note on `self` whatever a later moment needs. Only the tensors
+    in `state` outlive the stage: they are saved with the weights, and dropped by a stage that lacks the part.
+    """
+
+    state: dict[str, Tensor]
+    needs_old_tasks = False
+    """True of a part that changes nothing in a first stage, which experiments can then share."""
+
+    @property
+    def name(self) -> str:
+        """The name that the state is saved under. A method has one part of each name."""
+        return type(self).__name__
+
+    def before_stage(self, stage: Stage) -> ReplayData | None:
+        """Act while the model is as the last stage left it. Return any examples to train on beside the new ones."""
+        return None
+
+    def objective(self, objective: Objective, stage: Stage) -> Objective:
+        """Change how tokens are weighed in the loss. The model now has records of the stage's tasks."""
+        return objective
+
+    def before_training(self, stage: Stage, training: Training) -> None:
+        """Prepare for the steps, knowing their data and objective."""
+
+    def loss(self, parameters: dict[str, Tensor]) -> Tensor | None:
+        """Return a term to add to each step's loss."""
+        return None
+
+    def after_step(self, done: int, steps: int) -> None:
+        """Act on the weights after each update."""
+
+    def after_stage(self, stage: Stage, training: Training) -> None:
+        """Leave in `state` what later stages and answers need, while the stage's data is still at hand."""
+
+    def answer(self, model: LanguageModel, answers: list[Answer]) -> list[Answer]:
+        """Revise the answers that the weights gave."""
+        return answers
+
+    def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
+        """All that decides this part's effect on a stage that follows the `old` tasks, or None if it has none."""
+        return self if old or not self.needs_old_tasks else None
+
+    def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
+        """The work that this part adds to such a stage, for a dry run to estimate."""
+        return Workload()
+
+
+def with_state(parts: Iterable[Part], model: LanguageModel) -> list[Part]:
+    """Working copies of the parts, each with the state that the model holds for it."""
+    copies = [copy.copy(part) for part in parts]
+    for part in copies:
+        vars(part)["state"] = dict(model.state.get(part.name, {}))
+    return copies
+
+
+def revision(parts: Iterable[Part], model: LanguageModel) -> Callable[[list[Answer]], list[Answer]]:
+    """The function that passes the weights' answers through each part in turn."""
+    working = with_state(parts, model)
+    return lambda answers: reduce(lambda so_far, part: part.answer(model, so_far), working, answers)
+
+
+@dataclass(frozen=True)
+class StagePlan:
+    """A stage to come: one task, or all of them for a joint method. `number` counts the stages before it."""
+
+    tasks: Sequence[Task]
+    settings: Settings
+    parts: Sequence[Part]
+    number: int = 0
+    _: KW_ONLY
+    keeps_data: bool = False
+    digests: Sequence[str] = ()
+    request: tuple[str, int, int] | None = None
+    repeated: Collection[str] = ()
+    """The tasks that have been given this very data before."""
+
+    @property
+    def name(self) -> str:
+        return "+".join(task.name for task in self.tasks)
+
+    @property
+    def size(self) -> int:
+        return sum(len(task.train) for task in self.tasks)
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        return {name: sha for task in self.tasks if task.source for name, sha in task.source.checksums.items()}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stage under way. `real` has the old tasks' examples if the method keeps them."""
+
+    plan: StagePlan
+    model: LanguageModel
+    seed: int = 0
+    real: Mapping[str, Sequence[Example]] = field(default_factory=dict)
+    checkpointer: Checkpointer = field(default_factory=Checkpointer)
+    listener: Listener = ignore
+
+
+@dataclass(frozen=True)
+class ReplayData:
+    """Examples to train on beside the new ones, the samples that they were made from, and an account of those."""
+
+    pools: list[Pool]
+    samples: list[Sample]
+    counts: dict[str, ReplayCount]
+
+
+@dataclass
+class Training:
+    """What a stage's steps are made of. A part may replace the objective or the optimisation before they begin."""
+
+    new: list[Item]
+    old: list[Pool]
+    objective: Objective
+    optimisation: Optimisation
+    fits: list[Fit] = field(default_factory=list)
+    """The stage's training runs, which count towards its time."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Work beyond one training on the new examples."""
+
+    replayed: int = 0
+    """Old examples in each epoch."""
+    written: int = 0
+    """Samples that are generated."""
+    read: int = 0
+    """Examples that pass once through a model, without a gradient."""
+    trained: int = 0
+    """Examples that another model is trained on, over all its epochs."""
+    stored: int = 0
+    """Tensors of the weights' size that are saved."""

@@ -1,0 +1,127 @@
+"""Training one stage: the new examples and whatever the method's parts add to them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from statistics import fmean
+
+from askfirst.engine.optimizer import Optimisation
+from askfirst.engine.training import train
+from askfirst.events import Note, Progress
+from askfirst.model.language_model import LanguageModel
+from askfirst.model.layout import Encoded, reserved_tokens
+from askfirst.model.writing import Sample
+from askfirst.records import TestData, TrainingRecord
+from askfirst.records.describe import describe
+from askfirst.settings import Settings
+from askfirst.training.batches import Batches
+from askfirst.training.objective import Item, Objective
+from askfirst.training.part import Part, Stage, Training, with_state
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The record of a stage's training, and the samples that it replayed."""
+
+    record: TrainingRecord
+    samples: list[Sample]
+
+
+def train_stage(stage: Stage, after_epoch: Callable[[int], object] = lambda epoch: None) -> Trained:
+    """Teach the stage's model in place."""
+    started, plan, model = time.monotonic(), stage.plan, stage.model
+    parts = with_state(plan.parts, model)
+    encoded = {task.name: model.encode(task.train) for task in plan.tasks}
+    if cut := sum(example.truncated for examples in encoded.values() for example in examples):
+        note = f"Examples of {plan.name} whose context is cut to fit {model.layout.max_length} tokens: {cut}."
+        stage.listener(Note(note))
+
+    replay = [found for part in parts if (found := part.before_stage(stage))]
+    training = prepare(stage, parts, encoded)
+    training.old = [pool for found in replay for pool in found.pools]
+    for part in parts:
+        part.before_training(stage, training)
+    batches, paused = batches_of(training, plan.settings, stage.seed), 0.0
+
+    def progress(done: int, loss: float | None) -> None:
+        nonlocal paused
+        stage.listener(Progress(f"learning {plan.name}", done, len(batches), loss))
+        if done % batches.steps_in_epoch == 0:
+            paused -= time.monotonic()
+            after_epoch(done // batches.steps_in_epoch)
+            paused += time.monotonic()
+
+    saved = stage.checkpointer.checkpoint("student")
+    fit = train(
+        model.backbone, batches, training.optimisation, stage.seed, hooks=parts, checkpoint=saved, progress=progress
+    )
+    training.fits.append(fit)
+    for part in parts:
+        part.after_stage(stage, training)
+    model.state = {part.name: part.state for part in parts if part.state}
+
+    record = TrainingRecord(
+        task=plan.name,
+        tasks=list(encoded),
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        hardware=str(model.runtime),
+        versions={package: version(package) for package in ("askfirst", "torch", "transformers")},
+        examples=plan.size,
+        truncated=cut,
+        epochs=batches.epochs,
+        passes=batches.epochs * batches.examples_in_epoch,
+        loss=fmean(fit.losses[-batches.steps_in_epoch :]),
+        seconds=time.monotonic() - started + sum(one.resumed for one in training.fits),
+        training_seconds=sum(one.seconds for one in training.fits) - paused,
+        replay={task: count for found in replay for task, count in found.counts.items()},
+    )
+    return Trained(record, [sample for found in replay for sample in found.samples])
+
+
+def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded]]) -> Training:
+    """Give the model records of the stage's tasks, and set up training on their `encoded` examples."""
+    plan, model, settings = stage.plan, stage.model, stage.plan.settings
+    for task in plan.tasks:
+        examples = encoded[task.name]
+        record = describe(
+            task,
+            model.tasks,
+            task.name in plan.repeated,
+            longest_example=model.layout.overhead + max(len(e.question + e.context + e.answer) for e in examples),
+            longest_answer=max(len(example.answer) for example in examples),
+            tests=[TestData(source=task.source, limit=settings.test_limit, seed=settings.seed)] if task.source else [],
+        )
+        model.set_task(record)
+    fused = settings.objective == "fused"
+    objective = Objective(model.layout, fused, model.asking, marker_weight=settings.marker_weight)
+    for part in parts:
+        objective = part.objective(objective, stage)
+    for name in encoded:
+        taught = {"generative": objective.lm_weight > 0, "label_first": name in objective.label_first}
+        model.set_task(model.task(name).model_copy(update=taught))
+    new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
+    return Training(new, [], objective, optimisation(model))
+
+
+def batches_of(training: Training, settings: Settings, seed: int) -> Batches:
+    size = len(training.new) + sum(pool.shown for pool in training.old)
+    batch_size, epochs = settings.batch_size_for(size), settings.epochs_for(size)
+    return Batches(training.new, training.objective, batch_size, epochs, seed, training.old)
+
+
+def optimisation(model: LanguageModel) -> Optimisation:
+    settings = model.settings
+    return Optimisation(
+        lr=settings.lr,
+        epsilon=settings.adam_epsilon,
+        weight_decay=settings.weight_decay,
+        warmup=settings.warmup,
+        clip=settings.clip,
+        dropout=None if settings.dropout == "base" else settings.dropout,
+        softmax_floor=settings.softmax_floor if settings.objective == "fused" else 0.0,
+        new_tokens=tuple(map(model.layout.token, reserved_tokens(len(model.tasks)))),
+        new_token_pace=settings.new_token_pace,
+        gradient_checkpointing=settings.gradient_checkpointing,
+    )
