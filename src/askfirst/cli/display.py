@@ -1,6 +1,7 @@
 """Terminal output. Results go to `out`; progress and notes go to standard error."""
 
 import json
+import math
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +24,7 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def visible(text: str) -> str:
-    """Control characters spelled out, so that users' text cannot move the cursor or reorder a line."""
+    """Spell out control characters, so that a user's text cannot move the cursor or reorder a line."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -36,7 +37,7 @@ def print_json(value: object) -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Iterable[object]], title: str | None = None) -> Table:
-    """Cells are shown as plain text; a float is a score, and None is a figure that is not known."""
+    """A table for the terminal. Cells are plain text, a float is shown as a score, and None as "n/a"."""
     heads = (Column(Text(visible(name)), overflow="fold") for name in columns)
     caption = Text(visible(title), style="bold") if title else None
     result = Table(*heads, box=box.SIMPLE_HEAD, show_edge=False, title=caption, title_justify="left")
@@ -70,7 +71,7 @@ def stage_table(stage: StageRecord) -> Table:
 
 
 def stage_name(stage: StageRecord, stages: Sequence[StageRecord]) -> str:
-    """Stages that extend one task are told apart by their files."""
+    """A stage's name in a table: its task, with its file if several stages taught that task."""
     if stage.checksums and sum(other.task == stage.task for other in stages) > 1:
         return f"{stage.task} ({next(iter(stage.checksums))})"
     return stage.task
@@ -84,8 +85,8 @@ def score_matrix(stages: Sequence[StageRecord], title: str | None = None) -> Tab
 
 @contextmanager
 def listening() -> Iterator[Listener]:
-    """Shows events on standard error: a bar in a terminal, and a line now and then in a log."""
-    progress = _Bar() if err.is_terminal else _Log()
+    """Give a listener that shows the library's progress, notes and finished stages on standard error."""
+    progress = _ProgressDisplay()
 
     def listener(event: Event) -> None:
         if isinstance(event, Progress):
@@ -101,66 +102,51 @@ def listening() -> Iterator[Listener]:
         progress.close()
 
 
-class _Log:
-    """Estimates the time left from the pace since an activity's first event."""
+class _ProgressDisplay:
+    """The progress of one activity at a time: a bar in a terminal, and a line now and then in a log."""
 
     def __init__(self) -> None:
-        self._first = self._last = Progress("", 0, 0)
-        self._began = self._shown = time.monotonic()
-
-    def show(self, event: Progress) -> None:
-        status = self._status(event)
-        if time.monotonic() - self._shown >= _SECONDS_BETWEEN_LOG_LINES:
-            self._shown = time.monotonic()
-            say(f"{event.activity}: {status}")
-
-    def close(self) -> None:
-        pass
-
-    def _status(self, event: Progress) -> str:
-        if (event.activity, event.total) != (self._last.activity, self._last.total) or event.done < self._last.done:
-            self._first, self._began = event, time.monotonic()
-        self._last, parts = event, [f"{event.done:,} of {event.total:,}"]
-        if event.loss is not None:
-            parts.append(f"loss {event.loss:.3f}")
-        done, elapsed = event.done - self._first.done, time.monotonic() - self._began
-        # The first few of a batch of samples say little about the rest.
-        if done and (event.loss is not None or done >= event.total / 5 or elapsed > _SECONDS_BETWEEN_LOG_LINES):
-            parts.append(f"{duration(elapsed / done * (event.total - event.done))} left")
-        return ", ".join(parts)
-
-
-class _Bar(_Log):
-    def __init__(self) -> None:
-        super().__init__()
-        activity, status = (bars.TextColumn(f"{{task.fields[{name}]}}", markup=False) for name in ("what", "status"))
-        self._bars = bars.Progress(
-            activity,
+        self._bar = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(20),
-            status,
+            bars.TextColumn("{task.fields[status]}"),
             console=err,
             transient=True,
             redirect_stdout=False,
             refresh_per_second=2,
+            # Rich's own window of 30 seconds would give no estimate for slower steps.
+            speed_estimate_period=math.inf,
         )
-        self._task = self._bars.add_task("", what="", status="")
+        self._bar.add_task("", status="")
+        self._logged = time.monotonic()
 
     def show(self, event: Progress) -> None:
-        what, status = visible(event.activity), self._status(event)
-        self._bars.update(self._task, completed=event.done, total=event.total, what=what, status=status)
-        if event.done < event.total:
-            self._bars.start()
-        else:
+        (task,), activity = self._bar.tasks, visible(event.activity)
+        if (activity, event.total) != (task.description, task.total) or event.done < task.completed:
+            self._bar.reset(task.id, description=activity, total=event.total)
+        self._bar.update(task.id, completed=event.done)
+        status = f"{event.done:,} of {event.total:,}"
+        if event.loss is not None:
+            status += f", loss {event.loss:.3f}"
+        # The first few of a batch of samples say little about the rest.
+        steady = event.loss is not None or task.percentage >= 20 or (task.elapsed or 0) > _SECONDS_BETWEEN_LOG_LINES
+        if steady and task.time_remaining:
+            status += f", {duration(task.time_remaining)} left"
+        self._bar.update(task.id, status=status)
+        if task.finished:
             self.close()
+        elif err.is_terminal:
+            self._bar.start()
+        if not err.is_terminal and time.monotonic() - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
+            self._logged = time.monotonic()
+            say(f"{activity}: {status}")
 
     def close(self) -> None:
-        if self._bars.live.is_started:
-            self._bars.stop()
+        if self._bar.live.is_started:
+            self._bar.stop()
 
 
 def _cell(value: object) -> str:
-    if value is None:
-        return "n/a"
-    return (
-        f"{value:.1f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else visible(str(value))
-    )
+    if isinstance(value, int | float):
+        return format(value, ".1f" if isinstance(value, float) else ",")
+    return "n/a" if value is None else visible(str(value))
