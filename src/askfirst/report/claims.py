@@ -25,7 +25,7 @@ def final_average(result: Result) -> float | None:
 
 
 def corresponding_share(result: Result) -> float | None:
-    """Of the well-formed samples replayed with the last task, in percent."""
+    """The percentage of the last stage's well-formed samples that belong to the task whose token began them."""
     judged = [count for count in result.stages[-1].replay.values() if count.corresponding is not None]
     formed = sum(count.first_round for count in judged)
     return 100 * sum(count.corresponding or 0 for count in judged) / formed if formed else None
@@ -37,7 +37,7 @@ def _backward(result: Result) -> float | None:
 
 @dataclass(frozen=True)
 class Claim:
-    """The sum of `measure` over `terms`, each times its sign, exceeds `threshold`."""
+    """A claim of the paper. It holds if `measure`, summed over `terms` with their signs, exceeds `threshold`."""
 
     statement: str
     experiment: str

@@ -1,7 +1,6 @@
-"""Runs side by side, seed by seed: each method and the default one, and the two objectives."""
+"""Tables that compare runs of the same seed: each method with the default, and one objective with the other."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 from askfirst.experiments.variants import default_variant
 from askfirst.report.study import Result, Study, grouped, spell_order
@@ -20,21 +19,20 @@ def beside_default(study: Study) -> Table:
         methods = grouped(study.select(order=order), lambda result: result.variant)
         bases = [variant for variant in methods if variant._replace(other="") == default]
         for variant, same in methods.items() if bases and len(methods) > 1 else ():
-            rows.append(
-                [
-                    *(spell_order(order), str(variant), ", ".join(text(result.final) for result in same)),
-                    "" if variant in bases else Figure.of(study.leads(variant, default, order)),
-                    round(fmean(map(_replayed_passes, same))),
-                    round(fmean(map(_generated, same))),
-                    *["; ".join(dict.fromkeys(map(_hardware, same)))] * mixed,
-                ]
-            )
+            stages = [stage for result in same for stage in result.stages]
+            replayed = sum(stage.passes - stage.epochs * stage.examples for stage in stages)
+            generated = sum(count.generated for stage in stages for count in stage.replay.values())
+            finals = ", ".join(text(result.final) for result in same)
+            lead = "" if variant in bases else Figure.of(study.leads(variant, default, order))
+            hardware = ["; ".join(dict.fromkeys(map(_hardware, same)))] if mixed else []
+            replay = round(replayed / len(same)), round(generated / len(same))
+            rows.append([spell_order(order), str(variant), finals, lead, *replay, *hardware])
     columns = ["Tasks", "Method", "Final average of each seed", "Difference", "Replayed passes", "Samples generated"]
     return Table("beside-default", f"Beside {default}", columns + ["Hardware"] * mixed, rows, _NOTE)
 
 
 def fused_beside_paper(found: Sequence[Study]) -> Table:
-    """Each method that has been run under both objectives at the `small` scale."""
+    """A table of the methods that were run under both objectives at the `small` scale."""
     small = {study.objective: study for study in found if study.scale == "small"}
     rows: list[list[Cell]] = []
     theirs = grouped(small["paper"].results, lambda r: (r.order, r.variant)) if len(small) == 2 else {}
@@ -51,11 +49,3 @@ def fused_beside_paper(found: Sequence[Study]) -> Table:
 
 def _hardware(result: Result) -> str:
     return result.stages[-1].hardware.partition(",")[0]
-
-
-def _replayed_passes(result: Result) -> int:
-    return sum(stage.passes - stage.epochs * stage.examples for stage in result.stages)
-
-
-def _generated(result: Result) -> int:
-    return sum(count.generated for stage in result.stages for count in stage.replay.values())

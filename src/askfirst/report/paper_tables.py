@@ -1,4 +1,4 @@
-"""The paper's tables in the paper's shape. Each appears once some run belongs in it."""
+"""The paper's tables, filled with our figures beside its own. Each appears once some run belongs in it."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean, pstdev
@@ -86,9 +86,8 @@ def _table4(study: Study) -> Table | None:
         "Well-formed samples before any top-up, averaged over seeds. From the common token (G), first task : second "
         "task. From task tokens (T), the first task's corresponding : not / the second task's not : corresponding."
     )
-    return _table(
-        study, "table4", "Table 4: what was replayed with the third task", ["Method", *_ORDER_HEADS], rows, note
-    )
+    title = "Table 4: what was replayed with the third task"
+    return _table(study, "table4", title, ["Method", *_ORDER_HEADS], rows, note)
 
 
 def _make_up(results: Sequence[Result], order: Order) -> str | None:

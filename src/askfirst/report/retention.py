@@ -13,7 +13,7 @@ _FEWEST_TO_CORRELATE = 3
 
 @dataclass(frozen=True)
 class Pair:
-    """An old task after a later stage. `true` is None if its test data is gone, it never scored, or it was extended."""
+    """An old task's estimated and true retention after a later stage. `true` is None where it cannot be measured."""
 
     result: Result
     stage: int
@@ -23,7 +23,7 @@ class Pair:
 
 
 def pairs(*studies: Study) -> list[Pair]:
-    """A stage that several runs share counts once."""
+    """Every pair of a stage and an old task that the guard judged. A stage that several runs share counts once."""
     found: dict[tuple[object, ...], Pair] = {}
     for result in (result for study in studies for result in study.results):
         for index, stage in enumerate(result.stages):
@@ -59,12 +59,8 @@ def each_pair(found: Sequence[Pair]) -> Table:
     for pair in found:
         stages = pair.result.stages[: pair.stage + 1]
         retention, learned = stages[-1].retention[pair.task], spell_order(tuple(stage.task for stage in stages))
-        rows.append(
-            [
-                *(str(pair.result.variant), pair.result.seed, learned, pair.task, retention.probes),
-                *(pair.estimate, pair.true, ", ".join(retention.dead_labels)),
-            ]
-        )
+        where = str(pair.result.variant), pair.result.seed, learned, pair.task
+        rows.append([*where, retention.probes, pair.estimate, pair.true, ", ".join(retention.dead_labels)])
     columns = ["Method", "Seed", "After", "Old task", "Probes", "Estimated", "True", "Labels lost"]
     return Table("retention", "Retention of each old task", columns, rows)
 
@@ -76,6 +72,6 @@ def _correlate(first: Sequence[float], second: Sequence[float]) -> Figure | None
 
 
 def _ranks(values: Sequence[float]) -> list[float]:
-    """Equal values share the mean of their ranks."""
+    """The rank of each value, for Spearman's correlation. Equal values share the mean of their ranks."""
     ordered = sorted(values)
     return [ordered.index(value) + (ordered.count(value) - 1) / 2 for value in values]

@@ -1,4 +1,4 @@
-"""Tables that any runs have, whatever their tasks. One with no rows is left out of a report."""
+"""The tables that describe runs, whatever their tasks. A table with no rows is left out of a report."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -47,15 +47,10 @@ def summary(study: Study) -> Table:
 def final_scores(study: Study, order: Order) -> Table:
     rows: list[list[Cell]] = []
     for variant, same in grouped(study.select(order=order), lambda result: result.variant).items():
-        rows.append(
-            [
-                *(str(variant), len(same)),
-                *(known_mean(result.stages[-1].scores.get(task) for result in same) for task in order),
-                _spread((result.final for result in same), published.final_average(variant, order)),
-                _spread(forgetting(result.stages) for result in same),
-                round(fmean(sum(stage.passes for stage in result.stages) for result in same)),
-            ]
-        )
+        scores = [known_mean(result.stages[-1].scores.get(task) for result in same) for task in order]
+        final = _spread((result.final for result in same), published.final_average(variant, order))
+        passes = round(fmean(sum(stage.passes for stage in result.stages) for result in same))
+        rows.append([str(variant), len(same), *scores, final, _spread(forgetting(r.stages) for r in same), passes])
     theirs = any(published.final_average(result.variant, order) for result in study.select(order=order))
     note = f"{study.beside if theirs else ''} {SEEDS_NOTE if any(row[1] != 1 for row in rows) else ''}".strip()
     columns = ["Method", "Seeds", *order, "Final average", "Forgetting", "Example passes"]
@@ -127,7 +122,7 @@ def labels(results: Sequence[Result]) -> Table:
 
 
 def recall(results: Sequence[Result]) -> Table:
-    """A task may have hundreds of labels, so they are the rows."""
+    """A table of each label's recall. Labels are the rows, because a task may have hundreds."""
     reports = [result.stages[-1].label_reports for result in results]
     known = dict.fromkeys((task, label) for found in reports for task in found for label in found[task].recall)
     rows: list[list[Cell]] = [
@@ -166,16 +161,15 @@ def stages(results: Sequence[Result]) -> Table:
 
 
 def samples(results: Sequence[Result]) -> Table:
-    """From the first seed of each method that has any."""
+    """A table of samples that the model wrote, from the first seed of each method that has any."""
     firsts = [same[0] for same in grouped((r for r in results if r.samples), lambda r: r.variant).values()]
     rows = [
         [str(result.variant), sample.when, sample.task, sample.question, sample.context, sample.answer]
         for result in firsts
         for sample in result.samples
     ]
-    return Table(
-        "samples", "Samples that the model wrote", ["Method", "Use", "Task", "Question", "Context", "Answer"], rows
-    )
+    columns = ["Method", "Use", "Task", "Question", "Context", "Answer"]
+    return Table("samples", "Samples that the model wrote", columns, rows)
 
 
 def tasks_of(results: Sequence[Result]) -> list[str]:
@@ -187,7 +181,7 @@ def _spell_tasks(result: Result) -> str:
 
 
 def _spell_stage(stage: StageRecord, result: Result) -> str:
-    """A model may have changed its method, and is listed under the last."""
+    """A stage's task, with its method if the model later changed to another."""
     own = variant_of(stage.settings)
     return stage.task if own == variant_of(result.stages[-1].settings) else f"{stage.task}, by {own}"
 

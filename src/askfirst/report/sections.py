@@ -1,7 +1,7 @@
-"""What a report holds, in order."""
+"""The sections of the HTML report, and the tables and plots in each."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from askfirst.report import plots, provenance, retention, run_tables
 from askfirst.report.comparison import beside_default
@@ -15,30 +15,27 @@ _MOST_ORDERS_UNFOLDED = 2
 
 @dataclass(frozen=True)
 class Section:
-    """`prefix` sets its files' names apart from those of other sections."""
+    """A titled group of tables and plots. The names of their files begin with `prefix`."""
 
     title: str
-    blocks: list[Table | Plot]
+    blocks: Sequence[Table | Plot]
     prefix: str = ""
     folded: bool = False
 
 
 def sections(study: Study) -> list[Section]:
-    made = [
-        Section("Overview", _filled([run_tables.summary(study), beside_default(study), run_tables.untrained(study)])),
-        Section("The paper's tables", _filled(paper_tables(study))),
-    ]
-    folded = len(study.orders) > _MOST_ORDERS_UNFOLDED
-    for order in study.orders:
-        made.append(Section(spell_order(order), _of_one_order(study.select(order=order)), "-".join(order), folded))
-    pairs = retention.pairs(study)
+    folded, pairs = len(study.orders) > _MOST_ORDERS_UNFOLDED, retention.pairs(study)
     scatter = [plots.guard_scatter(pairs)] if len(retention.measured(pairs)[0]) > 1 else []
-    made.append(
-        Section("The forgetting guard", _filled([retention.agreement(pairs), *scatter, retention.each_pair(pairs)]))
-    )
     facts = [provenance.origin(study), provenance.settings(study), provenance.checksums(study)]
-    made.append(Section("Settings, versions and data", _filled(facts)))
-    return [section for section in made if section.blocks]
+    made = [
+        Section("Overview", [run_tables.summary(study), beside_default(study), run_tables.untrained(study)]),
+        Section("The paper's tables", paper_tables(study)),
+        *(Section(spell_order(o), _of_one_order(study.select(order=o)), "-".join(o), folded) for o in study.orders),
+        Section("The forgetting guard", [retention.agreement(pairs), *scatter, retention.each_pair(pairs)]),
+        Section("Settings, versions and data", facts),
+    ]
+    filled = (replace(one, blocks=[b for b in one.blocks if isinstance(b, Plot) or b.rows]) for one in made)
+    return [section for section in filled if section.blocks]
 
 
 def _of_one_order(results: Sequence[Result]) -> list[Table | Plot]:
@@ -56,8 +53,4 @@ def _of_one_order(results: Sequence[Result]) -> list[Table | Plot]:
         run_tables.samples,
         run_tables.stages,
     )
-    return _filled([*drawn, *(build(results) for build in builders)])
-
-
-def _filled(blocks: Iterable[Table | Plot]) -> list[Table | Plot]:
-    return [block for block in blocks if isinstance(block, Plot) or block.rows]
+    return [*drawn, *(build(results) for build in builders)]

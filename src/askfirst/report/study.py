@@ -1,6 +1,5 @@
 """Runs sorted into groups that can be compared."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -49,13 +48,13 @@ class Result:
         return mean_score(self.stages[-1].scores)
 
     def follows(self, order: Order) -> bool:
-        """Tasks that were learned all at once stand beside every order of them."""
+        """Whether the run learned its tasks in `order`. One that learned them all at once follows any order."""
         return sorted(self.order) == sorted(order) if self.joint else self.order == order
 
 
 @dataclass(frozen=True)
 class Study:
-    """The runs of one scale, base, objective and stream. `repeats` counts those left out for repeating another."""
+    """A group of runs with one scale, base, objective and stream. `repeats` counts the duplicates left out."""
 
     scale: str
     base: str
@@ -70,7 +69,7 @@ class Study:
 
     @property
     def beside(self) -> str:
-        """What to make of the published figures."""
+        """A table's note on whether the paper's figures can be compared with this study's."""
         if self.scale == "paper":
             return "The published figure is in brackets."
         return (
@@ -94,22 +93,22 @@ class Study:
         return self.select(variant._replace(other=other), order) or self.select(variant, order)
 
     def leads(self, ours: Variant, theirs: Variant, order: Order) -> list[float]:
-        """The difference in final average, for each seed that both have."""
+        """The lead of `ours` over `theirs` in final average, for each seed that both were run with."""
         finals = {result.seed: result.final for result in self.like(theirs, ours.other, order)}
         pairs = [(result.final, finals.get(result.seed)) for result in self.select(ours, order)]
         return [first - second for first, second in pairs if first is not None and second is not None]
 
     def alone(self, format: str, seed: int, other: str = "") -> dict[str, float]:
-        """Each task's score when learned alone, which is also how plain fine-tuning begins."""
+        """Each task's score when learned alone, taken from the first stage of any run of plain fine-tuning."""
         firsts = [r.stages[0] for r in self.like(published.finetune(format), other) if r.seed == seed]
         return {stage.task: score for stage in firsts if (score := stage.scores.get(stage.task)) is not None}
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = defaultdict(list)
+    groups: dict[Key, list[Item]] = {}
     for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def studies(runs: Iterable[tuple[Run, Sequence[Reading]]]) -> list[Study]:
@@ -135,7 +134,7 @@ def spell_order(order: Order) -> str:
 
 
 def _facts(run: Run) -> _Facts:
-    """How each task was learned and scored, and what each file held: all but the choices of the method and the seed."""
+    """The conditions of a run besides its method and seed: each task's settings and metric, and each file's hash."""
     facts = {(task, "metric"): metric for task, metric in run.metrics.items()}
     facts |= {(file, "data"): sha[:8] for stage in run.stages for file, sha in stage.checksums.items()}
     if run.settings.method not in BUILT_IN:
@@ -169,12 +168,12 @@ def _variant(run: Run, facts: _Facts, varying: set[tuple[str, str]], some_replay
 
 
 def _replayed_more(stages: Sequence[StageRecord]) -> bool:
-    """With no γ given, a small task that follows a large one replays more than the default share."""
+    """Whether a stage replayed more than the default share, as a small task after a large one does if γ is unset."""
     return any(stage.passes / stage.epochs > (1 + DEFAULT_GAMMA) * stage.examples + 1 for stage in stages)
 
 
 def _best(same: Sequence[Result]) -> Result:
-    """The newest of one run's repeats, with whatever only identical ones of them hold."""
+    """The newest of a run's repeats, completed with the scores and samples of those that had the very same losses."""
     newest = max(same, key=lambda result: result.stages[-1].date)
     twins = [r for r in same if [stage.loss for stage in r.stages] == [stage.loss for stage in newest.stages]]
     fullest = max(twins, key=lambda result: sum(len(stage.retention) for stage in result.stages))
@@ -186,7 +185,7 @@ def _best(same: Sequence[Result]) -> Result:
 
 
 def _place(result: Result) -> tuple[object, ...]:
-    """The paper's sequence of rows and orders, and then the alphabet."""
+    """A key that sorts runs as the paper's tables do, and any others alphabetically after them."""
     rows = list(published.TABLE3 | published.TABLE5)
     row = rows.index(result.variant) if result.variant in rows else len(rows)
     order = published.ORDERS.index(result.order) if result.order in published.ORDERS else len(published.ORDERS)

@@ -1,4 +1,7 @@
-"""A table, and its forms in Markdown, CSV and LaTeX. In each, a user's text stays text."""
+"""A table, and its forms in Markdown, CSV and LaTeX. In each, a user's text stays text.
+
+The writers of tabulate and pandas do not ensure that: they let | through in Markdown, and [ and γ in LaTeX.
+"""
 
 import csv
 import io
@@ -25,7 +28,7 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Figure:
-    """Our figure, which is None if it was not run, with its spread and the published one."""
+    """A measured value (None if it was not run), with its standard deviation and the paper's value."""
 
     value: float | str | None
     spread: float | None = None
@@ -50,7 +53,7 @@ Cell = str | int | float | Figure | None
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is for its files. A cell of None is a figure that is not known."""
+    """One table of a report, saved under `name`. It is `comparable` if it was run as the paper's figures were."""
 
     name: str
     title: str
@@ -65,7 +68,7 @@ class Table:
 
 
 def text(cell: Cell) -> str:
-    """One line, with nothing in it that could end a cell or reorder its neighbours."""
+    """A cell as one line of text, without characters that could end it early or reorder its neighbours."""
     if isinstance(cell, float):
         return f"{round(cell, 1) + 0.0:.1f}"
     return "n/a" if cell is None else _UNPRINTABLE.sub(" ", str(cell))
@@ -86,7 +89,7 @@ def to_markdown(table: Table, level: int = 3) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """A float cannot break across pages, so a tall table becomes several."""
+    """The table as LaTeX. A tall one becomes several, because LaTeX cannot break a table across pages."""
 
     def escape(cell: Cell) -> str:
         return re.sub(r"-(?=-)", "-{}", text(cell).translate(_LATEX))
@@ -129,27 +132,24 @@ def _pages(rows: Sequence[Sequence[Cell]]) -> list[list[Sequence[Cell]]]:
 
 
 def to_csv(table: Table) -> str:
-    """A spread and a published figure each get a column of their own, and numbers keep their digits."""
+    """The table as CSV, with more digits, and with standard deviations and published values in columns of their own."""
     label = "published" if table.comparable else "published (not comparable)"
     columns: list[list[Cell]] = []
     for at, name in enumerate(table.columns):
-        figures = [cell if isinstance(cell := row[at], Figure) else None for row in table.rows]
-        ours = [_ours(row[at]) for row in table.rows]
-        spreads: list[Cell] = [figure.spread if figure else None for figure in figures]
-        theirs: list[Cell] = [figure.published if figure else None for figure in figures]
-        columns.append([name, *ours])
-        for suffix, cells in (("sd", spreads), (label, theirs)):
-            if any(cell is not None for cell in cells):
-                columns.append([f"{name} {suffix}", *cells])
+        split = [_split(row[at]) for row in table.rows]
+        for part, head in enumerate([name, f"{name} sd", f"{name} {label}"]):
+            cells = [parts[part] for parts in split]
+            if head == name or any(cell is not None for cell in cells):
+                columns.append([head, *cells])
     file = io.StringIO()
     csv.writer(file, lineterminator="\n").writerows(map(_csv_cell, row) for row in zip(*columns, strict=True))
     return file.getvalue()
 
 
-def _ours(cell: Cell) -> Cell:
+def _split(cell: Cell) -> tuple[Cell, Cell, Cell]:
     if isinstance(cell, Figure):
-        return NOT_RUN if cell.value is None else cell.value
-    return cell
+        return NOT_RUN if cell.value is None else cell.value, cell.spread, cell.published
+    return cell, None, None
 
 
 def _csv_cell(cell: Cell) -> object:

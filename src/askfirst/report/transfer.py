@@ -1,4 +1,4 @@
-"""Forgetting and transfer, as functions of the score matrix. Each is None where its scores are not known."""
+"""Measures of forgetting and transfer, from the scores after each stage. Each is None if its scores are unknown."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""What the runs say about a claim, and the command that would say more."""
+"""Verdicts on the paper's claims from the recorded runs, and the commands that would settle them."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _SEEDS_TO_SETTLE = 3
 
 @dataclass(frozen=True)
 class Verdict:
-    """`published` is the paper's difference over the same orders, or over all if none was run."""
+    """What one study says of a claim. `published` is the paper's difference over the orders run, or else over all."""
 
     claim: Claim
     study: Study
@@ -31,7 +31,7 @@ class Verdict:
 
 
 def judge(claim: Claim, study: Study) -> Verdict:
-    """Only runs with the same order and seed are compared."""
+    """Judge a claim by one study, comparing only runs that have the same order and seed."""
     by_seed: dict[int, list[float]] = {}
     orders = []
     for order in claim.orders:
@@ -47,9 +47,9 @@ def judge(claim: Claim, study: Study) -> Verdict:
 
 
 def best_for(claim: Claim, studies: Sequence[Study]) -> Verdict:
-    """Of those that can test the claim: the largest scale, the most runs, the paper's objective. Never the outcome.
+    """The verdict with the best evidence, whatever its outcome: the largest scale, most runs, the paper's objective.
 
-    If none can, it is the fullest study, so that the claim's command builds on runs already made.
+    If no study can test the claim, the fullest is taken, so that the claim's command builds on runs already made.
     """
 
     def evidence(found: Verdict) -> tuple[bool, bool, int, bool, int]:
@@ -62,7 +62,7 @@ def best_for(claim: Claim, studies: Sequence[Study]) -> Verdict:
 
 
 def command(claim: Claim, study: Study, out: str) -> str:
-    """At the study's own scale and with its objective, unless they cannot test the claim."""
+    """The command that would settle a claim, at the study's scale and with its objective if those can test it."""
     scale = "small" if study.scale == "small" else "paper"
     words = [f"askfirst experiment {claim.experiment} --scale {scale}"]
     if scale == "small" and (claim.needs_paper_objective or study.objective == "paper"):

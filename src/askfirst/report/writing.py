@@ -29,7 +29,7 @@ class Written:
 
 
 def write_report(source: Path, out: Path | None = None) -> Written:
-    """`source` is a model, whose result file is written with the tables, or a folder of result files."""
+    """Write the report of a model or of a folder of result files. A model's result file is saved with the tables."""
     is_model, name = ModelFolder.is_at(source), source.resolve().name
     runs = [run_of_model(source)] if is_model else read_results(source)
     page = out or (source.resolve().with_name(f"{name}-report.html") if is_model else source / "report.html")
@@ -85,7 +85,7 @@ def _files(parts: _Parts) -> Iterator[tuple[str, bytes]]:
 
 
 def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
-    """Remove what an earlier report wrote here, and nothing else, so that no table outlives its runs."""
+    """Write `files` in place of an earlier report's, so that no table outlives its runs. Other files stay."""
     listing = folder / _LISTING
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
