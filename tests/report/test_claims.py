@@ -1,3 +1,4 @@
+import re
 import shlex
 from pathlib import Path
 
@@ -11,12 +12,12 @@ from askfirst.report.results_page import headline_plot, results_page
 from askfirst.report.study import studies
 from askfirst.report.verdicts import best_for, command, judge
 from askfirst.report.writing import read_results
-from tests.report.made_up import ending_at, write
+from tests.report.made_up import ending_at, run, write
 
 
 def _judge(words, *runs):
     claim = next(claim for claim in CLAIMS if words in claim.statement)
-    return judge(claim, studies((run, []) for run in runs)[0])
+    return judge(claim, studies((one, []) for one in runs)[0])
 
 
 @pytest.mark.parametrize(
@@ -47,21 +48,21 @@ def test_the_paper_objective_tests_its_claims_at_small_scale_too():
     pairs = [({}, 70), ({"method": "lamol", "format": "bqca"}, 60)]
     runs = [ending_at(score, objective=objective, **own) for objective in ("fused", "paper") for own, score in pairs]
     (claim,) = (claim for claim in CLAIMS if "Replaying questions" in claim.statement)
-    found = best_for(claim, studies((run, []) for run in runs))
+    found = best_for(claim, studies((one, []) for one in runs))
     assert (found.word, found.study.scale, found.study.objective) == ("confirmed", "small", "paper")
 
 
 def test_a_claim_is_judged_at_the_largest_scale_that_tests_it():
     small = [ending_at(70, seed=seed) for seed in (0, 1)] + [ending_at(60, method="lamol", seed=s) for s in (0, 1)]
     runs = [*small, ending_at(50, scale="paper")]
-    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).study.scale == "small"
+    assert best_for(CLAIMS[1], studies((one, []) for one in runs)).study.scale == "small"
     runs.append(ending_at(60, method="lamol", scale="paper"))
-    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).study.scale == "paper"
+    assert best_for(CLAIMS[1], studies((one, []) for one in runs)).study.scale == "paper"
 
 
 def test_a_claim_not_run_anywhere_is_left_to_the_fullest_study():
     runs = [ending_at(70, seed=seed) for seed in (0, 1)] + [ending_at(50, scale="paper")]
-    assert best_for(CLAIMS[1], studies((run, []) for run in runs)).study.scale == "small"
+    assert best_for(CLAIMS[1], studies((one, []) for one in runs)).study.scale == "small"
 
 
 def test_each_command_makes_the_runs_that_its_claim_needs():
@@ -89,7 +90,7 @@ def test_the_page_is_computed_from_files_at_any_depth(tmp_path):
 
 def test_the_plot_shows_the_main_methods_of_the_fullest_stream():
     runs = ending_at(70, method="aqf-rq"), ending_at(30, method="finetune"), ending_at(60, method="l2kd")
-    plot = headline_plot(studies((run, []) for run in (*runs, ending_at(60, method="lamol", scale="paper")))).decode()
+    plot = headline_plot(studies((one, []) for one in (*runs, ending_at(60, method="lamol", scale="paper")))).decode()
     assert [method for method in ("aqf-rq", "finetune", "l2kd", "lamol") if method in plot] == ["aqf-rq", "finetune"]
 
 
@@ -97,9 +98,36 @@ def test_the_objectives_are_compared_over_the_seeds_that_both_have(tmp_path):
     fused = [ending_at(score, seed=seed) for seed, score in enumerate([70, 66, 10])]
     paper = [ending_at(score, seed=seed, objective="paper") for seed, score in enumerate([68, 66])]
     alone = ending_at(50, method="lamol", objective="paper")
-    page = results_page(studies((run, []) for run in [*fused, *paper, alone]), tmp_path)
+    page = results_page(studies((one, []) for one in [*fused, *paper, alone]), tmp_path)
     assert "| aqf-rq bqca T γ=0.2 | 2 | 68.0 ± 2.8 | 67.0 ± 1.4 | 1.0 ± 1.4 |\n\n" in page
-    assert "against the paper's" not in results_page(studies((run, []) for run in fused), tmp_path)
+    assert "against the paper's" not in results_page(studies((one, []) for one in fused), tmp_path)
+
+
+def test_the_page_opens_with_full_size_runs_beside_the_paper_and_folds_the_rest(tmp_path):
+    whole = ending_at(83, scale="paper", method="aqf-rq-plus")
+    cut = ending_at(40, scale="paper", method="aqf-rq-plus", limit=10)
+    small = ending_at(60), ending_at(55, method="lamol")
+    page = results_page(studies((one, []) for one in (*small, whole, cut)), tmp_path)
+    first = page.split("\n## ")[1]
+    assert "| aqf-rq-plus bqca T γ=0.2 | askfirst, paper objective | 3 | 1 | 83.0 |" in first
+    assert "| aqf-rq bqca T γ=0.2 | the paper | 9 |  | 81.6 |" in first
+    assert "40.0" not in first and "60.0" not in first
+    unfolded = re.sub("<details>.*?</details>", "", page, flags=re.DOTALL)
+    assert "60.0 (81.6)" in unfolded and "40.0" in page and "40.0" not in unfolded
+
+
+def test_a_task_learned_alone_at_a_custom_scale_stands_beside_table2_with_its_size(tmp_path):
+    def alone(score, format, examples, **changes):
+        last = {"examples": examples, "epochs": changes.get("epochs", 3)}
+        return run([[score]], ("squad.split",), method="finetune", format=format, last=last, **changes)
+
+    whole = [alone(score, format, 8582, limit=0, epochs=1) for score, format in ((50, "bcqa"), (45, "bqca"))]
+    runs = *whole, alone(38, "bcqa", 400, limit=400, test_limit=200), ending_at(30, method="finetune", lr=0.1)
+    page = results_page(studies((one, []) for one in runs), tmp_path)
+    assert [line for line in page.splitlines() if line.startswith(("| squad", "| srl |"))] == [
+        "| squad.split | distilgpt2 | small | 400 | 3 | 38.0 (72.3) | not run (81.1) |",
+        "| squad.split | distilgpt2 | custom | 8582 | 1 | 50.0 (72.3) | 45.0 (81.1) |",
+    ]
 
 
 def test_the_committed_page_is_that_of_the_committed_results():

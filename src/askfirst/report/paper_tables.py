@@ -21,8 +21,7 @@ def paper_tables(study: Study) -> list[Table]:
     if str(study.stream):
         # The paper has neither dev scores nor blurred streams.
         return []
-    made = (build(study) for build in (_table2, _table3, _table4, _table5, _rq_gain))
-    return [table for table in made if table]
+    return [table for build in (_table2, _table3, _table4, _table5, _rq_gain) if (table := build(study))]
 
 
 def _table2(study: Study) -> Table | None:

@@ -28,12 +28,9 @@ def origin(study: Study) -> Table:
 
 def settings(study: Study) -> Table:
     used = [stage.settings for result in study.results for stage in result.stages]
-    values = {name: [getattr(one, name) for one in used] for name in Settings.model_fields if name not in OF_ONE_RUN}
-    rows = [
-        (name, _each("not set" if value is None else value for value in found))
-        for name, found in values.items()
-        if any(value is not None for value in found)
-    ]
+    names = [name for name in Settings.model_fields if name not in OF_ONE_RUN]
+    values = {name: _each("not set" if (v := getattr(one, name)) is None else v for one in used) for name in names}
+    rows = [(name, spelled) for name, spelled in values.items() if spelled != "not set"]
     return Table("settings", "Settings", ["Setting", "Value"], rows)
 
 

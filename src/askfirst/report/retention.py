@@ -47,8 +47,8 @@ def agreement(found: Sequence[Pair]) -> Table:
         error = fmean(abs(a - b) for a, b in zip(estimates, true, strict=True))
         rows = [[len(true), _correlate(estimates, true), _correlate(_ranks(estimates), _ranks(true)), error]]
     note = (
-        "The estimate is the agreement with the answers that the model once gave to its own probes. True retention is "
-        "a task's test score as a percentage of its score when it was learned. A stage that runs share counts once."
+        "The guard estimates retention by how often the model still gives its earlier answers to inputs that it wrote. "
+        "True retention is a test score as a percentage of the score when learned. A stage that runs share counts once."
     )
     columns = ["Pairs of stage and old task", "Pearson", "Spearman", "Mean absolute error"]
     return Table("guard", "The guard's estimate against true retention", columns, rows, note)

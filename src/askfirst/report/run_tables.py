@@ -18,10 +18,11 @@ def summary(study: Study) -> Table:
     rows: list[list[Cell]] = []
     for (tasks, variant), same in grouped(study.results, lambda r: (tuple(sorted(r.order)), r.variant)).items():
         orders = {result.order for result in same}
+        spelled = " + ".join(same[0].order) if same[0].joint else spell_order(same[0].order)
         theirs = known_mean(published.final_average(variant, result.order) for result in same)
         rows.append(
             [
-                _spell_tasks(same[0]) if len(orders) == 1 else f"{', '.join(tasks)} in {len(orders)} orders",
+                spelled if len(orders) == 1 else f"{', '.join(tasks)} in {len(orders)} orders",
                 str(variant),
                 len(same),
                 _spread((result.final for result in same), theirs),
@@ -174,10 +175,6 @@ def samples(results: Sequence[Result]) -> Table:
 
 def tasks_of(results: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(task for result in results for task in result.order))
-
-
-def _spell_tasks(result: Result) -> str:
-    return " + ".join(result.order) if result.joint else spell_order(result.order)
 
 
 def _spell_stage(stage: StageRecord, result: Result) -> str:

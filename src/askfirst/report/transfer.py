@@ -20,13 +20,9 @@ def backward_transfer(stages: Sequence[StageRecord]) -> float | None:
 
 def forward_transfer(stages: Sequence[StageRecord], alone: Mapping[str, float]) -> float | None:
     """The mean gain of each task after the first, when just learned, over learning it alone."""
-    gains = []
-    for stage in stages[1:]:
-        for task in stage.tasks:
-            if (score := stage.scores.get(task)) is None or task not in alone:
-                return None
-            gains.append(score - alone[task])
-    return known_mean(gains)
+    later = [(stage.scores.get(task), alone.get(task)) for stage in stages[1:] for task in stage.tasks]
+    gains = [score - single for score, single in later if score is not None and single is not None]
+    return known_mean(gains) if len(gains) == len(later) else None
 
 
 def old_tasks(stages: Sequence[StageRecord]) -> Iterator[tuple[str, float, float]]:

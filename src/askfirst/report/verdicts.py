@@ -75,10 +75,8 @@ def command(claim: Claim, study: Study, out: str) -> str:
 
 
 def _signed_sum(claim: Claim, values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    if len(known) < len(values):
-        return None
-    return sum(sign * value for sign, value in zip(claim.terms.values(), known, strict=True))
+    signed = [sign * value for sign, value in zip(claim.terms.values(), values, strict=True) if value is not None]
+    return sum(signed) if len(signed) == len(values) else None
 
 
 def _word(claim: Claim, study: Study, means: list[float]) -> str:

@@ -1,0 +1,43 @@
+"""Tables that set runs of any scale beside the paper's figures, and say how long each run was trained."""
+
+from collections.abc import Sequence
+from itertools import product
+
+from askfirst.experiments import published
+from askfirst.report.paper_tables import STAND_IN_NOTE
+from askfirst.report.study import Order, Study, grouped, spell_order
+from askfirst.report.table import Cell, Figure, Table
+
+_PAPER_METHODS = published.finetune(), published.lamol(), published.aqf_rq(), published.multitask()
+
+
+def full_size(found: Sequence[Study]) -> Table:
+    """A table of the paper's three tasks learned by GPT-2 from all their data: our runs, and then the paper's."""
+    orders, rows = set[Order](), list[list[Cell]]()
+    for study in (study for study in found if study.base == "gpt2" and not str(study.stream)):
+        whole = [r for r in study.results if not any(s.settings.limit or s.settings.test_limit for s in r.stages)]
+        for (order, variant), same in grouped(whole, lambda result: (result.order, result.variant)).items():
+            if order in published.ORDERS:
+                orders.add(order)
+                how = f"askfirst, {study.objective} objective", same[0].stages[0].epochs, len(same)
+                rows.append([spell_order(order), str(variant), *how, Figure.of(result.final for result in same)])
+    for order, variant in product(sorted(orders), _PAPER_METHODS):
+        rows.append([spell_order(order), str(variant), "the paper", 9, "", published.final_average(variant, order)])
+    columns = ["Tasks", "Method", "Run by", "Epochs", "Seeds", "Final average"]
+    note = "Every row is GPT-2 with all the data. Settings differ, so a lead of a point or two may mean nothing."
+    return Table("full-size", "At full size, beside the paper", columns, rows, note)
+
+
+def learned_alone(found: Sequence[Study]) -> Table:
+    """A table of single tasks learned by plain fine-tuning in each format, beside the paper's Table 2."""
+    rows: list[list[Cell]] = []
+    for study in (study for study in found if not str(study.stream)):
+        singles = [result for result in study.results if len(result.order) == 1 and result.variant.method == "finetune"]
+        for (task, other), same in grouped(singles, lambda result: (result.order[0], result.variant.other)).items():
+            if theirs := published.TABLE2.get(published.STAND_INS.get(task, task)):
+                scores = [Figure.of((r.final for r in same if r.variant.format == f), theirs[f]) for f in theirs]
+                stage, settings = same[0].stages[0], f"{study.scale} {other}".strip()
+                rows.append([task, study.base, settings, stage.examples, stage.epochs, *scores])
+    columns = ["Task", "Base", "Scale", "Examples", "Epochs", "Question last (bcqa)", "Question first (bqca)"]
+    note = f"The paper's Table 2 is in brackets, and is comparable only at the paper scale. {STAND_IN_NOTE}"
+    return Table("alone", "Each task learned alone", columns, sorted(rows, key=lambda row: str(row[0])), note)
