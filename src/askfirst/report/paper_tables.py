@@ -1,4 +1,4 @@
-"""The paper's tables in the paper's shape. Each appears once some run belongs in it."""
+"""The paper's tables, filled with our figures beside its own. Each appears once some run belongs in it."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean, pstdev
@@ -21,8 +21,7 @@ def paper_tables(study: Study) -> list[Table]:
     if str(study.stream):
         # The paper has neither dev scores nor blurred streams.
         return []
-    made = (build(study) for build in (_table2, _table3, _table4, _table5, _rq_gain))
-    return [table for table in made if table]
+    return [table for build in (_table2, _table3, _table4, _table5, _rq_gain) if (table := build(study))]
 
 
 def _table2(study: Study) -> Table | None:
@@ -86,9 +85,8 @@ def _table4(study: Study) -> Table | None:
         "Well-formed samples before any top-up, averaged over seeds. From the common token (G), first task : second "
         "task. From task tokens (T), the first task's corresponding : not / the second task's not : corresponding."
     )
-    return _table(
-        study, "table4", "Table 4: what was replayed with the third task", ["Method", *_ORDER_HEADS], rows, note
-    )
+    title = "Table 4: what was replayed with the third task"
+    return _table(study, "table4", title, ["Method", *_ORDER_HEADS], rows, note)
 
 
 def _make_up(results: Sequence[Result], order: Order) -> str | None:
