@@ -157,16 +157,16 @@ def test_a_tab_separated_file_may_use_no_quoting(write):
         ("mac-roman", "Le café était déjà fermé à côté"),
     ],
 )
-def test_an_old_encoding_is_read_rightly_or_refused(write, encoding, text):
+def test_an_old_encoding_is_guessed_and_named(write, encoding, text):
     rows = [(f"{text} {n}", "x") for n in range(5)]
     path = write("t.csv", delimited(rows).encode(encoding))
-    assert read(path, encoding=encoding) == rows
-    try:
-        assert read(path) == rows
-    except InputError as error:
-        assert encoding not in ("cp1251", "cp1252")
-        assert "line 2" in str(error)
-        assert "--encoding" in str(error)
+    assert read(path) == read(path, encoding=encoding) == rows
+    assert f"was read as {encoding}." in load_task(path, question="q").notes[0]
+
+
+def test_the_encoding_is_guessed_from_where_the_accents_are(write):
+    rows = [("plain " * 100 + "text", "x")] * 2000 + ROWS
+    assert read(write("t.csv", delimited(rows).encode("cp1252"))) == rows
 
 
 @pytest.mark.parametrize(
