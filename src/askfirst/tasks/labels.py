@@ -4,7 +4,9 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import combinations, takewhile
+from itertools import combinations
+
+from rapidfuzz.distance import OSA
 
 from askfirst.tasks.dialogue import state_change
 from askfirst.tasks.example import Example
@@ -107,16 +109,10 @@ def _singular(word: str) -> str:
 
 
 def _alike(first: str, second: str) -> bool:
+    """Whether two stems are at most one typo apart: a character added, dropped or changed, or two swapped."""
     if first == second:
         return True
     # Short labels and numbered ones ("tier 1", "tier 2") differ by one character on purpose.
-    if min(len(first), len(second)) < 5 or abs(len(first) - len(second)) > 1:
+    if min(len(first), len(second)) < 5 or OSA.distance(first, second) > 1:
         return False
-    return _one_slip_apart(first, second) and re.findall(r"\d+", first) == re.findall(r"\d+", second)
-
-
-def _one_slip_apart(first: str, second: str) -> bool:
-    """One character added, left out or changed, or two neighbours swapped."""
-    same = sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
-    a, b = first[same:], second[same:]
-    return a[1:] in (b, b[1:]) or a == b[1:] or a[1::-1] + a[2:] == b
+    return re.findall(r"\d+", first) == re.findall(r"\d+", second)
