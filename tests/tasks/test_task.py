@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -54,6 +55,24 @@ def test_a_subset_is_seeded_and_keeps_the_question_and_every_label(tickets):
     assert task.subset(1, None, seed=0).question == "q"
     with pytest.raises(InputError, match="--limit"):
         task.subset(0, None, seed=0)
+
+
+def test_a_changed_subset_keeps_the_verdict_of_the_whole_task_and_counts_its_own_rows(tickets):
+    task = task_of(tickets[1:])
+    small = task.subset(8, None, seed=0)
+    assert Task("t", small.train).labels == {}
+    assert replace(small, test=task.train).labels == dict.fromkeys(task.labels, 1)
+    merged = [replace(e, answers=("law",)) if e.answer in ("legal", "privacy") else e for e in small.train]
+    assert replace(small, train=merged).labels == Counter(example.answer for example in merged)
+    assert replace(task.subset(1, None, seed=0), name="other").question == "q"
+
+
+def test_a_changed_subset_gains_no_question_or_labels_that_the_whole_task_lacks():
+    rows = [Example("q", f"text {n}", ("no",)) for n in range(100)]
+    rows += [Example(f"q{n}", f"other {n}", (f"reply {n}",)) for n in range(100)]
+    assert (Task("t", rows[:100]).question, Task("t", rows[:100]).labels) == ("q", {"no": 100})
+    small = replace(Task("t", rows).subset(150, None, seed=0), train=rows[:100])
+    assert (small.question, small.labels) == (None, {})
 
 
 @pytest.mark.parametrize(("limit", "kept"), [(10, 9), (1, 3)])

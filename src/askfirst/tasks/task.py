@@ -24,8 +24,22 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class WholeTask:
+    """What a subset remembers of the task it was drawn from, since a few rows cannot show it.
+
+    `strays` are the answers that are not labels, and None if the task has no labels at all.
+    """
+
+    fixed_question: bool
+    strays: frozenset[str] | None
+
+
+@dataclass(frozen=True)
 class Task:
-    """`notes` are what the user should be told about the reading; `source` is None for data that has no file."""
+    """A named set of examples to train and test on, with the metric that scores them.
+
+    `notes` are what the user should be told about the reading. `source` is None for data that has no file.
+    """
 
     name: str
     train: tuple[Example, ...] = field(repr=False)
@@ -36,6 +50,7 @@ class Task:
     source: TaskSource | None = None
     notes: tuple[str, ...] = ()
     reading: Reading = field(default_factory=Reading, repr=False, compare=False)
+    whole: WholeTask | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for split in ("train", "test", "dev"):
@@ -48,15 +63,18 @@ class Task:
     @cached_property
     def question(self) -> str | None:
         """The question, if every training example asks the same and there are at least two."""
-        if len(self.train) < 2:
-            return None
-        first = self.train[0].question
-        return first if all(example.question == first for example in self.train) else None
+        asked = {example.question for example in self.train}
+        enough = self.whole.fixed_question if self.whole else len(self.train) > 1
+        return asked.pop() if enough and len(asked) == 1 else None
 
     @cached_property
     def labels(self) -> dict[str, int]:
         """Each label's count in the training split; empty unless the answers form a closed set."""
-        return {} if self.metric == "dsem" else closed_labels(self.train)
+        if self.whole is None:
+            return {} if self.metric == "dsem" else closed_labels(self.train)
+        if (strays := self.whole.strays) is None:
+            return {}
+        return dict(Counter(example.answer for example in self.train if example.answer not in strays).most_common())
 
     @property
     def is_benchmark(self) -> bool:
@@ -81,18 +99,15 @@ class Task:
     def subset(self, limit: int | None, test_limit: int | None, seed: int) -> "Task":
         """A seeded sample, in the original order, that keeps every label it has room for and splits no dialogue."""
         _check_limit("--limit", limit)
-        train = self._sample_train(limit, seed)
-        smaller = replace(
+        strays = frozenset(e.answer for e in self.train if e.answer not in self.labels) if self.labels else None
+        return replace(
             self,
-            train=train,
+            train=self._sample_train(limit, seed),
             dev=sample_tests(self.dev, test_limit, seed),
             test=sample_tests(self.test, test_limit, seed),
             reading=replace(self.reading, held_out_rows=()),
+            whole=WholeTask(self.question is not None, strays),
         )
-        # A few rows cannot show whether the question is fixed or the answers closed, so the whole task decides.
-        labels = dict(Counter(e.answer for e in train if e.answer in self.labels).most_common())
-        vars(smaller).update(question=self.question, labels=labels)
-        return smaller
 
     def _all(self) -> tuple[Example, ...]:
         if not self.reading.held_out_rows or len(self.reading.held_out_rows) != len(self.test):
