@@ -16,7 +16,7 @@ _RARE_LABEL_ROWS = 5
 
 @dataclass(frozen=True)
 class Lengths:
-    """In words, or characters for scripts written without spaces."""
+    """The range of lengths of some texts, in words, or in characters for scripts written without spaces."""
 
     shortest: int
     median: int
@@ -33,6 +33,8 @@ class Conflict:
 
 @dataclass(frozen=True)
 class TaskCheck:
+    """The figures and warnings that `inspect` shows about a task."""
+
     counts: dict[str, int]
     lengths: dict[str, Lengths]
     # For each label, its rows in the training split and in the test split.
@@ -46,7 +48,7 @@ class TaskCheck:
 
 
 def check_task(task: Task) -> TaskCheck:
-    """Lengths, duplicates and conflicts are those of all the splits together; `overlap` counts test examples."""
+    """Check all the splits of a task together. `overlap` counts the test examples whose input is trained on."""
     examples = task.split("all")
     tested = Counter(example.answer for example in task.test) if task.labels else Counter()
     duplicates, conflicts = _repeats(examples)

@@ -14,7 +14,7 @@ OTHER, UNKNOWN = "(other)", "(unknown)"
 
 
 class LabelReport(BaseModel):
-    """Scores are from 0 to 100. A confusion is (true, predicted, count); the commonest comes first."""
+    """Scores from 0 to 100 for a set of labels, and confusions as (true, predicted, count), commonest first."""
 
     macro_f1: float
     recall: dict[str, float]

@@ -16,7 +16,10 @@ _MAX_COMPARED = 200
 
 
 def copy_check(examples: Sequence[Example], stored: Collection[str]) -> Callable[[Example], bool]:
-    """Where some questions are `stored`, a text is a copy under any question, and so is a rare question alone."""
+    """A test of whether an example copies one of these.
+
+    Where some questions are `stored`, a text is a copy under any question, and so is a rare question alone.
+    """
     if not stored:
         return CopyIndex(examples).copies
     texts = CopyIndex(_bare(example.context) for example in examples if example.context)
@@ -29,9 +32,11 @@ def _bare(text: str) -> Example:
 
 
 class CopyIndex:
-    """An input is a copy if four fifths of its words match a training input's, in order, or if it holds a whole one
-    of four words or more, or an unbroken passage of twelve words from one.
-    Case and punctuation do not count."""
+    """Training inputs, indexed to find copies of them. Case and punctuation do not count.
+
+    An input is a copy if four fifths of its words match a training input's in order, or if it holds a whole one of
+    four words or more, or an unbroken passage of twelve words from one.
+    """
 
     def __init__(self, examples: Iterable[Example]) -> None:
         examples = list(examples)
@@ -65,7 +70,7 @@ class CopyIndex:
         return False
 
     def _holds_one(self, query: list[str]) -> bool:
-        """A longer input than this looks for is a recited passage."""
+        """Whether the query holds a whole input that is too short to count as a recited passage."""
         sizes = range(_SHORTEST_TO_RECOGNISE, _RECITED_WORDS)
         return any(" ".join(query[at : at + n]) in self._exact for n in sizes for at in range(len(query) - n + 1))
 

@@ -8,7 +8,10 @@ from dataclasses import KW_ONLY, dataclass
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """Training uses the first answer; scoring uses them all. `group` ties the turns of a dialogue together."""
+    """A question about a context, with its answers. Training uses the first answer, and scoring all of them.
+
+    `group` ties the turns of a dialogue together.
+    """
 
     question: str
     context: str

@@ -12,7 +12,7 @@ _SHARE = 10
 
 
 def input_key(example: Example) -> str:
-    """Equal for inputs that differ only in case, spacing or punctuation."""
+    """An example's question and context, without the differences of case, spacing and punctuation."""
     return f"{' '.join(words(example.question))}\n{' '.join(words(example.context))}"
 
 
@@ -59,7 +59,7 @@ def held_out_rows(examples: Sequence[Example], seed: int) -> tuple[int, ...]:
 
 
 def _quotas(sizes: Counter[str]) -> Counter[str]:
-    """Rounded so that they add up to a tenth; labels that would get no row come first, if they can spare one."""
+    """How many rows to hold out of each label: a tenth in all, rounding up first for labels that would get none."""
     quotas = Counter({label: size // _SHARE for label, size in sizes.items()})
     left = (sizes.total() + _SHARE // 2) // _SHARE - quotas.total()
     ranked = sorted(sizes, key=lambda label: (not _SHARE / 2 <= sizes[label] < _SHARE, -(sizes[label] % _SHARE), label))

@@ -12,7 +12,7 @@ from askfirst.tasks.files.examples import RowReader
 from askfirst.tasks.files.formats import read_table
 from askfirst.tasks.files.json_files import read_json
 from askfirst.tasks.files.opening import DataFile, plain_name
-from askfirst.tasks.files.table import Table
+from askfirst.tasks.files.table import RecordTable
 from askfirst.tasks.files.text import TextFile
 from askfirst.tasks.source import ReadOptions
 
@@ -50,7 +50,7 @@ def stream_inputs(
         if not question:
             raise MissingQuestionError(text.name)
         lines = enumerate(({"context": line.removesuffix("\n")} for line in text.lines()), 1)
-        table = Table(text.name, ["context"], lines, [], "line")
+        table = RecordTable(text.name, ["context"], lines, [], "line")
     else:
         table = read_table(path, options, streaming=True)
     blank, reader = dict.fromkeys(table.columns), RowReader(table, options, answers=False)

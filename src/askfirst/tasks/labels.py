@@ -70,7 +70,7 @@ def copied_from_context(examples: Sequence[Example]) -> bool:
 
 
 def any_question_copies(examples: Sequence[Example]) -> bool:
-    """As `copied_from_context`, for the rows as a whole or for any question that is asked of several."""
+    """Whether the answers are taken from their contexts, in all the rows or in those of one common question."""
     if copied_from_context(examples):
         return True
     if not _mixes_questions(examples):

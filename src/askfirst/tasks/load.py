@@ -13,7 +13,7 @@ from askfirst.tasks.example import Example
 from askfirst.tasks.metrics import metric_named
 from askfirst.tasks.own_data import load_own_data, own_test
 from askfirst.tasks.source import ReadOptions, TaskSource
-from askfirst.tasks.task import CHOSEN_METRIC, Reading, Task
+from askfirst.tasks.task import CHOSEN_METRIC, ReadingChoices, Task
 
 
 def load_task(
@@ -98,7 +98,7 @@ def _benchmark_path_or_data(source: Any) -> Any:
 
 def _adjusted(task: Task, name: str | None, metric: str | None, unused: list[str]) -> Task:
     if metric:
-        task = replace(task, metric=metric, reading=Reading(metric_reason=CHOSEN_METRIC))
+        task = replace(task, metric=metric, reading=ReadingChoices(metric_reason=CHOSEN_METRIC))
     if unused:
         options = ", ".join(f"--{key.replace('_', '-')}" for key in unused)
         task = replace(task, notes=(*task.notes, f"{task.name} is a benchmark, so it is read without {options}."))

@@ -17,7 +17,7 @@ from askfirst.tasks.holdout import held_out_rows, shared_inputs
 from askfirst.tasks.labels import closed_labels, copied_from_context, near_duplicates_within
 from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
 from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
-from askfirst.tasks.task import CHOSEN_METRIC, Reading, Task
+from askfirst.tasks.task import CHOSEN_METRIC, ReadingChoices, Task
 from askfirst.tasks.words import words
 
 _SHORT_ANSWER_WORDS = 5
@@ -25,7 +25,7 @@ _SHORT_ANSWER_WORDS = 5
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """Rows hold no cycles, and the collector's passes over all those read so far grow faster than the file."""
+    """Pause the garbage collector, whose passes over the rows read so far grow faster than the file."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -39,7 +39,7 @@ def _without_collection() -> Iterator[None]:
 def load_own_data(
     data: Any, *, dev: Any, test: Any, name: str | None, metric: str | None, options: ReadOptions, hold_out: bool
 ) -> Task:
-    """`data`, `dev` and `test` are each a Path or an object in memory."""
+    """Read a task whose `data`, `dev` and `test` are each a Path or an object in memory."""
     path = data if isinstance(data, Path) else None
     if lamol := LamolFile.at(path):
         name = name or lamol.task
@@ -82,7 +82,7 @@ def load_own_data(
     if source and lamol and lamol.metric:
         needs_dialogues = any(example.group for example in test_rows)
         source = source.model_copy(update={"converted_benchmark": True, "needs_dialogues": needs_dialogues})
-    reading = Reading(columns, reason, held_out)
+    reading = ReadingChoices(columns, reason, held_out)
     return Task(name, train, test_rows, dev=dev_rows, metric=metric, source=source, notes=tuple(notes), reading=reading)
 
 

@@ -1,4 +1,4 @@
-"""What may be stored of a file that mixes questions: only what is said of too many texts to belong to any one."""
+"""Which questions and answers of a mixed file are common enough to store without giving a row away."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -11,14 +11,14 @@ _FEW_STRAYS = 0.1
 
 
 class Telling(NamedTuple):
-    """`rows` say what kind of answers a file has. A few with `stray` answers do not and are left out; many do."""
+    """The rows that show whether a file's answers are labels, and the `stray` answers that never are."""
 
     rows: Sequence[Example]
     stray: set[str]
 
 
 def common_questions(examples: Sequence[Example]) -> dict[str, int]:
-    """Each with its count, commonest first."""
+    """The questions that are asked of many texts, each with its count, commonest first."""
     asked = Counter(example.question for example in examples)
     return {
         question: count
@@ -29,9 +29,9 @@ def common_questions(examples: Sequence[Example]) -> dict[str, int]:
 
 
 def set_strays_aside(examples: Sequence[Example], stored: Collection[str], known: Collection[str] = ()) -> Telling:
-    """A stray answer is not `known`, and is given only to rare questions and for few texts.
+    """Leave out the rows with stray answers, unless they are more than a tenth of the file.
 
-    Without a `stored` question, none is.
+    An answer is a stray if it is not `known`, no `stored` question has it, and few texts do.
     """
     if not stored:
         return Telling(examples, set())

@@ -46,5 +46,5 @@ class TaskSource(BaseModel):
         return self.benchmark is not None or self.converted_benchmark
 
     def checksum_of(self, path: Path) -> str | None:
-        """A file is listed under its name, or under its whole path where two files share a name."""
+        """A file's stored SHA-256, which is listed under its name, or its whole path if two files share a name."""
         return self.checksums.get(str(path)) or self.checksums.get(path.name)

@@ -15,7 +15,7 @@ SPLITS = ("train", "dev", "test", "all")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadingChoices:
     """The choices made in reading a task, for `inspect` to show."""
 
     columns: dict[str, str] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Task:
     metric: str = "em"
     source: TaskSource | None = None
     notes: tuple[str, ...] = ()
-    reading: Reading = field(default_factory=Reading, repr=False, compare=False)
+    reading: ReadingChoices = field(default_factory=ReadingChoices, repr=False, compare=False)
     whole: WholeTask | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -130,7 +130,7 @@ class Task:
 
 
 def sample_tests(examples: tuple[Example, ...], limit: int | None, seed: int) -> tuple[Example, ...]:
-    """Whole dialogues that fit in the limit, and at least one."""
+    """A seeded sample of test examples: whole dialogues that fit in the limit, and at least one."""
     _check_limit("--test-limit", limit)
     if limit is None or limit >= len(examples):
         return examples

@@ -7,7 +7,7 @@ from askfirst.tasks.benchmarks.download import UnavailableError, data_folder
 from askfirst.tasks.benchmarks.origins import CHECKSUMS
 from askfirst.tasks.example import Example
 from askfirst.tasks.source import TaskSource
-from askfirst.tasks.task import Reading, Task
+from askfirst.tasks.task import ReadingChoices, Task
 
 BENCHMARKS = tuple(CATALOG)
 
@@ -32,8 +32,9 @@ def load_benchmark(name: str, data_dir: str | Path | None) -> Task:
         else:
             checksums |= {Path(file).name: CHECKSUMS[file] for file in split.files}
     source = TaskSource(benchmark=name, data_dir=str(folder) if folder else None, checksums=checksums)
-    reading = Reading(metric_reason="the benchmark's own")
-    return Task(name, **splits, metric=benchmark.metric, source=source, notes=tuple(notes), reading=reading)
+    reading = ReadingChoices(metric_reason="the benchmark's own")
+    train, dev, test = splits.values()
+    return Task(name, train, test, dev=dev, metric=benchmark.metric, source=source, notes=tuple(notes), reading=reading)
 
 
 def benchmark_test(source: TaskSource, data_dir: str | Path | None) -> tuple[Example, ...] | None:

@@ -39,7 +39,7 @@ def scalar_text(value: Any) -> str:
 
 
 def cell_text(value: Any) -> str:
-    """Only the space round the text and the kind of line end are changed."""
+    """A cell's text, without the space round it and with every line end as a line feed."""
     if not isinstance(value, str):
         value = _unwrapped(value)
         if isinstance(value, Mapping | list | tuple | set):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from askfirst.errors import InputError
-from askfirst.tasks.files.table import Table
+from askfirst.tasks.files.table import RecordTable
 from askfirst.tasks.source import ReadOptions
 from askfirst.tasks.words import fold
 
@@ -60,8 +60,8 @@ def roles_named(cells: Sequence[str], options: ReadOptions) -> int:
     return len({roles[name] for name in (key(cell) for cell in cells if len(cell) < 200) if name in roles})
 
 
-def choose_columns(table: Table, options: ReadOptions, *, answers: bool) -> Columns:
-    """Adds a note to the table for each choice that was not plain from the names."""
+def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -> Columns:
+    """Find the column for each role, adding a note to the table for each choice that the names left open."""
     chosen = {role: _find(table, role, name) for role, name in _given(options).items() if name is not None}
     if len(set(chosen.values())) < len(chosen):
         raise InputError(f"One column of {table.name} is given two roles. Name a different column for each.")
@@ -100,7 +100,7 @@ def choose_columns(table: Table, options: ReadOptions, *, answers: bool) -> Colu
     return Columns(chosen.get("question"), chosen.get("context"), chosen.get("answer"))
 
 
-def _find(table: Table, role: str, name: str) -> str:
+def _find(table: RecordTable, role: str, name: str) -> str:
     matches = [name] if name in table.columns else [column for column in table.columns if key(column) == key(name)]
     if len(matches) != 1:
         raise InputError(
@@ -110,7 +110,7 @@ def _find(table: Table, role: str, name: str) -> str:
     return matches[0]
 
 
-def _recognise(table: Table, role: str, chosen: dict[str, str]) -> str | None:
+def _recognise(table: RecordTable, role: str, chosen: dict[str, str]) -> str | None:
     tiers = _TIERS[role]
     if role == "answer" and key(chosen.get("question", "")) in ("instruction", "prompt"):
         tiers = [["output", "response", "completion"], *tiers]  # here a `category` describes the row
@@ -136,8 +136,8 @@ def _recognise(table: Table, role: str, chosen: dict[str, str]) -> str | None:
     return None
 
 
-def _refuse_a_models_answers(table: Table, found: str, others: list[str]) -> None:
-    """`ask` adds `answer` and `confidence` to a file, and moves an earlier answer to `input_answer`."""
+def _refuse_a_models_answers(table: RecordTable, found: str, others: list[str]) -> None:
+    """Refuse a file in which `ask` has written its `answer` and `confidence` beside the true answers."""
     others = [*others, *(name for name in table.columns if key(name) == "input answer")]
     if others and found == "answer" and "confidence" in table.columns:
         raise InputError(

@@ -9,8 +9,8 @@ from itertools import islice
 from askfirst.errors import InputError
 from askfirst.tasks.files import limits
 from askfirst.tasks.files.columns import roles_named
-from askfirst.tasks.files.grid import SAMPLE_ROWS, Row, filled, header_index, table_of_grid
-from askfirst.tasks.files.table import Table, Tally
+from askfirst.tasks.files.grid import SAMPLE_ROWS, GridRow, filled, header_index, table_of_grid
+from askfirst.tasks.files.table import RecordTable, Tally
 from askfirst.tasks.files.text import TextFile
 from askfirst.tasks.source import ReadOptions
 
@@ -18,7 +18,7 @@ _SEPARATORS = ",\t;|"
 _SPELLED = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 
-def read_delimited(text: TextFile, options: ReadOptions) -> Table:
+def read_delimited(text: TextFile, options: ReadOptions) -> RecordTable:
     # The module's limit is global, so it is only ever raised; cells that are used are measured again later.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
     declared = re.match(r'"?sep=(.)"?\n', text.read(10), re.IGNORECASE)  # Excel's way of naming the separator
@@ -72,7 +72,7 @@ def _fit(lines: list[str], separator: str, options: ReadOptions) -> tuple[int, b
 
 
 def _has_valid_quoting(text: TextFile, separator: str) -> bool:
-    """Many tab-separated files use no quoting, so that a quotation mark is just text."""
+    """Whether the quotation marks pair up. In many tab-separated files they are just text."""
     try:
         for _ in _reader(text.lines(), separator):
             pass
@@ -81,7 +81,7 @@ def _has_valid_quoting(text: TextFile, separator: str) -> bool:
     return True
 
 
-def _rows(text: TextFile, separator: str, *, quoted: bool) -> Iterator[Row]:
+def _rows(text: TextFile, separator: str, *, quoted: bool) -> Iterator[GridRow]:
     number, tally = 0, Tally()
     try:
         for number, cells in enumerate(_reader(text.lines(), separator, quoted=quoted), 1):

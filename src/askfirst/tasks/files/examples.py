@@ -10,14 +10,14 @@ from askfirst.tasks.example import Example
 from askfirst.tasks.files.cells import UNANSWERABLE, CellError, cell_answers, cell_text
 from askfirst.tasks.files.columns import choose_columns, key
 from askfirst.tasks.files.shapes import chat_parts
-from askfirst.tasks.files.table import Record, Table, Tally, no_rows
+from askfirst.tasks.files.table import Record, RecordTable, Tally, no_rows
 from askfirst.tasks.source import ReadOptions
 
 
 class RowReader:
     """Reads each record of a table as an example, whether or not it is complete."""
 
-    def __init__(self, table: Table, options: ReadOptions, *, answers: bool) -> None:
+    def __init__(self, table: RecordTable, options: ReadOptions, *, answers: bool) -> None:
         self._table, self._question = table, (options.question or "").strip()
         self._chat = None if options.context_column else _column_called(table, "messages", "conversations")
         self._dialogue = _column_called(table, "dialogue id", "dialogue idx")
@@ -52,7 +52,7 @@ class RowReader:
         return Example(question, said, answers) if question else Example(said, "", answers)
 
 
-def _column_called(table: Table, *names: str) -> str | None:
+def _column_called(table: RecordTable, *names: str) -> str | None:
     return next((column for column in table.columns if key(column) in names), None)
 
 
@@ -64,7 +64,7 @@ def _value(record: Record, column: str | None) -> Any:
     return next((value for name, value in record.items() if key(name) == key(column)), None)
 
 
-def read_examples(table: Table, options: ReadOptions) -> tuple[tuple[Example, ...], dict[str, str]]:
+def read_examples(table: RecordTable, options: ReadOptions) -> tuple[tuple[Example, ...], dict[str, str]]:
     """The complete rows, and where each part came from. What was dropped is added to the table's notes."""
     reader, tally = RowReader(table, options, answers=True), Tally()
     examples: list[Example] = []

@@ -8,14 +8,14 @@ from askfirst.tasks.files.delimited import read_delimited
 from askfirst.tasks.files.json_files import read_json
 from askfirst.tasks.files.opening import DataFile
 from askfirst.tasks.files.parquet import read_parquet
-from askfirst.tasks.files.table import Table, no_rows
+from askfirst.tasks.files.table import RecordTable, no_rows
 from askfirst.tasks.files.text import TextFile
 from askfirst.tasks.files.workbook import read_workbook
 from askfirst.tasks.source import ReadOptions
 
 
-def read_table(path: Path, options: ReadOptions, *, streaming: bool = False) -> Table:
-    """The content decides where it can, since names mislead."""
+def read_table(path: Path, options: ReadOptions, *, streaming: bool = False) -> RecordTable:
+    """Read a file of any format. Its content decides the format where it can, since names mislead."""
     file = DataFile(path, streaming=streaming)
     if not file.head:
         raise no_rows(file.name)

@@ -6,10 +6,10 @@ from itertools import chain, islice
 
 from askfirst.errors import InputError
 from askfirst.tasks.files.columns import roles_named
-from askfirst.tasks.files.table import Record, Table, Tally, no_rows
+from askfirst.tasks.files.table import Record, RecordTable, Tally, no_rows
 from askfirst.tasks.source import ReadOptions
 
-Row = tuple[int, list[str]]
+GridRow = tuple[int, list[str]]
 SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 30
 
@@ -31,7 +31,9 @@ def header_index(rows: Sequence[Sequence[str]], options: ReadOptions) -> int:
     return next(candidates, top[0][0])
 
 
-def table_of_grid(name: str, rows: Iterator[Row], options: ReadOptions, notes: list[str], *, streaming: bool) -> Table:
+def table_of_grid(
+    name: str, rows: Iterator[GridRow], options: ReadOptions, notes: list[str], *, streaming: bool
+) -> RecordTable:
     first = next((row for row in rows if filled(row[1])), None)
     if first is None:
         raise no_rows(name)
@@ -69,7 +71,7 @@ def table_of_grid(name: str, rows: Iterator[Row], options: ReadOptions, notes: l
             yield number, dict(zip(columns, cells + [""] * (width - len(cells)), strict=False))
         notes.extend(tally.notes(name, "row"))
 
-    return Table(name, columns, records(), notes)
+    return RecordTable(name, columns, records(), notes)
 
 
 def _distinct_names(header: Sequence[str]) -> list[str]:

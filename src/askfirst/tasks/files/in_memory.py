@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from askfirst.errors import InputError
-from askfirst.tasks.files.table import Record, Table, table_of_records
+from askfirst.tasks.files.table import Record, RecordTable, table_of_records
 
 
-def table_of_object(name: str, data: Any) -> Table:
+def table_of_object(name: str, data: Any) -> RecordTable:
     return table_of_records(name, enumerate(_records(name, data), 1), [])
 
 

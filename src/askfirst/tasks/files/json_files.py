@@ -10,7 +10,7 @@ from askfirst.tasks.files import limits
 from askfirst.tasks.files.cells import TypedFloat
 from askfirst.tasks.files.in_memory import rows_of_columns
 from askfirst.tasks.files.shapes import is_squad, squad_records
-from askfirst.tasks.files.table import Table, no_rows, table_of_records
+from askfirst.tasks.files.table import RecordTable, no_rows, table_of_records
 from askfirst.tasks.files.text import TextFile
 
 
@@ -25,7 +25,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=TypedFloat, object_pairs_hook=_object, strict=False)
 
 
-def read_json(text: TextFile) -> Table:
+def read_json(text: TextFile) -> RecordTable:
     if _is_json_lines(text):
         return table_of_records(text.name, _lines(text), text.notes, "line")
     document = read_document(text)
@@ -43,7 +43,7 @@ def read_document(text: TextFile) -> Any:
 
 
 def _is_json_lines(text: TextFile) -> bool:
-    """Either kind is often saved under the other's name."""
+    """Whether the file has a record on each line. JSON and JSON Lines are often saved under each other's name."""
     first, _, rest = text.read(2 * limits.MAX_CELL_CHARACTERS).lstrip().partition("\n")
     if text.file.suffix in (".jsonl", ".ndjson"):
         return not first.startswith("[") and first.strip() != "{" and '"paragraphs"' not in first

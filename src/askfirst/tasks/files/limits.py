@@ -13,7 +13,7 @@ FREE_EXPANSION_BYTES = 2**28
 
 
 def check_size(name: str, size: int, *, packed: int, streaming: bool) -> None:
-    """`size` is the content's and `packed` the file's. A streamed file is never held whole, so it may be any size."""
+    """Refuse content of `size` bytes from a file of `packed` bytes, if it is too large or expands too much."""
     if size > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
         raise InputError(
             f"{name} expands to more than the limit of {MAX_EXPANSION} times its size. "

@@ -44,7 +44,7 @@ def plain_name(path: Path) -> Path:
 
 
 class DataFile:
-    """Opening one checks it against the limits, before any row is parsed."""
+    """A user's file, gzipped or not. It is checked against the limits before any row is parsed."""
 
     def __init__(self, path: Path, *, streaming: bool = False) -> None:
         self.path, self.name, self.streaming = path, str(path), streaming
@@ -83,7 +83,7 @@ class DataFile:
 
     @contextmanager
     def open_seekable(self) -> Iterator[IO[bytes]]:
-        """Workbooks and Parquet are read from the end, which gzip can only do by starting again."""
+        """Open the content for a reader that starts at the end, as those of workbooks and Parquet do."""
         with self.open() as file:
             if not self._gzipped:
                 yield file

@@ -8,12 +8,12 @@ from askfirst.errors import InputError
 from askfirst.tasks.files import limits
 from askfirst.tasks.files.in_memory import with_label_names
 from askfirst.tasks.files.opening import DataFile
-from askfirst.tasks.files.table import Record, Table, table_of_records
+from askfirst.tasks.files.table import Record, RecordTable, table_of_records
 
 _BATCH_ROWS = 256
 
 
-def read_parquet(file: DataFile) -> Table:
+def read_parquet(file: DataFile) -> RecordTable:
     return table_of_records(file.name, enumerate(_records(file), 1), [])
 
 
@@ -37,7 +37,7 @@ def _records(file: DataFile) -> Iterator[Record]:
 
 
 def _label_names(metadata: dict[bytes, bytes]) -> dict[str, Any]:
-    """Files saved by Hugging Face `datasets` hold labels as numbers, and their names here."""
+    """The names of each column's class numbers, which Hugging Face `datasets` saves in the metadata."""
     try:
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
         return {column: list(feature["names"]) for column, feature in features.items() if "names" in feature}

@@ -12,8 +12,8 @@ _SAMPLE_RECORDS = 1000
 
 
 @dataclass
-class Table:
-    """`rows` can be read once, and may add to `notes` as it goes. `unit` is what its numbers count."""
+class RecordTable:
+    """A file as numbered records, whose numbers count its `unit`. Reading `rows`, once, may add to `notes`."""
 
     name: str
     columns: list[str]
@@ -29,8 +29,10 @@ def no_rows(name: str) -> InputError:
     return InputError(f"{name} is empty: it has no rows of data. Give a file with one example in each row.")
 
 
-def table_of_records(name: str, numbered: Iterable[tuple[int, Any]], notes: list[str], unit: str = "row") -> Table:
-    """Records need not all have the same keys, so the columns are those of the first thousand."""
+def table_of_records(
+    name: str, numbered: Iterable[tuple[int, Any]], notes: list[str], unit: str = "row"
+) -> RecordTable:
+    """A table whose columns are the keys of its first thousand records, which need not all have the same."""
 
     def checked() -> Iterator[tuple[int, Record]]:
         for number, record in numbered:
@@ -45,7 +47,7 @@ def table_of_records(name: str, numbered: Iterable[tuple[int, Any]], notes: list
     if not sample:
         raise no_rows(name)
     columns = list(dict.fromkeys(key for _, record in sample for key in record))
-    return Table(name, columns, chain(sample, rows), notes, unit)
+    return RecordTable(name, columns, chain(sample, rows), notes, unit)
 
 
 class Tally:

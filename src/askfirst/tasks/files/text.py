@@ -27,7 +27,7 @@ class TextFile:
             )
 
     def lines(self) -> Iterator[str]:
-        """Each line ends in a line feed, whatever the file has; the last may end in nothing."""
+        """The lines of text. Each ends in a line feed, whatever the file has, but the last may end in nothing."""
         with self.file.open() as binary, io.TextIOWrapper(binary, self.encoding) as text:
             for number, line in enumerate(iter(lambda: text.readline(limits.MAX_LINE_CHARACTERS + 1), ""), 1):
                 if len(line) > limits.MAX_LINE_CHARACTERS:

@@ -11,23 +11,23 @@ from typing import Any
 from askfirst.errors import InputError
 from askfirst.tasks.files.cells import scalar_text
 from askfirst.tasks.files.columns import key, roles_named
-from askfirst.tasks.files.grid import SAMPLE_ROWS, Row, filled, table_of_grid
+from askfirst.tasks.files.grid import SAMPLE_ROWS, GridRow, filled, table_of_grid
 from askfirst.tasks.files.opening import DataFile
-from askfirst.tasks.files.table import Table, no_rows
+from askfirst.tasks.files.table import RecordTable, no_rows
 from askfirst.tasks.source import ReadOptions
 
 _EXCEL_ROWS = 2**20
 _NUMBER_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
 
 
-def read_workbook(file: DataFile, options: ReadOptions) -> Table:
+def read_workbook(file: DataFile, options: ReadOptions) -> RecordTable:
     notes: list[str] = []
     return table_of_grid(file.name, _rows(file, options, notes), options, notes, streaming=file.streaming)
 
 
 @contextmanager
 def _parsing(file: DataFile) -> Iterator[None]:
-    """openpyxl warns about styles that do not matter here, and reports damage with many kinds of error."""
+    """Silence openpyxl's warnings about styles, and turn its many kinds of error into one message."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -39,7 +39,7 @@ def _parsing(file: DataFile) -> Iterator[None]:
         ) from error
 
 
-def _rows(file: DataFile, options: ReadOptions, notes: list[str]) -> Iterator[Row]:
+def _rows(file: DataFile, options: ReadOptions, notes: list[str]) -> Iterator[GridRow]:
     import openpyxl
 
     with file.open_seekable() as content:
@@ -73,7 +73,7 @@ def _choose_sheet(file: DataFile, sheets: list[Any], options: ReadOptions, notes
     return tables[0]
 
 
-def _sheet_rows(file: DataFile, sheet: Any) -> Iterator[Row]:
+def _sheet_rows(file: DataFile, sheet: Any) -> Iterator[GridRow]:
     sheet.reset_dimensions()  # some programs declare a size that would cut the table short
     rows = enumerate(sheet.iter_rows(), 1)
     while True:
@@ -87,7 +87,7 @@ def _sheet_rows(file: DataFile, sheet: Any) -> Iterator[Row]:
 
 
 def _shown(cell: Any) -> str:
-    """A label typed as 007 or 1.0 may be stored as a number, with a format that gives it back."""
+    """The text that Excel shows for a cell. A label typed as 007 may be stored as a number with a format."""
     value = cell.value
     if isinstance(value, str):
         return value.replace("_x000D_\n", "\n").replace("_x000D_", "\n")
