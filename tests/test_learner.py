@@ -13,6 +13,7 @@ from askfirst.events import Note
 from askfirst.extend import OnlineEWC
 from askfirst.methods.recipes import RECIPES
 from askfirst.store.folder import ModelFolder
+from askfirst.store.weights import load_weights
 from tests import tiny
 
 LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
@@ -25,6 +26,13 @@ def notes_of(events):
 
 def weights_of(path):
     return load_file(ModelFolder(path).weights() / "model.safetensors")
+
+
+def logits_of(path):
+    history = ModelFolder(path).history()
+    model = load_weights(ModelFolder(path).weights(), history.settings, tiny.runtime(), history.tasks)
+    tokens = model.layout.sequence(model.begin("task0"), model.encode(tiny.colours().test)[0])
+    return model.backbone.release()(torch.tensor([tokens])).logits.detach()
 
 
 def snapshot(path):
@@ -119,7 +127,8 @@ def test_more_data_extends_a_task_under_new_label_names(learner, events):
     assert stage.retention["signals"].estimate > 80
     assert learner.ask("big old wet new red", task="signals") == "halt"
     assert learner.ask("big old wet new blue", task="signals") != "wait"
-    assert {sample.example.answer for sample in learner.replay(30)}.isdisjoint({"stop", "wait"})
+    answers = [sample.example.answer for sample in learner.replay(30)]
+    assert len(answers) == 30 and {"go", "goes"} <= set(answers) <= {"halt", "go", "goes"}
 
 
 def test_notes_on_look_alike_labels_and_on_a_shared_question(learner, events):
@@ -132,7 +141,23 @@ def test_notes_on_look_alike_labels_and_on_a_shared_question(learner, events):
 def test_the_same_data_is_learned_again_only_on_request(learner, events):
     assert learner.learn(tiny.signals(96)).stages == []
     assert "--again" in notes_of(events)
+    before = learner.history.task("signals")
     assert len(learner.learn(tiny.signals(96), again=True, epochs=1).stages) == 1
+    assert (learner.history.task("signals").examples, learner.history.task("signals").labels) == (96, before.labels)
+
+
+def test_data_that_is_repeated_in_one_call_is_counted_and_kept_once(base, tmp_path):
+    learner = Learner.create(tmp_path, base=base, method="lamol-real", **QUICK)
+    learner.learn(tiny.signals(12), tiny.signals(12), tiny.signals(6, seed=1), again=True)
+    assert learner.history.task("signals").examples == len(ModelFolder(tmp_path).real_data()["signals"]) == 18
+
+
+def test_undo_forgets_the_test_examples_of_its_own_stage_alone(base, tmp_path):
+    learner = Learner.create(tmp_path, base=base, **QUICK)
+    learner.learn(tiny.colours(8), tiny.colours(8, seed=1))
+    assert len(learner.evaluate().predictions["colours"]) == 24
+    learner.undo()
+    assert len(learner.evaluate().predictions["colours"]) == 12
 
 
 def test_a_task_with_labels_always_answers_with_one(learner):
@@ -207,10 +232,11 @@ def test_a_seventeenth_task_gets_a_new_block_of_tokens(base, tmp_path, lora):
         tmp_path / "model", base=base, method="finetune", lora=lora, keep_versions=1, lr=0.01, **QUICK
     )
     learner.learn(*tasks[:16])
-    before = next(learner.ask_many(["red"], task="task0"))
+    before = logits_of(tmp_path / "model")
     learner.learn(tasks[16], lr=1e-12)
-    after = next(Learner.open(tmp_path / "model", precision="fp32").ask_many(["red"], task="task0"))
-    assert (after.answer, after.confidence) == (before.answer, pytest.approx(before.confidence, rel=0.5))
+    after = logits_of(tmp_path / "model")
+    assert after.shape[-1] == before.shape[-1] + 16
+    torch.testing.assert_close(after[..., : before.shape[-1]], before, atol=1e-5, rtol=0)
     assert learner.history.tasks[16].slot == 16
 
 

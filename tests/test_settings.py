@@ -1,7 +1,7 @@
 import pytest
 
 from askfirst.errors import InputError
-from askfirst.settings import Settings
+from askfirst.settings import SettingChanges, Settings
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,10 @@ def test_a_refused_value_is_told_all_that_the_setting_takes(name, value, message
     with pytest.raises(InputError) as refusal:
         Settings().updated({name: value})
     assert str(refusal.value) == message
+
+
+def test_an_editor_is_shown_every_setting():
+    assert list(SettingChanges.__annotations__) == list(Settings.model_fields)
 
 
 def test_numbers_from_a_command_line_are_kept_as_numbers():

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypedDict
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from askfirst.errors import InputError, suggest
-from askfirst.files import hash_of
+from askfirst.hashing import hash_of
 
 FIXED = ("base", "revision", "format", "begin", "objective", "lora")
 """What cannot change once a model has learned something."""

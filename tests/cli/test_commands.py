@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import re
 import shlex
 import shutil
@@ -37,6 +38,15 @@ def model(learned, tmp_path):
 @pytest.fixture
 def animals(tmp_path):
     return tiny.write_csv(tmp_path / "animals.csv", tiny.animals().train)
+
+
+@pytest.mark.skipif(not os.environ.get("ASKFIRST_DATA"), reason="set ASKFIRST_DATA to the benchmarks' folder")
+def test_a_benchmark_is_scored_by_the_name_that_it_was_learned_under(askfirst, base, tmp_path):
+    few = ["--limit", 4, "--test-limit", 2, "--epochs", 1, "--no-probes"]
+    askfirst("learn", tmp_path, "sst", "--name", "reviews", "--base", base, *few)
+    for split in ("test", "dev"):
+        run = askfirst("eval", tmp_path, "reviews", "--split", split, "--test-limit", 3, "--json")
+        assert list(json.loads(run.out)["label_reports"]) == ["reviews"]
 
 
 def test_learn_reports_in_the_documented_shape_and_keeps_earlier_settings(askfirst, model, animals):

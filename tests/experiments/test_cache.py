@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
@@ -11,6 +12,7 @@ from askfirst.experiments.cache import StageCache
 from askfirst.experiments.estimate import estimate
 from askfirst.experiments.results import Predictions, load
 from askfirst.model.language_model import LanguageModel
+from askfirst.settings import Settings
 from tests import tiny
 from tests.experiments.lab import ORDER, SETTINGS, figures
 
@@ -75,6 +77,30 @@ def test_a_key_changes_with_what_acts_and_only_from_the_stage_where_it_does(lab,
     assert changed({}) == [False, True]
     monkeypatch.setattr("askfirst.experiments.keys.NUMERICS", -1)
     assert changed({}) == [True, True]
+
+
+class WithANewSetting(Settings):
+    novelty: int = 0
+
+
+def test_a_new_setting_changes_keys_and_names_only_once_it_leaves_its_default(lab):
+    runner = lab.runner(AQF)
+    plan = runner.runs[0].plan
+
+    def named(**given):
+        stages = [replace(one, settings=WithANewSetting(**dict(one.settings), **given)) for one in plan.stages]
+        return [*runner.shared.keys.of_stages(later := replace(plan, stages=stages)), later.name]
+
+    assert named() == [*lab.keys(AQF), plan.name]
+    assert not set(named(novelty=1)) & set(named())
+
+
+def test_damaged_weights_are_trained_again(lab):
+    lab.run(AQF, orders=[ORDER[:1]])
+    next(lab.cache.glob("stages/*/weights/model.safetensors")).write_bytes(b"half")
+    (mended,) = lab.run(AQF)
+    assert lab.trained == ["colours", "animals"]
+    assert figures(mended.stages) == figures(lab.run(AQF, cache=lab.path / "empty")[0].stages)
 
 
 def test_a_cached_run_loads_no_model_and_its_files_name_no_path_or_example(lab, monkeypatch):

@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from askfirst.errors import InputError
 from askfirst.experiments.definition import read_experiment
@@ -43,6 +45,21 @@ def test_the_example_runs_beside_the_built_in_methods_and_is_retrained_when_edit
     _, edited = lab.run(grid, plugins=[plugin.name])
     assert lab.trained == ["animals"] and edited.stages[1].replay["colours"].kept == 1
     assert len(expand(read_experiment(EXAMPLES / "agreeing_replay.toml"), "small")) == 3
+
+
+def test_the_example_part_draws_the_weights_back_and_shares_its_first_stage(lab):
+    plain, drawn = lab.run({"method": ["aqf-rq", "aqf-rq-averaged"]}, plugins=[str(EXAMPLES / "weight_average.py")])
+    assert lab.trained == ["colours", "animals", "animals"]
+    assert drawn.stages[1].loss == plain.stages[1].loss
+    keys = [
+        lab.keys({"method": name}, plugins=[str(EXAMPLES / "weight_average.py")])
+        for name in ("aqf-rq", "aqf-rq-averaged")
+    ]
+    before, moved, halfway = (
+        load_file(lab.cache / "stages" / key / "weights" / "model.safetensors")["transformer.ln_f.bias"]
+        for key in (*keys[0], keys[1][1])
+    )
+    torch.testing.assert_close(halfway, (before + moved) / 2)
 
 
 def test_ewc_acts_from_the_second_task(lab):

@@ -4,9 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file
 
 from askfirst import Example, Learner
 from askfirst.experiments import results
+from askfirst.store.folder import ModelFolder
 from askfirst.tasks import digest
 from tests import tiny
 
@@ -47,6 +49,14 @@ def test_what_a_method_kept_serves_its_next_stage(format1):
     free = Learner.open(shutil.copytree("lora", "free"), precision="fp32").learn(tiny.animals(16), method="finetune")
     held = Learner.open("lora", precision="fp32").learn(tiny.animals(16))
     assert held.stages[0].loss > free.stages[0].loss
+
+
+def test_the_tensors_of_format_1_s_loss_move_to_their_part(format1):
+    before = load_file(ModelFolder(Path("lora")).weights() / "kept.safetensors")
+    Learner.open("lora", precision="fp32").learn(tiny.animals(8), epochs=1)
+    after = load_file(ModelFolder(Path("lora")).weights() / "parts.safetensors")
+    assert {f"OnlineEWC/{name}" for name in before} == set(after)
+    assert all((after[f"OnlineEWC/{name}"] >= 0.9499 * old).all() for name, old in before.items() if "fisher" in name)
 
 
 def test_data_keeps_its_digest():

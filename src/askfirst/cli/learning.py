@@ -12,12 +12,12 @@ from askfirst.cli import options
 from askfirst.cli.display import listening, out, print_json, say, score_matrix
 from askfirst.cli.reading import read_tasks
 from askfirst.errors import InputError
-from askfirst.files import read_toml
 from askfirst.planning import settle
 from askfirst.plugins import load_plugins
 from askfirst.records import FOR_RESUMING, History
 from askfirst.settings import Settings
 from askfirst.store.folder import ModelFolder
+from askfirst.tasks.description import read_toml
 
 
 def _in(panel: str) -> Any:

@@ -37,7 +37,7 @@ def decode(
     progress: Ticker = quiet,
 ) -> list[Continuation]:
     def work(share: Sequence[Prompt]) -> list[Continuation]:
-        rows = [_Row(prompt, end, backbone.max_length) for prompt in share]
+        rows = [_Decoding(prompt, end, backbone.max_length) for prompt in share]
         head, done = backbone.head() if backbone.packs else None, 0
 
         def tick(finished: int) -> None:
@@ -56,7 +56,7 @@ def decode(
         return backbone.processes.map(work, prompts)
 
 
-class _Row:
+class _Decoding:
     """A prompt while it is being continued."""
 
     def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
@@ -77,11 +77,11 @@ class _Row:
             self.result.tokens.append(token)
 
 
-def _batches(backbone: Backbone, rows: list[_Row]) -> Iterator[list[_Row]]:
+def _batches(backbone: Backbone, rows: list[_Decoding]) -> Iterator[list[_Decoding]]:
     """Rows of like length, as many as the cache has room for. Without packing, rows of one length."""
     rows = sorted(rows, key=lambda row: len(row.prompt))
     for _, alike in groupby(rows, key=lambda row: 0 if backbone.packs else len(row.prompt)):
-        batch: list[_Row] = []
+        batch: list[_Decoding] = []
         for row in alike:
             size = (len(batch) + 1) * (len(row.prompt) + row.room) * backbone.cache_bytes_per_token
             if batch and (size > _CACHE_BYTES or len(batch) == (_MOST_ROWS if backbone.packs else 32)):
@@ -91,7 +91,7 @@ def _batches(backbone: Backbone, rows: list[_Row]) -> Iterator[list[_Row]]:
         yield batch
 
 
-def _choose(logits: Tensor, rows: list[_Row], top_k: int) -> Tensor:
+def _choose(logits: Tensor, rows: list[_Decoding], top_k: int) -> Tensor:
     """Give each unfinished row its next token."""
     best, tokens = logits.topk(min(top_k, logits.shape[1]))
     if top_k > 1:
@@ -105,7 +105,9 @@ def _choose(logits: Tensor, rows: list[_Row], top_k: int) -> Tensor:
     return tokens
 
 
-def _decode_packed(backbone: Backbone, head: Head, rows: list[_Row], top_k: int, tick: Callable[[int], None]) -> None:
+def _decode_packed(
+    backbone: Backbone, head: Head, rows: list[_Decoding], top_k: int, tick: Callable[[int], None]
+) -> None:
     device, total, prompts = backbone.device, len(rows), [row.prompt for row in rows]
     cache = Cache(total, max(map(len, prompts)), device)
     for group in within_budget(prompts, backbone.token_budget):
@@ -126,7 +128,7 @@ def _decode_packed(backbone: Backbone, head: Head, rows: list[_Row], top_k: int,
         _choose(head.logits(hidden), rows, top_k)
 
 
-def _decode_plainly(backbone: Backbone, rows: list[_Row], top_k: int) -> None:
+def _decode_plainly(backbone: Backbone, rows: list[_Decoding], top_k: int) -> None:
     """Let the model keep its own kind of cache in `generate`, and make it follow our choice of tokens."""
 
     def follow(so_far: Tensor, logits: Tensor) -> Tensor:

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from askfirst.errors import InputError, suggest
 from askfirst.experiments.results import Stream
-from askfirst.files import read_toml
 from askfirst.plugins import load_plugin
 from askfirst.settings import Settings
+from askfirst.tasks.description import read_toml
 
 _BUNDLE = Path(__file__).with_name("bundled")
 BUNDLED = {path.stem: path for path in sorted(_BUNDLE.glob("*.toml"))}

@@ -13,7 +13,7 @@ from askfirst.engine.loading import exact_revision
 from askfirst.errors import InputError
 from askfirst.evaluation import guard
 from askfirst.experiments.plans import RunPlan
-from askfirst.files import checksum, hash_of
+from askfirst.hashing import checksum, hash_of
 from askfirst.settings import BOOKKEEPING, Settings
 from askfirst.tasks import Task, digest
 from askfirst.tasks.metrics import BUILT_IN_METRICS, METRICS

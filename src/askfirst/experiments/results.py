@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from askfirst.errors import InputError
 from askfirst.experiments.variants import variant_of
-from askfirst.files import hash_of
+from askfirst.hashing import hash_of
 from askfirst.records import StageRecord
 from askfirst.settings import BOOKKEEPING, Settings
 from askfirst.store.files import write_text, writing_to

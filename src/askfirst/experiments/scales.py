@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from askfirst.errors import InputError, suggest
-from askfirst.files import read_toml
 from askfirst.records import StageRecord
 from askfirst.settings import BOOKKEEPING, Settings
+from askfirst.tasks.description import read_toml
 
 CUSTOM = "custom"
 OF_THE_METHOD = frozenset({"method", "format", "begin", "gamma", "lm_weight", "rq_weight"})

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, TypeAdapter
 
 from askfirst.errors import InputError
-from askfirst.files import checksum
+from askfirst.hashing import checksum
 from askfirst.records import History, Probes
 from askfirst.settings import Settings
 from askfirst.store.files import PARTIAL, remove, replacing, write_text, writing_to

@@ -15,7 +15,7 @@ from askfirst.engine.processes import Processes
 from askfirst.engine.resuming import Checkpointer
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
-from askfirst.files import hash_of
+from askfirst.hashing import hash_of
 from askfirst.store.files import remove, replacing, write_text
 from askfirst.store.weights import save_tensors
 

@@ -12,20 +12,22 @@ from askfirst.tasks.source import ReadOptions
 
 _PATHS = ("source", "dev", "test", "data_dir")
 _KEYS = ("train", *_PATHS, "name", "metric", "hold_out", *ReadOptions.model_fields)
-_MAX_CHARACTERS = 100_000
+
+
+def read_toml(path: Path, encoding: str = "utf-8") -> dict[str, Any]:
+    """The content of a TOML file: a task's, an experiment's, or one of settings."""
+    try:
+        return tomllib.loads(path.read_text(encoding).lstrip("\ufeff"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML in {encoding}: {error}. Correct it.") from None
 
 
 def read_description(path: Path) -> dict[str, Any]:
     """The arguments of `load_task` that the file gives, with `train` as `source` and paths made absolute."""
-    content = TextFile(DataFile(path), None).read(_MAX_CHARACTERS + 1)
-    if len(content) > _MAX_CHARACTERS:
-        raise InputError(f"{path} is too long to describe a task. Keep the examples in a data file and name it here.")
-    try:
-        written = tomllib.loads(content)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML ({error}). Correct it.") from error
     settings: dict[str, Any] = {}
-    for key, value in written.items():
+    for key, value in read_toml(path, TextFile(DataFile(path), None).encoding).items():
         name = key.replace("-", "_")
         if name not in _KEYS:
             raise InputError(f"{path} has an unknown key, {key!r}. {suggest(name.lower(), _KEYS)}")

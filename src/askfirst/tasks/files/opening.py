@@ -1,7 +1,6 @@
 """A file's bytes: found, unzipped, within the limits, and of a known kind."""
 
 import gzip
-import hashlib
 import shutil
 import tempfile
 import zlib
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from askfirst.errors import InputError
+from askfirst.hashing import checksum
 from askfirst.tasks.files import limits
 
 _CHUNK = 2**20
@@ -27,8 +27,7 @@ _UNREADABLE = {
 
 def sha256(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return checksum(path)
     except OSError as error:
         raise _unreadable(path, error) from error
 

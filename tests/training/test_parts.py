@@ -1,0 +1,154 @@
+"""Parts: that a stage runs each of them, what happens to their state, and recipes as lists of them."""
+
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from askfirst import InputError, Learner
+from askfirst.extend import RECIPES, OnlineEWC, Part, Recipe, Refinements, generated
+from askfirst.methods import recipes
+from askfirst.methods.replay import real
+from askfirst.store.folder import ModelFolder
+from askfirst.store.weights import save_weights
+from tests import tiny
+
+PLUS = RECIPES["aqf-rq-plus"]
+QUICK = {"epochs": 2, "lr": 5e-3, "gamma": 0.5, "top_k": 8, "probes": False, "precision": "fp32"}
+
+
+@pytest.fixture(scope="module")
+def writer(tmp_path_factory):
+    """A base that writes well-formed samples."""
+    folder = tmp_path_factory.mktemp("writer")
+    base = tiny.save_base(folder / "random", spread=0.1)
+    save_weights(tiny.trained([tiny.signals(96, seed=5)], base=base, epochs=12, lr=5e-3), folder)
+    return str(folder)
+
+
+@pytest.fixture
+def register(monkeypatch):
+    def add(recipe):
+        monkeypatch.setitem(recipes.RECIPES, recipe.name, recipe)
+        return recipe.name
+
+    return add
+
+
+def saved(path, name="model"):
+    file = ModelFolder(path).weights() / f"{name}.safetensors"
+    return load_file(file) if file.exists() else {}
+
+
+@pytest.fixture(scope="module")
+def whole(writer, tmp_path_factory):
+    path = tmp_path_factory.mktemp("whole")
+    stages = Learner.create(path, base=writer, method=PLUS.name, **QUICK).learn(tiny.signals(), tiny.animals()).stages
+    assert stages[1].replay["signals"].kept == 48
+    return saved(path)
+
+
+@pytest.mark.parametrize("left_out", PLUS.parts, ids=lambda part: part.name)
+def test_every_part_of_a_recipe_moves_the_weights(writer, whole, tmp_path, register, left_out):
+    name = register(replace(PLUS, name="less", parts=[part for part in PLUS.parts if part is not left_out]))
+    Learner.create(tmp_path, base=writer, method=name, **QUICK).learn(tiny.signals(), tiny.animals())
+    assert max((weight - whole[key]).abs().max() for key, weight in saved(tmp_path).items()) > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("recipe", "losses"),
+    [
+        (replace(PLUS, replay=real, keeps_data=True), [5.50946, 5.94133]),
+        (RECIPES["lamol-real"], [5.46336, 4.28749]),
+        (RECIPES["ewc"], [4.31881, 4.13518]),
+    ],
+    ids=["aqf-rq-plus", "lamol-real", "ewc"],
+)
+def test_the_learned_loss_is_that_of_the_first_release(base, tmp_path, register, recipe, losses):
+    """Replay is of real examples, since another CPU's rounding can change which token a sample draws."""
+    method = register(replace(recipe, name="pinned"))
+    learner = Learner.create(tmp_path, base=base, method=method, **QUICK | {"epochs": 4, "lr": 1e-3})
+    assert [stage.loss for stage in learner.learn(tiny.signals(), tiny.animals()).stages] == pytest.approx(losses, 1e-4)
+
+
+@dataclass
+class Diary(Part):
+    """Acts at every moment, and counts its stages."""
+
+    heard: list
+
+    def before_stage(self, stage):
+        self.heard.append(("before", [task.name for task in stage.model.tasks]))
+
+    def before_training(self, stage, training):
+        self.heard.append(("training", len(training.new)))
+
+    def loss(self, parameters):
+        return 100 + 0 * next(iter(parameters.values())).sum()
+
+    def after_step(self, done, steps):
+        self.heard.append((done, steps))
+
+    def after_stage(self, stage, training):
+        self.state["stages"] = self.state.get("stages", torch.zeros(())) + 1
+
+    def answer(self, model, answers):
+        return [replace(one, answer="red" if self.state["stages"] == 2 else "none") for one in answers]
+
+
+def test_a_plugged_in_part_acts_at_each_moment_and_its_state_follows_the_weights(base, tmp_path, register):
+    name = register(Recipe("diary", parts=[Diary(heard := [])]))
+    Learner.create(tmp_path, base=base, method=name, **QUICK).learn(tiny.colours(8))
+    result = Learner.open(tmp_path).learn(tiny.animals(8))
+    assert heard[4:] == [("before", ["colours"]), ("training", 8), (1, 2), (2, 2)]
+    assert result.stages[0].loss > 100
+    assert result.scores == {"colours": None, "animals": 0}
+    learner = Learner.open(tmp_path)
+    assert learner.ask("big cat", question="Which animal?") == "red"
+    assert learner.evaluate(tiny.colours()).scores == {"colours": pytest.approx(100 / 3)}
+    learner.undo()
+    assert learner.ask("big cat", question="Which animal?") == "none"
+
+
+class Heir:
+    def value(self, parameters, kept):
+        assert not kept
+
+    def keep(self, parameters, kept, gradients):
+        return {}
+
+
+@pytest.mark.parametrize("loss", [None, Heir()])
+def test_a_change_of_method_drops_the_state_of_the_parts_that_go(base, tmp_path, register, loss):
+    learner = Learner.create(tmp_path, base=base, method="ewc", **QUICK)
+    learner.learn(tiny.colours(8))
+    assert saved(tmp_path, "parts")
+    learner.learn(tiny.animals(8), method=register(Recipe("next", loss=loss)))
+    assert not saved(tmp_path, "parts")
+
+
+def test_keywords_read_and_change_the_list_of_parts():
+    refinements = Refinements(from_question=True, soft_targets=8, pool=3, from_label=True, still_words=True, anchor=5)
+    assert Recipe(PLUS.name, lm_weight=0.25, replay=generated, rq_weight=0.2, refinements=refinements) == PLUS
+    assert (PLUS.lm_weight, PLUS.rq_weight, PLUS.replay, PLUS.refinements) == (0.25, 0.2, generated, refinements)
+    assert (PLUS.loss, PLUS.teacher_temperature, RECIPES["l2kd"].teacher_temperature) == (None, None, 2)
+    assert replace(PLUS, name="aqf-rq", refinements=Refinements()) == RECIPES["aqf-rq"]
+    assert replace(replace(PLUS, replay=None), replay=generated).refinements == refinements
+    assert replace(RECIPES["ewc"], loss=OnlineEWC(strength=3)).loss.strength == 3
+    assert len({PLUS, replace(PLUS)}) == 1
+    with pytest.raises(TypeError, match="lm_wieght"):
+        Recipe("slip", lm_wieght=1)
+
+
+@pytest.mark.parametrize("parts", [[Diary], [Diary([]), Diary([])]], ids=["a class", "two of a kind"])
+def test_parts_that_cannot_be_run_are_refused(parts):
+    with pytest.raises(InputError, match="instances of Part, one of each"):
+        Recipe("odd", parts=parts)
+
+
+def test_the_methods_can_be_read_without_torch():
+    code = "import sys, askfirst.extend; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
