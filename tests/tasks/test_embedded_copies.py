@@ -1,3 +1,6 @@
+import random
+import time
+
 import pytest
 
 from askfirst.tasks import Example, copy_check
@@ -41,3 +44,13 @@ def test_in_a_mixed_file_texts_and_rare_questions_are_each_recognised_alone(ques
 def test_a_passage_recited_in_a_free_question_is_a_copy():
     check = copy_check([Example(LONG, "a text", ("x",)), Example("Who?", "another", ("x",))], ())
     assert check(Example(LONG, PADDING, ("x",)))
+
+
+def test_text_of_very_few_words_is_checked_as_fast_as_any_other():
+    digits = random.Random(0)
+    *known, new = (Example("q", " ".join(digits.choices("0123456789", k=600)), "x") for _ in range(301))
+    index = CopyIndex(known)
+    start = time.process_time()
+    assert not index.copies(new)
+    assert index.copies(Example("q", f"{new.context} {known[7].context[100:123]}", "x"))
+    assert time.process_time() - start < 0.5

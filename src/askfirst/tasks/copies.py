@@ -2,8 +2,9 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+from rapidfuzz.distance import LCSseq
 
 from askfirst.tasks.example import Example
 from askfirst.tasks.words import words
@@ -31,6 +32,11 @@ def _bare(text: str) -> Example:
     return Example("", text, ())
 
 
+def _passage_hashes(text: list[str]) -> Iterator[int]:
+    """A hash of each run of words that is long enough to count as recited."""
+    return map(hash, zip(*(text[start:] for start in range(_RECITED_WORDS)), strict=False))
+
+
 class CopyIndex:
     """Training inputs, indexed to find copies of them. Case and punctuation do not count.
 
@@ -39,16 +45,22 @@ class CopyIndex:
     """
 
     def __init__(self, examples: Iterable[Example]) -> None:
+        import numpy as np
+
         examples = list(examples)
         self._free_questions = len({example.question for example in examples}) > 1
         self._exact = dict.fromkeys(" ".join(self._words(example)) for example in examples)
         self._inputs = list(self._exact)
         self._lengths = array("q")
         self._rows_with: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        passages = array("q")
         for row, text in enumerate(self._inputs):
             self._lengths.append(len(found := text.split()))
+            passages.extend(_passage_hashes(found))
             for word in set(found):
                 self._rows_with[word].append(row)
+        self._passages = np.asarray(passages)
+        self._passages.sort()
 
     def copies(self, example: Example) -> bool:
         query = self._words(example)
@@ -58,16 +70,11 @@ class CopyIndex:
     def _words(self, example: Example) -> list[str]:
         return words(f"{example.question} {example.context}" if self._free_questions else example.context)
 
-    def _rows(self, word: str) -> Sequence[int]:
-        return self._rows_with.get(word, ())
+    def _recites(self, query: list[str]) -> bool:
+        import numpy as np
 
-    def _recites(self, passage: list[str]) -> bool:
-        for start in range(len(passage) - _RECITED_WORDS + 1):
-            window = passage[start : start + _RECITED_WORDS]
-            text = " ".join(window)
-            if any(text in self._inputs[row] for row in min(map(self._rows, window), key=len)):
-                return True
-        return False
+        hashes = np.fromiter(_passage_hashes(query), np.int64)
+        return bool((self._passages.searchsorted(hashes, "left") < self._passages.searchsorted(hashes, "right")).any())
 
     def _holds_one(self, query: list[str]) -> bool:
         """Whether the query holds a whole input that is too short to count as a recited passage."""
@@ -82,13 +89,8 @@ class CopyIndex:
         # The words that a row shares with the query bound its similarity, which rules out all but a few rows.
         shared = np.zeros(len(self._inputs), dtype=np.int32)
         for word, count in Counter(query).items():
-            shared[np.asarray(self._rows(word), dtype=np.int64)] += count
+            shared[np.asarray(self._rows_with.get(word, ()), dtype=np.int64)] += count
         candidates = np.flatnonzero(shared >= _NEARLY * np.maximum(np.asarray(self._lengths), len(query)) - 1e-9)
-        matcher = SequenceMatcher(None, b=query, autojunk=False)
-        for row in candidates[np.argsort(-shared[candidates], kind="stable")[:_MAX_COMPARED]]:
-            other = self._inputs[row].split()
-            matcher.set_seq1(other)
-            matched = sum(block.size for block in matcher.get_matching_blocks())
-            if matched / max(len(query), len(other)) >= _NEARLY:
-                return True
-        return False
+        likeliest = candidates[np.argsort(-shared[candidates], kind="stable")[:_MAX_COMPARED]]
+        others = (self._inputs[row].split() for row in likeliest)
+        return any(LCSseq.similarity(query, other) / max(len(query), len(other)) >= _NEARLY for other in others)
