@@ -240,20 +240,27 @@ def test_json_labels_keep_their_spelling(write):
 
 def test_workbook_cells_are_read_as_they_are_shown(tmp_path):
     cells = [
-        (7, "000"),
-        (1, "0.0"),
-        (3, "General"),
-        (0.25, "0%"),
-        (True, "General"),
-        (datetime.date(2024, 3, 1), "d-m"),
+        (7, "000", "007"),
+        (-7, "000", "-007"),
+        (1, "0.0", "1.0"),
+        (2.5, "0", "3"),
+        (-2.5, "0", "-3"),
+        (-0.4, "0", "0"),
+        (1.005, "0.00", "1.01"),
+        (1234.5, "#,##0", "1,235"),
+        (3, "General", "3"),
+        (0.125, "0%", "13%"),
+        (0.05, "00%", "05%"),
+        (True, "General", "TRUE"),
+        (datetime.date(2024, 3, 1), "d-m", "2024-03-01"),
     ]
     book = openpyxl.Workbook()
     book.active.append(("text", "label"))
-    for value, number_format in cells:
+    for value, number_format, _ in cells:
         book.active.append(("t", value))
         book.active.cell(book.active.max_row, 2).number_format = number_format
     book.save(tmp_path / "t.xlsx")
-    assert [label for _, label in read(tmp_path / "t.xlsx")] == ["007", "1.0", "3", "25%", "TRUE", "2024-03-01"]
+    assert [label for _, label in read(tmp_path / "t.xlsx")] == [shown for _, _, shown in cells]
 
 
 def test_the_sheet_is_chosen_only_when_one_holds_a_table(write):

@@ -37,10 +37,12 @@ def test_questions_come_from_their_column(write):
 
 
 def test_parquet_values_can_be_written_as_json(tmp_path):
-    table = pyarrow.table({"text": ["a"], "day": [datetime.date(2024, 3, 1)], "cost": [float("nan")]})
+    table = pyarrow.table(
+        {"text": ["a"], "day": [datetime.date(2024, 3, 1)], "cost": [float("nan")], "most": [float("inf")]}
+    )
     pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
     [(row, _, _)] = stream_inputs(tmp_path / "t.parquet", question="q")
-    assert json.dumps(row) == '{"text": "a", "day": "2024-03-01", "cost": null}'
+    assert json.dumps(row) == '{"text": "a", "day": "2024-03-01", "cost": null, "most": "inf"}'
 
 
 @pytest.mark.parametrize("name", ["t.txt", "t.csv"])

@@ -2,8 +2,13 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+
+from askfirst.errors import InputError
+
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +28,12 @@ class Example:
         given: Iterable[str] = self.answers
         if not isinstance(given, tuple):
             object.__setattr__(self, "answers", (given,) if isinstance(given, str) else tuple(given))
+        for text in (self.question, self.context, *self.answers):
+            if isinstance(text, str) and not text.isascii() and (half := SURROGATE.search(text)):
+                raise InputError(
+                    f"The text {text[:40]!r} has half of a Unicode character, {half[0]!r}. "
+                    "Remove it, or decode the text again in its right encoding."
+                )
 
     @property
     def answer(self) -> str:

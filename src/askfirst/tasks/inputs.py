@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from askfirst.errors import InputError
-from askfirst.tasks.files.cells import CellError, cell_text, scalar_text
+from askfirst.tasks.files.cells import CellError, cell_text, plain
 from askfirst.tasks.files.columns import MissingQuestionError
 from askfirst.tasks.files.examples import RowReader
 from askfirst.tasks.files.formats import read_table
@@ -59,24 +59,11 @@ def stream_inputs(
 
     def rows() -> Iterator[tuple[dict[str, Any], str, str]]:
         for _, record, example in reader:
-            yield blank | {name: _plain(value) for name, value in record.items()}, example.question, example.context
+            yield blank | plain(record), example.question, example.context
         for text in table.notes:
             note(text)
 
     return rows()
-
-
-def _plain(value: Any) -> Any:
-    """The value in types that JSON and CSV writers accept."""
-    if isinstance(value, dict):
-        return {str(name): _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return float(value) if value == value else None
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return value if value is None or isinstance(value, str | int) else scalar_text(value)
 
 
 def read_predictions(path: Path) -> list[str]:

@@ -1,12 +1,15 @@
 """From a cell's value to its text, as it was typed."""
 
 import datetime
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
+from askfirst.tasks.example import SURROGATE
 from askfirst.tasks.files import limits
 
 UNANSWERABLE = "unanswerable"
+_LONGEST_TYPED_NUMBER = 12
 
 
 class CellError(Exception):
@@ -35,23 +38,44 @@ def scalar_text(value: Any) -> str:
         return value.date().isoformat()
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
-    return str(value)
+    return str(_as_typed(value) if isinstance(value, float) else value)
+
+
+def _as_typed(number: float) -> float:
+    """The number without the false digits that a 32-bit float gains when it is widened: 0.1, not 0.10000000149."""
+    import numpy
+
+    if number.is_integer() or len(str(number)) <= _LONGEST_TYPED_NUMBER:
+        return number
+    narrow = numpy.float32(number)
+    return float(str(narrow)) if float(narrow) == number else number
+
+
+def plain(value: Any) -> Any:
+    """The value in the types that JSON has."""
+    value = unwrapped(value)
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isinf(value):
+        return None if math.isnan(value) else _as_typed(float(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return value if value is None or isinstance(value, str | int) else scalar_text(value)
 
 
 def cell_text(value: Any) -> str:
     """A cell's text, without the space round it and with every line end as a line feed."""
     if not isinstance(value, str):
-        value = _unwrapped(value)
+        value = unwrapped(value)
         if isinstance(value, Mapping | list | tuple | set):
             raise CellError("holds a list or an object where text is expected. Make it text, or choose another column.")
     text = value if isinstance(value, str) else scalar_text(value)
     if len(text) > limits.MAX_CELL_CHARACTERS:
         raise CellError(f"has a cell longer than the limit of {limits.MAX_CELL_CHARACTERS:,} characters. Shorten it.")
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise CellError("has half of a Unicode character, or bytes that are not text. Remove them.") from None
+    if not text.isascii() and SURROGATE.search(text):
+        raise CellError("has half of a Unicode character, or bytes that are not text. Remove them.")
     return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
@@ -59,7 +83,7 @@ def cell_answers(value: Any) -> tuple[str, ...]:
     """One answer, a list of acceptable ones, or either of the forms that SQuAD is passed round in."""
     if isinstance(value, str):
         return (text,) if (text := cell_text(value)) else ()
-    value = _unwrapped(value)
+    value = unwrapped(value)
     if isinstance(value, Mapping) and "text" in value:
         return cell_answers(value["text"]) or ((UNANSWERABLE,) if "answer_start" in value else ())
     items = value if isinstance(value, list | tuple) else [value]
@@ -67,8 +91,8 @@ def cell_answers(value: Any) -> tuple[str, ...]:
     return tuple(text for text in texts if text)
 
 
-def _unwrapped(value: Any) -> Any:
-    """NumPy's arrays and numbers as Python's, and pandas' missing value as None."""
+def unwrapped(value: Any) -> Any:
+    """The arrays and numbers of NumPy and PyTorch as Python's, and pandas' missing value as None."""
     if type(value).__name__ == "NAType":
         return None
     return value.tolist() if hasattr(value, "tolist") else value

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from askfirst.errors import InputError
+from askfirst.tasks.files.cells import unwrapped
 from askfirst.tasks.files.table import Record, RecordTable, table_of_records
 
 
@@ -31,21 +32,40 @@ def _records(name: str, data: Any) -> Iterable[Any]:
             "Give a benchmark's name, a path, a list of dicts, a DataFrame or a Hugging Face dataset."
         )
     features = getattr(data, "features", None) or {}
-    names = {column: feature.names for column, feature in features.items() if hasattr(feature, "names")}
-    return with_label_names(data, names)
+    return with_label_names(data, features)
 
 
 def rows_of_columns(name: str, columns: Mapping[str, Any]) -> Iterator[Record]:
+    columns = {column: unwrapped(values) for column, values in columns.items()}
     lists = all(isinstance(values, list | tuple) for values in columns.values())
     if not lists or len({len(values) for values in columns.values()}) > 1:
         raise InputError(f"The columns of {name} are not lists of one length. Give a list of records instead.")
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def with_label_names(records: Iterable[Record], names: Mapping[str, Sequence[str]]) -> Iterator[Record]:
-    """Class numbers become their names; -1, which marks a row with no label, becomes a missing value."""
+def with_label_names(records: Iterable[Record], features: Mapping[str, Any]) -> Iterator[Record]:
+    """The records with names for their class numbers, by the `features` of a Hugging Face dataset or of its file."""
+    names = {column: found for column, feature in features.items() if (found := _class_names(feature))}
     for record in records:
         for column, labels in names.items():
-            if isinstance(number := record.get(column), int):
-                record[column] = labels[number] if 0 <= number < len(labels) else None
+            record[column] = _named(unwrapped(record.get(column)), labels)
         yield record
+
+
+def _class_names(feature: Any) -> Sequence[str]:
+    """The names of a class label, or of the class labels in a list."""
+    if isinstance(feature, list) and feature:
+        return _class_names(feature[0])
+    fields = feature if isinstance(feature, dict) else getattr(feature, "__dict__", {})
+    if "feature" in fields:
+        return _class_names(fields["feature"])
+    return names if isinstance(names := fields.get("names"), list | tuple) else ()
+
+
+def _named(value: Any, labels: Sequence[str]) -> Any:
+    """A class number's name. The number -1 marks a row with no label, and becomes a missing value."""
+    if isinstance(value, list):
+        return [_named(item, labels) for item in value]
+    if not isinstance(value, int):
+        return value
+    return labels[value] if 0 <= value < len(labels) else None

@@ -27,19 +27,35 @@ def _records(file: DataFile) -> Iterator[Record]:
             metadata = parquet.metadata
             limits.check_rows(file.name, metadata.num_rows, streaming=file.streaming)
             file.check_size(sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)))
-            names, size = _label_names(parquet.schema_arrow.metadata or {}), 0
+            features, size = _features(parquet.schema_arrow.metadata or {}), 0
+            schema = pyarrow.schema(map(_in_microseconds, parquet.schema_arrow))
             for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
                 size += batch.nbytes  # a repeated value is stored once, so the declared size is only a floor
                 file.check_size(size)
-                yield from with_label_names(batch.to_pylist(), names)
+                yield from with_label_names(batch.cast(schema, safe=False).to_pylist(), features)
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
             raise InputError(f"{file.name} is not a complete, valid Parquet file. Copy or export it again.") from error
 
 
-def _label_names(metadata: dict[bytes, bytes]) -> dict[str, Any]:
-    """The names of each column's class numbers, which Hugging Face `datasets` saves in the metadata."""
+def _in_microseconds(field: Any) -> Any:
+    """The field with microseconds for nanoseconds, which Python's own types cannot hold."""
+    import pyarrow
+
+    kind = field.type
+    if pyarrow.types.is_struct(kind):
+        kind = pyarrow.struct(map(_in_microseconds, kind))
+    elif pyarrow.types.is_list(kind) or pyarrow.types.is_large_list(kind):
+        kind = pyarrow.large_list(_in_microseconds(kind.value_field))
+    elif pyarrow.types.is_timestamp(kind) and kind.unit == "ns":
+        kind = pyarrow.timestamp("us", kind.tz)
+    elif getattr(kind, "unit", None) == "ns":
+        kind = pyarrow.duration("us") if pyarrow.types.is_duration(kind) else pyarrow.time64("us")
+    return field.with_type(kind).with_nullable(True)
+
+
+def _features(metadata: dict[bytes, bytes]) -> dict[str, Any]:
+    """The description of the columns that Hugging Face `datasets` saves, which has the names of class numbers."""
     try:
-        features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {column: list(feature["names"]) for column, feature in features.items() if "names" in feature}
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+        return dict(json.loads(metadata[b"huggingface"])["info"]["features"])
+    except (KeyError, TypeError, ValueError, RecursionError):
         return {}

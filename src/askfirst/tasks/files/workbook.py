@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from itertools import islice
 from typing import Any
 
@@ -97,6 +98,10 @@ def _shown(cell: Any) -> str:
         return scalar_text(value)
     if shape := _NUMBER_FORMAT.fullmatch(cell.number_format or ""):
         thousands, digits, decimals, percent = shape.groups("")
-        width = len(digits) + len(decimals) + bool(decimals)
-        return format(value, f"0{width}{',' if thousands else ''}.{len(decimals)}{percent or 'f'}")
+        width = len(digits) + len(decimals) + bool(decimals) + len(percent)
+        # Excel keeps fifteen digits, rounds halves away from zero, and pads the digits and not the sign.
+        with localcontext(rounding=ROUND_HALF_UP):
+            size = Decimal(f"{abs(value):.15g}")
+            text = format(size, f"0{width}{',' if thousands else ''}.{len(decimals)}{percent or 'f'}")
+        return f"-{text}" if value < 0 and text.strip("0.,%") else text
     return str(value) if isinstance(value, int) else f"{value:.15g}"
