@@ -14,8 +14,8 @@ app.command()(data.inspect)
 app.command()(data.score)
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, env={"COLUMNS": "120"})
+def run(*arguments, piped=None):
+    return CliRunner().invoke(app, list(map(str, arguments)), piped, catch_exceptions=False, env={"COLUMNS": "120"})
 
 
 @pytest.fixture
@@ -32,6 +32,21 @@ def test_inspect_json_gives_a_line_each_and_keeps_notes_apart(tickets):
     lines = run("inspect", tickets, "--question", "Team?", "--split", "all", "--json").stdout.splitlines()
     assert json.loads(lines[0]) == {"question": "Team?", "context": "message 0", "answers": ["billing"]}
     assert [json.loads(line)["context"] for line in lines] == [f"message {n}" for n in range(20)]
+
+
+def test_inspect_reads_standard_input_with_the_switches_for_files():
+    rows = "".join(f'"message {n}\tteam {n % 2}\n' for n in range(20))
+    switches = ("--no-header", "--no-quoting", "--no-hold-out", "--answer-column", 2)
+    lines = run("inspect", "-", "--question", "Team?", *switches, "--json", piped=rows).stdout.splitlines()
+    assert [json.loads(line)["context"] for line in lines] == [f'"message {n}' for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    "piped",
+    ["sales\n" * 20, "text,answer,confidence\n" + "a,sales,1\n" * 20, '{"answer": "sales", "confidence": 1}\n' * 20],
+)
+def test_score_reads_answers_from_standard_input(tickets, piped):
+    assert run("score", tickets, "-", piped=piped).stdout == "em 50.00\n"
 
 
 def test_inspect_shows_the_check(tickets, tmp_path):

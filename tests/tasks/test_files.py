@@ -178,8 +178,9 @@ def test_the_encoding_is_guessed_from_where_the_accents_are(write):
         ("t.csv", "text,label,Label\na,b,c\n", "--answer-column"),
         ("t.csv", "text,sentence,label\na,b,c\n", "--context-column"),
         ("t.csv", "my card,billing\nmy parcel,shipping\n", "--context-column and --answer-column.*header"),
-        ("t.csv", "text,label\na,b\nwell, no,b\n", "row 3, has more cells.*--separator"),
-        ("t.csv", 'text,label\na,b\n"open,b\nc,d\n', "row 3, has a quotation mark"),
+        ("t.csv", "text,label\na,b\nwell, no,b\n", "row 3, has text beyond 'label'.*--separator"),
+        ("t.csv", 'text,label\na,b\n"open,b\nc,d\n', "row 3, has a quotation mark.*--no-quoting"),
+        ("t.txt", "__label__late my parcel\n__label__bill my card\n", "fastText.*two columns"),
         ("t.csv", "a;b|c\nd;e|f\n", "--separator"),
         ("t.csv", "text,label\na,\n", "dropped 1 row with no answer.*No row is left"),
         ("t.csv", "text,label\né,a\nü,b\n".encode() + b"\xe9,c\n", "line 4, is not UTF-8"),
@@ -228,9 +229,28 @@ def test_every_dropped_row_is_counted_with_its_reason(write):
     ]
 
 
-def test_rows_swallowed_by_a_stray_quotation_mark_are_pointed_out(write):
-    task = load_task(write("t.csv", 'text,label\n"a,x\nb,y\nsize 5",z\n'), question="q", hold_out=False)
-    assert "stray quotation mark" in task.notes[0]
+def test_rows_swallowed_by_a_stray_quotation_mark_are_pointed_out_with_the_option_that_frees_them(write):
+    path = write("t.tsv", 'text\tlabel\n"a\tx\nb\ty\nsize 5"\tz\n')
+    assert "stray quotation mark" in (note := load_task(path, question="q", hold_out=False).notes[0])
+    assert "--no-quoting" in note
+    assert read(path, no_quoting=True) == [('"a', "x"), ("b", "y"), ('size 5"', "z")]
+
+
+HEADERLESS = [("my card", "billing"), ("1", "2"), ("my parcel", "shipping"), ("my refund", "billing")]
+
+
+@pytest.mark.parametrize("content", [delimited(HEADERLESS[1:], HEADERLESS[0], delimiter=";"), workbook(a=HEADERLESS)])
+def test_a_file_with_no_header_is_read_by_column_number(write, content):
+    path = write("t", content)
+    assert read(path, no_header=True, context_column="1", answer_column="2") == HEADERLESS
+    assert read(path, no_header=True, answer_column="1") == [row[::-1] for row in HEADERLESS]
+    with pytest.raises(InputError, match="--context-column a number from 1 to 2"):
+        read(path, no_header=True, context_column="3")
+    for options in ({}, {"context_column": "1"}):
+        with pytest.raises(InputError, match="--no-header") as refusal:
+            read(path, **options)
+        assert "my card" not in str(refusal.value)
+    assert "--no-header" in " ".join(load_task(path, question="q", answer_column="billing").notes)
 
 
 def test_json_labels_keep_their_spelling(write):

@@ -1,4 +1,5 @@
 import datetime
+import io
 import json
 import tracemalloc
 
@@ -26,6 +27,21 @@ def test_rows_keep_their_columns_and_their_place(write):
 def test_one_context_a_line(write):
     assert contexts(write("t.txt", 'text\r\n\r\n"a, b\r\n')) == ["text", "", '"a, b']
     assert contexts(write("t.csv", "text\na\n\nb; c\n")) == ["a", "", "b; c"]
+
+
+@pytest.mark.parametrize(
+    ("piped", "expected"),
+    [("late, again\nlost\n", ["late, again", "lost"]), ("id,text\n1,late\n", ["late"]), ('{"text": "late"}', ["late"])],
+)
+def test_standard_input_is_lines_or_a_table_and_can_be_read_twice(monkeypatch, piped, expected):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
+    assert contexts("-") == contexts("-") == expected
+
+
+def test_a_dataframe_gives_its_rows():
+    import pandas
+
+    assert contexts(pandas.DataFrame({"id": [1, 2], "text": ["late", "lost"]})) == ["late", "lost"]
 
 
 def test_questions_come_from_their_column(write):

@@ -78,6 +78,18 @@ def test_without_a_hold_out_every_row_is_a_test_row(write, tickets):
     assert (task.train, len(task.test), task.metric, reload_test(task.source)) == ((), 100, "em", task.test)
 
 
+def test_rows_that_are_all_trained_on_never_come_back_as_test_rows(write, tickets):
+    write("rows.csv", tickets[1:])
+    path = write(
+        "t.toml", 'train = "rows.csv"\nquestion = "q"\nno_header = true\nanswer_column = "2"\ntrain_on_all = true'
+    )
+    task = load_task(path)
+    assert (len(task.train), task.test, reload_test(task.source)) == (100, (), None)
+    assert len(load_task(path, hold_out=False).test) == 100
+    split = load_task(path, train_on_all=False)
+    assert (len(split.test), reload_test(split.source)) == (10, split.test)
+
+
 @pytest.mark.parametrize(
     ("answer", "metric"),
     [("Paris{}", "nf1"), ("code{}", "em"), ("part {}", "nf1"), ("we will post you part {} today", "rouge")],

@@ -6,16 +6,22 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from askfirst import tasks
 from askfirst.cli import options
 from askfirst.cli.display import out, say, table
+from askfirst.cli.reading import file_options
 from askfirst.errors import InputError
 from askfirst.plugins import load_plugin
 
 TaskArgument = Annotated[
-    str, Argument(metavar="TASK", help="A benchmark's name, a data file, or a TOML file.", show_default=False)
+    str,
+    Argument(
+        metavar="TASK",
+        help="A benchmark's name, a data file (- for standard input), or a TOML file.",
+        show_default=False,
+    ),
 ]
 
 _SHOWN_EXAMPLES = 3
@@ -23,11 +29,13 @@ _SHOWN_LABELS = 30
 
 
 def inspect(
+    context: Context,
     task: TaskArgument,
     split: Annotated[str | None, Option(help="The examples to show: train (the default), dev, test or all.")] = None,
     name: options.Name = None,
     question: options.Question = None,
     test: options.Test = None,
+    train_on_all: options.TrainOnAll = None,
     metric: options.Metric = None,
     question_column: options.QuestionColumn = None,
     context_column: options.ContextColumn = None,
@@ -35,24 +43,13 @@ def inspect(
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
+    no_header: options.NoHeader = None,
+    no_quoting: options.NoQuoting = None,
     data_dir: options.DataDir = None,
     as_json: options.Json = False,
 ) -> None:
     """Show how a task is read, and check it before training. Loads no model."""
-    loaded = tasks.load_task(
-        task,
-        name=name,
-        question=question,
-        test=test,
-        metric=metric,
-        question_column=question_column,
-        context_column=context_column,
-        answer_column=answer_column,
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        data_dir=data_dir,
-    )
+    loaded = tasks.load_task(task, data_dir=data_dir, **file_options(context.params))
     examples = loaded.split(split or ("train" if loaded.train or as_json else "test"))
     _print_notes(loaded)
     if not as_json:
@@ -63,6 +60,7 @@ def inspect(
 
 
 def score(
+    context: Context,
     task: TaskArgument,
     predictions: Annotated[
         Path, Argument(metavar="PREDICTIONS", help="One answer a line, in the examples' order.", show_default=False)
@@ -76,6 +74,8 @@ def score(
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
+    no_header: options.NoHeader = None,
+    no_quoting: options.NoQuoting = None,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
@@ -83,22 +83,12 @@ def score(
     """Score anyone's answers against a benchmark's test split or a whole file. Loads no model."""
     for plugin in plugins or ():
         load_plugin(plugin)
+    if task == str(predictions) == "-":
+        raise InputError("Standard input can hold only one of TASK and PREDICTIONS. Give the other as a file.")
     answers = tasks.read_predictions(predictions)
-    load = partial(
-        tasks.load_task,
-        task,
-        metric=metric,
-        question_column=question_column,
-        context_column=context_column,
-        answer_column=answer_column,
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        data_dir=data_dir,
-        hold_out=False,
-    )
+    load = partial(tasks.load_task, task, data_dir=data_dir, hold_out=False, **file_options(context.params))
     try:
-        loaded = load(question=question)
+        loaded = load()
     except tasks.MissingQuestionError:
         loaded = load(question="?")  # no metric reads the question
     examples = loaded.split(split)

@@ -29,6 +29,18 @@ AnswerColumn = Annotated[str | None, Option(help="The column of answers or label
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.", rich_help_panel=_FILES)]
 Encoding = Annotated[str | None, Option(help="The text encoding, such as cp1252.", rich_help_panel=_FILES)]
 Separator = Annotated[str | None, Option(help="The character between columns.", rich_help_panel=_FILES)]
+# These switches are None when absent, so that a task's TOML file decides.
+NoHeader = Annotated[
+    bool | None,
+    Option("--no-header", help="The first row is data. Columns are 1, 2 and so on.", rich_help_panel=_FILES),
+]
+NoQuoting = Annotated[
+    bool | None, Option("--no-quoting", help="Quotation marks are text, as in many TSV files.", rich_help_panel=_FILES)
+]
+TrainOnAll = Annotated[
+    bool | None,
+    Option("--no-hold-out", "--train-on-all", help="Train on every row, and hold none out.", rich_help_panel=_FILES),
+]
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_HARDWARE)]
 Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.", rich_help_panel=_HARDWARE)]

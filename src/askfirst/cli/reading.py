@@ -22,15 +22,23 @@ FILE_OPTIONS = (
     "sheet",
     "encoding",
     "separator",
+    "no_header",
+    "no_quoting",
+    "train_on_all",
 )
+
+
+def file_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options for data files that a command was given, as arguments of `load_task`."""
+    return {option: given[option] for option in FILE_OPTIONS if given.get(option) is not None}
 
 
 def read_tasks(
     names: Sequence[str], given: Mapping[str, Any], history: History, *, hold_out: bool = True
 ) -> list[Task]:
     """Where files and benchmarks are mixed, the options are for the files."""
-    reading = {option: given[option] for option in FILE_OPTIONS if given.get(option) is not None}
-    files = [name for name in names if Path(name).is_file()]
+    reading = file_options(given)
+    files = [name for name in names if name == "-" or Path(name).is_file()]
     if len(files) > 1 and "test" in reading:
         raise InputError("--test can serve only one file. Learn the files one by one, or describe each in a TOML file.")
     tasks = []

@@ -11,7 +11,8 @@ from askfirst.tasks.files.text import TextFile
 from askfirst.tasks.source import ReadOptions
 
 _PATHS = ("source", "dev", "test", "data_dir")
-_KEYS = ("train", *_PATHS, "name", "metric", "hold_out", *ReadOptions.model_fields)
+_KEYS = ("train", *_PATHS, "name", "metric", "hold_out", "train_on_all", *ReadOptions.model_fields)
+_SWITCHES = ("hold_out", "train_on_all", "no_header", "no_quoting")
 _MAX_CHARACTERS = 100_000
 
 
@@ -29,8 +30,8 @@ def read_description(path: Path) -> dict[str, Any]:
         name = key.replace("-", "_")
         if name not in _KEYS:
             raise InputError(f"{path} has an unknown key, {key!r}. {suggest(name.lower(), _KEYS)}")
-        if not isinstance(value, bool if name == "hold_out" else str):
-            raise InputError(f"In {path}, {key} must be {'true or false' if name == 'hold_out' else 'text in quotes'}.")
+        if not isinstance(value, bool if name in _SWITCHES else str):
+            raise InputError(f"In {path}, {key} must be {'true or false' if name in _SWITCHES else 'text in quotes'}.")
         name = "source" if name == "train" else name
         if name in settings:
             raise InputError(f"{path} gives {key!r} twice, under two names. Keep one.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,22 @@ from askfirst.errors import InputError
 from askfirst.tasks.files.cells import CellError, cell_text, plain
 from askfirst.tasks.files.columns import MissingQuestionError
 from askfirst.tasks.files.examples import RowReader
-from askfirst.tasks.files.formats import read_table
-from askfirst.tasks.files.json_files import read_json
-from askfirst.tasks.files.opening import DataFile, plain_name
+from askfirst.tasks.files.formats import read_table, shows_a_table
+from askfirst.tasks.files.in_memory import table_of_object
+from askfirst.tasks.files.json_files import JSON_SUFFIXES, read_json
+from askfirst.tasks.files.opening import STANDARD_INPUT, DataFile, plain_name
 from askfirst.tasks.files.table import RecordTable
 from askfirst.tasks.files.text import TextFile
 from askfirst.tasks.source import ReadOptions
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _ANSWER_HEADING = re.compile(r'(^|[,;])"?answer"?([,;]|$)')
+_ANSWER_RECORD = re.compile(r'\{.*"answer": .*"confidence": ')
 _NUMBER = re.compile(r"[+-](?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?")
 
 
 def stream_inputs(
-    path: str | Path,
+    source: Any,
     *,
     question: str | None = None,
     question_column: str | None = None,
@@ -30,13 +33,14 @@ def stream_inputs(
     sheet: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    no_header: bool | None = None,
+    no_quoting: bool | None = None,
     note: Callable[[str], None] = lambda text: None,
 ) -> Iterator[tuple[dict[str, Any], str, str]]:
-    """Each row with its question and context, which may be empty. A `.txt` file is one context a line.
+    """Each row of a file, or of a table in memory, with its question and its context, which may be empty.
 
-    The file and its header are checked at once, and the rows as they are read. Notes follow the last row.
+    The file and its first rows are checked at once, and the others as they are read. Notes follow the last row.
     """
-    path = Path(path).expanduser()
     options = ReadOptions(
         question=question,
         question_column=question_column,
@@ -44,15 +48,11 @@ def stream_inputs(
         sheet=sheet,
         encoding=encoding,
         separator=separator,
+        no_header=bool(no_header),
+        no_quoting=bool(no_quoting),
     )
-    if plain_name(path).suffix.lower() == ".txt" and not (separator or context_column or question_column):
-        text = TextFile(DataFile(path, streaming=True), encoding)
-        if not question:
-            raise MissingQuestionError(text.name)
-        lines = enumerate(({"context": line.removesuffix("\n")} for line in text.lines()), 1)
-        table = RecordTable(text.name, ["context"], lines, [], "line")
-    else:
-        table = read_table(path, options, streaming=True)
+    is_path = isinstance(source, str | PathLike)
+    table = _table_of_file(Path(source).expanduser(), options) if is_path else table_of_object("the table", source)
     blank, reader = dict.fromkeys(table.columns), RowReader(table, options, answers=False)
     if len(table.columns) > 1 and (column := reader.description.get("context")):
         table.notes.append(f"{table.name}: answering about {column!r}. --context-column changes that.")
@@ -66,12 +66,30 @@ def stream_inputs(
     return rows()
 
 
+def _table_of_file(path: Path, options: ReadOptions) -> RecordTable:
+    """A `.txt` file is one context a line, and so is standard input unless it shows a table."""
+    piped, has_columns = path == STANDARD_INPUT, options.separator or options.context_column or options.question_column
+    if has_columns or not (piped or plain_name(path).suffix.lower() == ".txt"):
+        return read_table(path, options, streaming=True)
+    file = DataFile(path, streaming=True)
+    if piped and not options.no_header and shows_a_table(file, options):
+        return read_table(path, options, streaming=True)
+    if not options.question:
+        raise MissingQuestionError(file.name)
+    text = TextFile(file, options.encoding)
+    if piped:
+        text.notes.append(f"{file.name}: read one text a line. For a table, give --context-column.")
+    lines = enumerate(({"context": line.removesuffix("\n")} for line in text.lines()), 1)
+    return RecordTable(file.name, ["context"], lines, text.notes, "line")
+
+
 def read_predictions(path: Path) -> list[str]:
     """One answer a line; or, in a JSON, JSON Lines or CSV file such as `ask` writes, the `answer` of each record."""
     text = TextFile(DataFile(path), None)
-    if text.file.suffix not in (".json", ".jsonl", ".ndjson"):
+    piped = path == STANDARD_INPUT
+    if text.file.suffix not in JSON_SUFFIXES and not (piped and _ANSWER_RECORD.match(next(text.lines(), ""))):
         lines = [line.strip() for line in text.lines()]
-        if text.file.suffix != ".csv" or not lines or not _ANSWER_HEADING.search(lines[0]):
+        if not (piped or text.file.suffix == ".csv") or not lines or not _ANSWER_HEADING.search(lines[0]):
             return lines
         rows = read_table(path, ReadOptions(answer_column="answer")).rows
         return [_unescaped(cell_text(record.get("answer"))) for _, record in rows]

@@ -10,8 +10,9 @@ from askfirst.errors import InputError
 from askfirst.tasks.benchmarks import BENCHMARKS, benchmark_named, benchmark_test, load_benchmark
 from askfirst.tasks.description import read_description
 from askfirst.tasks.example import Example
+from askfirst.tasks.files.opening import STANDARD_INPUT
 from askfirst.tasks.metrics import metric_named
-from askfirst.tasks.own_data import load_own_data, own_test
+from askfirst.tasks.own_data import RowUse, load_own_data, own_test
 from askfirst.tasks.source import ReadOptions, TaskSource
 from askfirst.tasks.task import CHOSEN_METRIC, ReadingChoices, Task
 
@@ -29,13 +30,16 @@ def load_task(
     sheet: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    no_header: bool | None = None,
+    no_quoting: bool | None = None,
     data_dir: str | Path | None = None,
     hold_out: bool = True,
+    train_on_all: bool | None = None,
 ) -> Task:
     """Load a benchmark, a data file, a TOML description, a list of dicts, a DataFrame or a Hugging Face dataset.
 
-    With no `test` data, a tenth of the rows is held out; `hold_out=False` makes every row a test row instead.
-    Arguments override what a TOML file says.
+    With no `test` data, a tenth of the rows is held out. `train_on_all=True` makes every row a training row instead,
+    and `hold_out=False` a test row. Arguments override what a TOML file says. The path `-` is standard input.
     """
     given = {
         "name": name,
@@ -48,6 +52,9 @@ def load_task(
         "sheet": sheet,
         "encoding": encoding,
         "separator": separator,
+        "no_header": no_header,
+        "no_quoting": no_quoting,
+        "train_on_all": train_on_all,
         "data_dir": data_dir,
     }
     settings = {key: value for key, value in given.items() if value is not None}
@@ -64,8 +71,9 @@ def load_task(
     if isinstance(source, str):
         return _adjusted(load_benchmark(benchmark_named(source) or source, data_dir), name, metric, list(settings))
     dev, test = settings.pop("dev", None), settings.pop("test", None)
-    options = ReadOptions(**settings)
-    return load_own_data(source, dev=dev, test=test, name=name, metric=metric, options=options, hold_out=hold_out)
+    train_on_all = settings.pop("train_on_all", False)
+    use: RowUse = "test" if not hold_out else "train" if train_on_all else "split"
+    return load_own_data(source, dev=dev, test=test, name=name, metric=metric, options=ReadOptions(**settings), use=use)
 
 
 def reload_test(source: TaskSource, *, data_dir: str | Path | None = None) -> tuple[Example, ...] | None:
@@ -85,7 +93,7 @@ def _benchmark_path_or_data(source: Any) -> Any:
     if isinstance(source, str) and benchmark_named(source):
         return source
     path = _path_or_data(source)
-    if not isinstance(path, Path) or os.path.lexists(path):
+    if not isinstance(path, Path) or path == STANDARD_INPUT or os.path.lexists(path):
         return path
     if benchmark_named(str(path)):
         return str(path)

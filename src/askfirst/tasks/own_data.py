@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from askfirst.errors import InputError
 from askfirst.tasks.example import Example, digest
 from askfirst.tasks.files.examples import read_examples
 from askfirst.tasks.files.formats import read_table
 from askfirst.tasks.files.in_memory import table_of_object
-from askfirst.tasks.files.opening import plain_name, sha256
+from askfirst.tasks.files.opening import STANDARD_INPUT, plain_name, sha256
 from askfirst.tasks.holdout import held_out_rows, shared_inputs
 from askfirst.tasks.labels import closed_labels, copied_from_context, near_duplicates_within
 from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
@@ -20,6 +20,8 @@ from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
 from askfirst.tasks.task import CHOSEN_METRIC, ReadingChoices, Task
 from askfirst.tasks.words import words
 
+# What becomes of the rows when no test data is given: a tenth is held out, or all of them train, or all test.
+RowUse = Literal["split", "train", "test"]
 _SHORT_ANSWER_WORDS = 5
 
 
@@ -37,7 +39,7 @@ def _without_collection() -> Iterator[None]:
 
 @_without_collection()
 def load_own_data(
-    data: Any, *, dev: Any, test: Any, name: str | None, metric: str | None, options: ReadOptions, hold_out: bool
+    data: Any, *, dev: Any, test: Any, name: str | None, metric: str | None, options: ReadOptions, use: RowUse
 ) -> Task:
     """Read a task whose `data`, `dev` and `test` are each a Path or an object in memory."""
     path = data if isinstance(data, Path) else None
@@ -57,7 +59,7 @@ def load_own_data(
         train, test_rows = rows, _read(test, f"the test data of {name}", options, notes)[0]
         if not lamol:
             notes += _overlap_note(name, train, test_rows)
-    elif hold_out:
+    elif use == "split":
         held_out = held_out_rows(rows, HOLD_OUT_SEED)
         held = set(held_out)
         train = tuple(example for row, example in enumerate(rows) if row not in held)
@@ -68,6 +70,9 @@ def load_own_data(
             else f"{name}: too few different rows to hold any out, so none of them is scored. "
             "Give a file with --test, or as `test` in a task's TOML file."
         )
+    elif use == "train":
+        train, test_rows = rows, ()
+        notes.append(f"{name}: every row is trained on, so none is left to score on.")
     else:
         train, test_rows = (), rows
     dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes)[0]
@@ -76,7 +81,7 @@ def load_own_data(
         pairs = "; ".join(f"{first!r} and {second!r}" for first, second in alike[:5]) + "; ..." * (len(alike) > 5)
         notes.append(f"{name}: these labels look alike, but stay apart unless you spell them one way: {pairs}.")
     metric, reason = _settle_metric(metric, lamol, test_rows, notes) or _metric_for_answers(train or rows, labels)
-    source = _source(path, dev, test, options, hold_out)
+    source = _source(path, dev, test, options, use)
     if source and source.hold_out_seed is not None:
         source = source.model_copy(update={"held_out_digest": digest(test_rows)})
     if source and lamol and lamol.metric:
@@ -87,13 +92,13 @@ def load_own_data(
 
 
 def name_of_file(path: Path) -> str:
-    return plain_name(path).stem
+    return "stdin" if path == STANDARD_INPUT else plain_name(path).stem
 
 
 def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     """The test split again, if the one file that it came from is unchanged."""
     path = Path(source.test_path or source.path or "")
-    if not path.is_file() or sha256(path) != source.checksum_of(path):
+    if source.trained_on_all or not path.is_file() or sha256(path) != source.checksum_of(path):
         return None
     rows, _ = _read(path, path.name, source.options, [])
     if source.needs_dialogues and not any(example.group for example in rows):
@@ -156,10 +161,14 @@ def _metric_for_answers(examples: Sequence[Example], labels: dict[str, int]) -> 
     return "rouge", "the answers are long free text"
 
 
-def _source(path: Path | None, dev: Any, test: Any, options: ReadOptions, hold_out: bool) -> TaskSource | None:
-    if path is None or not (test is None or isinstance(test, Path)):
+def _is_file(data: Any) -> bool:
+    return isinstance(data, Path) and data != STANDARD_INPUT
+
+
+def _source(path: Path | None, dev: Any, test: Any, options: ReadOptions, use: RowUse) -> TaskSource | None:
+    if path is None or not _is_file(path) or not (test is None or _is_file(test)):
         return None
-    files = [file.absolute() for file in (path, dev, test) if isinstance(file, Path)]
+    files = [file.absolute() for file in (path, dev, test) if _is_file(file)]
     checksums: dict[str, str] = {}
     for file in dict.fromkeys(files):
         checksums[str(file) if file.name in checksums else file.name] = sha256(file)
@@ -167,6 +176,7 @@ def _source(path: Path | None, dev: Any, test: Any, options: ReadOptions, hold_o
         path=str(path.absolute()),
         test_path=None if test is None else str(test.absolute()),
         options=options,
-        hold_out_seed=HOLD_OUT_SEED if hold_out and test is None else None,
+        hold_out_seed=HOLD_OUT_SEED if use == "split" and test is None else None,
+        trained_on_all=use == "train" and test is None,
         checksums=checksums,
     )

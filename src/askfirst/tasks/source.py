@@ -19,6 +19,8 @@ class ReadOptions(BaseModel):
     sheet: str | None = None
     encoding: str | None = None
     separator: str | None = None
+    no_header: bool = False
+    no_quoting: bool = False
 
 
 class TaskSource(BaseModel):
@@ -35,6 +37,8 @@ class TaskSource(BaseModel):
     hold_out_seed: int | None = None
     # That tenth is worked out again at each reading, and another one would hold rows that were trained on.
     held_out_digest: str | None = None
+    # Every row of `path` was trained on, so there is no test split.
+    trained_on_all: bool = False
     # The files are a benchmark in LAMOL's form, so the published metric definitions apply.
     converted_benchmark: bool = False
     # The turns were put into dialogues by a second file, without which the test split cannot be scored the same way.

@@ -62,7 +62,7 @@ def roles_named(cells: Sequence[str], options: ReadOptions) -> int:
 
 def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -> Columns:
     """Find the column for each role, adding a note to the table for each choice that the names left open."""
-    chosen = {role: _find(table, role, name) for role, name in _given(options).items() if name is not None}
+    chosen = {role: _find(table, options, role, name) for role, name in _given(options).items() if name is not None}
     if len(set(chosen.values())) < len(chosen):
         raise InputError(f"One column of {table.name} is given two roles. Name a different column for each.")
     if options.question and options.question_column:
@@ -84,15 +84,16 @@ def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -
         table.notes.append(f"{table.name}: took {spare[0]!r}, the only column left, as the {missing[0]}.")
     elif missing:
         raise InputError(
-            f"{table.name} has no column with a usual name for the {' or the '.join(missing)}. Its columns are "
-            f"{_listed(table.columns)}. Choose with {' and '.join(f'--{role}-column' for role in missing)}, "
-            "or add a header row if it has none."
+            f"{table.name} has no column with a usual name for the {' or the '.join(missing)}. "
+            f"{_how_to_choose(table, options, missing)}"
         )
     elif "context" not in chosen and spare:
         table.notes.append(
             f"{table.name}: the questions are read without a context. If one of {_listed(spare)} holds it, "
             "use --context-column."
         )
+    if table.doubtful_header:
+        table.notes.append(f"{table.name}: the header looks like a row of data. If it is one, give --no-header.")
     if "question" not in chosen and not options.question:
         raise MissingQuestionError(table.name)
     if key(chosen.get("question", "")) == "instruction":
@@ -100,12 +101,22 @@ def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -
     return Columns(chosen.get("question"), chosen.get("context"), chosen.get("answer"))
 
 
-def _find(table: RecordTable, role: str, name: str) -> str:
+def _how_to_choose(table: RecordTable, options: ReadOptions, roles: Sequence[str]) -> str:
+    choose = " and ".join(f"--{role}-column" for role in roles)
+    if options.no_header and table.columns[0] == "1":
+        return f"Give {choose} a number from 1 to {len(table.columns)}."
+    if table.doubtful_header:
+        return f"Its first row looks like data. Give --no-header, and {choose} by number, counting from 1."
+    headerless = " If those are a row of data, give --no-header and their numbers." * table.has_header
+    return f"Give {choose} one of {_listed(table.columns)}.{headerless}"
+
+
+def _find(table: RecordTable, options: ReadOptions, role: str, name: str) -> str:
     matches = [name] if name in table.columns else [column for column in table.columns if key(column) == key(name)]
     if len(matches) != 1:
         raise InputError(
             f"{table.name} has {'several columns' if matches else 'no column'} called {name!r}. "
-            f"Give --{role}-column one of {_listed(table.columns)}."
+            f"{_how_to_choose(table, options, [role])}"
         )
     return matches[0]
 

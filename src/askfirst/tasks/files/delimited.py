@@ -16,6 +16,7 @@ from askfirst.tasks.source import ReadOptions
 
 _SEPARATORS = ",\t;|"
 _SPELLED = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+_JOINED = "a stray quotation mark may have joined several rows into {rows}; --no-quoting reads the marks as text"
 
 
 def read_delimited(text: TextFile, options: ReadOptions) -> RecordTable:
@@ -23,7 +24,9 @@ def read_delimited(text: TextFile, options: ReadOptions) -> RecordTable:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
     declared = re.match(r'"?sep=(.)"?\n', text.read(10), re.IGNORECASE)  # Excel's way of naming the separator
     separator = _given(options.separator) if options.separator else declared[1] if declared else _detect(text, options)
-    quoted = separator != "\t" or _has_valid_quoting(text, separator)
+    if text.read(9) == "__label__" and not options.no_header:
+        raise InputError(f"{text.name} is in fastText's format. Save it as CSV with two columns, `label` and `text`.")
+    quoted = not options.no_quoting and (separator != "\t" or _has_valid_quoting(text, separator))
     rows = islice(_rows(text, separator, quoted=quoted), 1 if declared else 0, None)
     return table_of_grid(text.name, rows, options, text.notes, streaming=text.file.streaming)
 
@@ -59,13 +62,13 @@ def _fit(lines: list[str], separator: str, options: ReadOptions) -> tuple[int, b
     """Roles that the header names, whether it has several columns, and the share of rows as wide as it."""
     rows: list[list[str]] = []
     with suppress(csv.Error):  # reported with its row when the file is read
-        rows.extend(cells for cells in _reader(lines, separator, strict=False) if filled(cells))
+        rows.extend(filter(filled, _reader(lines, separator, quoted=not options.no_quoting, strict=False)))
     if not rows:
         return 0, False, 0
-    start = header_index(rows, options)
+    start = 0 if options.no_header else header_index(rows, options)
     header = rows[start]
     return (
-        roles_named(header, options),
+        0 if options.no_header else roles_named(header, options),
         len(header) > 1,
         sum(len(cells) == len(header) for cells in rows[start:]) / len(rows),
     )
@@ -87,7 +90,7 @@ def _rows(text: TextFile, separator: str, *, quoted: bool) -> Iterator[GridRow]:
         for number, cells in enumerate(_reader(text.lines(), separator, quoted=quoted), 1):
             for cell in cells:
                 if "\n" in cell and cell.count(separator) == cell.count("\n") * (len(cells) - 1) > 0:
-                    tally.add("check {rows} where a stray quotation mark may have joined several rows", number)
+                    tally.add(_JOINED, number)
             yield number, cells
     except csv.Error as error:
         problem = (
@@ -95,7 +98,8 @@ def _rows(text: TextFile, separator: str, *, quoted: bool) -> Iterator[GridRow]:
             "Shorten it, or close its quotation marks."
             if "field limit" in str(error)
             else "has a quotation mark that is not closed where its cell ends. "
-            'Put the whole cell in quotation marks and double those inside it (""), or use --separator.'
+            'Put the whole cell in quotation marks and double those inside it (""), or read the marks as text '
+            "with --no-quoting."
         )
         raise InputError(f"{text.name}, row {number + 1}, {problem}") from error
     text.notes.extend(tally.notes(text.name, "row"))

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from askfirst.errors import InputError
+from askfirst.tasks.files.columns import roles_named
 from askfirst.tasks.files.delimited import read_delimited
-from askfirst.tasks.files.json_files import read_json
+from askfirst.tasks.files.json_files import JSON_SUFFIXES, read_json
 from askfirst.tasks.files.opening import DataFile
 from askfirst.tasks.files.parquet import read_parquet
 from askfirst.tasks.files.table import RecordTable, no_rows
@@ -26,6 +27,18 @@ def read_table(path: Path, options: ReadOptions, *, streaming: bool = False) -> 
     if file.suffix in (".xlsx", ".parquet"):
         raise InputError(f"{path} is not really a {file.suffix} file. Export it again, or give it the right ending.")
     text = TextFile(file, options.encoding)
-    if file.suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text.read(1000)):
-        return read_json(text)
-    return read_delimited(text, options)
+    return read_json(text) if _is_json(text) else read_delimited(text, options)
+
+
+def _is_json(text: TextFile) -> bool:
+    return text.file.suffix in JSON_SUFFIXES or bool(re.match(r'[\s\[]*\{\s*"', text.read(1000)))
+
+
+def shows_a_table(file: DataFile, options: ReadOptions) -> bool:
+    """Whether content with no file name to go by is a table: it is not text, is JSON, or begins with a usual header."""
+    if file.kind != "text":
+        return True
+    text = TextFile(file, options.encoding)
+    first = text.read(1000).lstrip().partition("\n")[0]
+    names = re.split("[,;|\t]", first.replace('"', ""))
+    return _is_json(text) or roles_named(names, options) > 0

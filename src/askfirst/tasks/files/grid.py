@@ -38,18 +38,13 @@ def table_of_grid(
     if first is None:
         raise no_rows(name)
     sample = [first, *islice(rows, SAMPLE_ROWS)]
-    start = header_index([cells for _, cells in sample], options)
-    number, header = sample[start]
-    if titles := sum(filled(cells) > 0 for _, cells in sample[:start]):
-        notes.append(f"{name}: the header is row {number}; skipped {titles} title row{'s' * (titles > 1)} above it.")
-    while not header[-1].strip():
-        header = header[:-1]
+    header, start = _header(name, sample, options, notes)
     columns = _distinct_names(header)
 
     def records() -> Iterator[tuple[int, Record]]:
         tally, width, names = Tally(), len(columns), [cell.strip() for cell in header]
         blank_from = None
-        for number, cells in chain(sample[start + 1 :], rows):
+        for number, cells in chain(sample[start:], rows):
             if not any(cells) or not "".join(cells).strip():
                 blank_from = blank_from or number
                 continue
@@ -62,16 +57,44 @@ def table_of_grid(
             blank_from = None
             if len(cells) > width and filled(cells[width:]):
                 raise InputError(
-                    f"{name}, row {number}, has more cells than the header's {width}. Give every column a name; in a "
-                    "text file, put quotation marks round text that holds the separator, or use --separator."
+                    f"{name}, row {number}, has text beyond {columns[-1][:40]!r}, in a column that has no name. Name "
+                    "it in the header; in a text file, put quotation marks round text that holds the separator, "
+                    "or use --separator."
                 )
-            if width > 1 and cells[0].strip() == names[0] and [cell.strip() for cell in cells[:width]] == names:
+            if (
+                start
+                and width > 1
+                and cells[0].strip() == names[0]
+                and [cell.strip() for cell in cells[:width]] == names
+            ):
                 tally.add("dropped {rows} repeating the header", number)
                 continue
             yield number, dict(zip(columns, cells + [""] * (width - len(cells)), strict=False))
         notes.extend(tally.notes(name, "row"))
 
-    return RecordTable(name, columns, records(), notes)
+    doubtful = start > 0 and _looks_like_data(header, [cells for _, cells in sample[start:]], options)
+    return RecordTable(name, columns, records(), notes, has_header=start > 0, doubtful_header=doubtful)
+
+
+def _header(name: str, sample: list[GridRow], options: ReadOptions, notes: list[str]) -> tuple[list[str], int]:
+    """The columns' names, and the place in the sample of the first row of data."""
+    if options.no_header:
+        width = max(position for _, cells in sample for position, cell in enumerate(cells, 1) if cell.strip())
+        return [str(position) for position in range(1, width + 1)], 0
+    start = header_index([cells for _, cells in sample], options)
+    number, header = sample[start]
+    if titles := sum(filled(cells) > 0 for _, cells in sample[:start]):
+        notes.append(f"{name}: the header is row {number}; skipped {titles} title row{'s' * (titles > 1)} above it.")
+    while not header[-1].strip():
+        header = header[:-1]
+    return header, start + 1
+
+
+def _looks_like_data(header: list[str], rows: list[list[str]], options: ReadOptions) -> bool:
+    """Whether a header has no usual name, and has a cell that comes again further down its column."""
+    others = (cells for cells in rows if cells[: len(header)] != header)
+    repeated = any(name.strip() and name == cell for cells in others for name, cell in zip(header, cells, strict=False))
+    return repeated and not roles_named(header, ReadOptions())
 
 
 def _distinct_names(header: Sequence[str]) -> list[str]:

@@ -13,6 +13,8 @@ from askfirst.tasks.files.shapes import is_squad, squad_records
 from askfirst.tasks.files.table import RecordTable, no_rows, table_of_records
 from askfirst.tasks.files.text import TextFile
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)

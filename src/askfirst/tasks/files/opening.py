@@ -1,18 +1,22 @@
 """A file's bytes: found, unzipped, within the limits, and of a known kind."""
 
+import atexit
 import gzip
 import hashlib
 import shutil
+import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO, cast
 
 from askfirst.errors import InputError
 from askfirst.tasks.files import limits
 
+STANDARD_INPUT = Path("-")
 _CHUNK = 2**20
 _SIGNATURES = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
 _UNREADABLE = {
@@ -33,7 +37,7 @@ def sha256(path: Path) -> str:
         raise _unreadable(path, error) from error
 
 
-def _unreadable(path: Path, error: Exception) -> InputError:
+def _unreadable(path: Path | str, error: Exception) -> InputError:
     cause = getattr(error, "strerror", None) or error
     return InputError(f"{path} cannot be read ({cause}). Check its permissions, or copy or export it again.")
 
@@ -43,6 +47,16 @@ def plain_name(path: Path) -> Path:
     return Path(path.stem if path.suffix.lower() == ".gz" else path.name)
 
 
+@cache
+def _saved(stream: IO[bytes]) -> Path:
+    """A copy of a stream that lasts until the process ends, since a file is read several times."""
+    folder = tempfile.TemporaryDirectory(prefix="askfirst-")
+    atexit.register(folder.cleanup)
+    with (path := Path(folder.name, "content")).open("wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return path
+
+
 class DataFile:
     """A user's file, gzipped or not. It is checked against the limits before any row is parsed."""
 
@@ -50,6 +64,9 @@ class DataFile:
         self.path, self.name, self.streaming = path, str(path), streaming
         self.suffix = plain_name(path).suffix.lower()
         try:
+            if path == STANDARD_INPUT:
+                self.path = path = _saved(sys.stdin.buffer)
+                self.name = "standard input"
             if not path.is_file():
                 problem = "is not a regular file" if path.exists() else "does not exist"
                 raise InputError(f"{path} {problem}. Give the path of a data file.")
@@ -57,13 +74,13 @@ class DataFile:
             with path.open("rb") as file:
                 self._gzipped = file.read(2) == b"\x1f\x8b"
         except OSError as error:
-            raise _unreadable(path, error) from error
+            raise _unreadable(self.name, error) from error
         self.check_size(self._packed)
         with self.open() as content:
             self.head = content.read(4096)
         for signature, what in _UNREADABLE.items():
             if self.head.startswith(signature):
-                raise InputError(f"{path} is {what}. Save the data as CSV, xlsx, JSON Lines or Parquet.")
+                raise InputError(f"{self.name} is {what}. Save the data as CSV, xlsx, JSON Lines or Parquet.")
         self.kind = next((kind for start, kind in _SIGNATURES.items() if self.head.startswith(start)), "text")
         self._size = self._measure()
 
@@ -79,7 +96,7 @@ class DataFile:
             with gzip.open(self.path) if self._gzipped else self.path.open("rb") as file:
                 yield cast(IO[bytes], file)
         except (OSError, EOFError, zlib.error) as error:
-            raise _unreadable(self.path, error) from error
+            raise _unreadable(self.name, error) from error
 
     @contextmanager
     def open_seekable(self) -> Iterator[IO[bytes]]:

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from askfirst.errors import InputError
+from askfirst.tasks.files.cells import plain
 
 Record = dict[str, Any]
 _SAMPLE_RECORDS = 1000
@@ -20,6 +21,19 @@ class RecordTable:
     rows: Iterator[tuple[int, Record]]
     notes: list[str]
     unit: str = "row"
+    # Whether the columns' names are the first row of a grid, and whether that row looks like data.
+    has_header: bool = False
+    doubtful_header: bool = False
+
+    def __post_init__(self) -> None:
+        first = list(islice(self.rows, _SAMPLE_RECORDS))
+        self.sample = [record for _, record in first]
+        self.rows = chain(first, self.rows)
+
+    def values(self, column: str) -> list[Any]:
+        """What a column holds in the first records, leaving out missing values and empty text."""
+        found = (plain(record.get(column)) for record in self.sample)
+        return [value for value in found if value is not None and value != ""]
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
@@ -42,12 +56,11 @@ def table_of_records(
                 )
             yield number, {str(key): value for key, value in record.items()}
 
-    rows = checked()
-    sample = list(islice(rows, _SAMPLE_RECORDS))
-    if not sample:
+    table = RecordTable(name, [], checked(), notes, unit)
+    if not table.sample:
         raise no_rows(name)
-    columns = list(dict.fromkeys(key for _, record in sample for key in record))
-    return RecordTable(name, columns, chain(sample, rows), notes, unit)
+    table.columns = list(dict.fromkeys(key for record in table.sample for key in record))
+    return table
 
 
 class Tally:
@@ -68,5 +81,5 @@ class Tally:
         for what, count in self._counts.items():
             plural = "s" * (count > 1)
             numbers = ", ".join(map(str, self._first[what])) + ", ..." * (count > 5)
-            notes.append(f"{name}: {what.format(rows=f'{count:,} row{plural}')} ({unit}{plural} {numbers}).")
+            notes.append(f"{name}: {what.replace('{rows}', f'{count:,} row{plural}')} ({unit}{plural} {numbers}).")
         return notes
