@@ -45,6 +45,7 @@ def inspect(
     separator: options.Separator = None,
     no_header: options.NoHeader = None,
     no_quoting: options.NoQuoting = None,
+    lists: options.Lists = None,
     data_dir: options.DataDir = None,
     as_json: options.Json = False,
 ) -> None:
@@ -76,6 +77,7 @@ def score(
     separator: options.Separator = None,
     no_header: options.NoHeader = None,
     no_quoting: options.NoQuoting = None,
+    lists: options.Lists = None,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
@@ -85,13 +87,12 @@ def score(
         load_plugin(plugin)
     if task == str(predictions) == "-":
         raise InputError("Standard input can hold only one of TASK and PREDICTIONS. Give the other as a file.")
-    answers = tasks.read_predictions(predictions)
     load = partial(tasks.load_task, task, data_dir=data_dir, hold_out=False, **file_options(context.params))
     try:
         loaded = load()
     except tasks.MissingQuestionError:
         loaded = load(question="?")  # no metric reads the question
-    examples = loaded.split(split)
+    examples, answers = loaded.split(split), tasks.read_predictions(predictions, loaded.answer_kind)
     _print_notes(loaded)
     if len(answers) < len(examples) or any(answers[len(examples) :]):
         raise InputError(
@@ -132,7 +133,10 @@ def _summary(task: tasks.Task, check: tasks.TaskCheck) -> Iterator[tuple[str, st
     yield "Task", task.name
     yield "Examples", ", ".join(f"{count:,} {split}" for split, count in check.counts.items() if count)
     if columns := task.reading.columns:
-        yield "Columns", "; ".join(f"{role}: {columns.get(role, 'none')}" for role in check.lengths)
+        yield (
+            "Columns",
+            "; ".join(f"{role}: {name}" for role, name in (dict.fromkeys(check.lengths, "none") | columns).items()),
+        )
     if task.train:
         yield "Question", _clip(task.question or "varies between examples")
     yield "Metric", f"{task.metric} ({task.reading.metric_reason})"

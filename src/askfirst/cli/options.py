@@ -21,7 +21,8 @@ Test = Annotated[
     Path | None, Option(help="A file to score on. Default: a tenth of the rows, held out.", rich_help_panel=_FILES)
 ]
 Metric = Annotated[
-    str | None, Option(help="em, nf1, dsem or rouge. Default: chosen from the answers.", rich_help_panel=_FILES)
+    str | None,
+    Option(help="em, nf1, dsem, rouge, set-f1 or field-f1. Default: chosen from the answers.", rich_help_panel=_FILES),
 ]
 QuestionColumn = Annotated[str | None, Option(help="The column of questions.", rich_help_panel=_FILES)]
 ContextColumn = Annotated[str | None, Option(help="The column of texts to read.", rich_help_panel=_FILES)]
@@ -36,6 +37,12 @@ NoHeader = Annotated[
 ]
 NoQuoting = Annotated[
     bool | None, Option("--no-quoting", help="Quotation marks are text, as in many TSV files.", rich_help_panel=_FILES)
+]
+Lists = Annotated[
+    str | None,
+    Option(
+        help="What a list of answers is: set or alternatives. Default: by the column's name.", rich_help_panel=_FILES
+    ),
 ]
 TrainOnAll = Annotated[
     bool | None,

@@ -24,6 +24,7 @@ FILE_OPTIONS = (
     "separator",
     "no_header",
     "no_quoting",
+    "lists",
     "train_on_all",
 )
 

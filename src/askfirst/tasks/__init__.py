@@ -14,11 +14,13 @@ from askfirst.tasks.metrics import METRICS, register_metric, score
 from askfirst.tasks.own_data import name_of_file
 from askfirst.tasks.questions import Telling, common_questions, set_strays_aside
 from askfirst.tasks.source import TaskSource
+from askfirst.tasks.structured import AnswerKind, labels_in, record_in, record_text, set_text
 from askfirst.tasks.task import Task, sample_tests
 
 __all__ = [
     "BENCHMARKS",
     "METRICS",
+    "AnswerKind",
     "Example",
     "LabelReport",
     "MissingQuestionError",
@@ -34,15 +36,19 @@ __all__ = [
     "demo_tasks",
     "digest",
     "label_report",
+    "labels_in",
     "load_task",
     "name_of_file",
     "near_duplicate_labels",
     "read_predictions",
+    "record_in",
+    "record_text",
     "register_metric",
     "reload_test",
     "sample_tests",
     "score",
     "set_strays_aside",
+    "set_text",
     "spreadsheet_safe",
     "stream_inputs",
 ]

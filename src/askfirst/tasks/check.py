@@ -7,7 +7,7 @@ from statistics import median_low
 
 from askfirst.tasks.example import Example
 from askfirst.tasks.holdout import input_key, shared_inputs
-from askfirst.tasks.labels import near_duplicates_within
+from askfirst.tasks.labels import near_duplicates_within, one_label_each
 from askfirst.tasks.task import Task
 from askfirst.tasks.words import fold, words
 
@@ -50,15 +50,16 @@ class TaskCheck:
 def check_task(task: Task) -> TaskCheck:
     """Check all the splits of a task together. `overlap` counts the test examples whose input is trained on."""
     examples = task.split("all")
-    tested = Counter(example.answer for example in task.test) if task.labels else Counter()
+    labels = task.labels or task.set_labels
+    tested = Counter(example.answer for example in one_label_each(task.test, task.answer_kind) if labels)
     duplicates, conflicts = _repeats(examples)
     return TaskCheck(
         counts={"train": len(task.train), "dev": len(task.dev), "test": len(task.test)},
         lengths={part: _lengths(examples, part) for part in ("question", "context", "answer")},
-        labels={label: (count, tested[label]) for label, count in task.labels.items()},
-        rare_labels=[label for label, count in task.labels.items() if count < _RARE_LABEL_ROWS],
-        untrained_labels=[label for label in tested if label not in task.labels],
-        similar_labels=near_duplicates_within(task.labels),
+        labels={label: (count, tested[label]) for label, count in labels.items()},
+        rare_labels=[label for label, count in labels.items() if count < _RARE_LABEL_ROWS],
+        untrained_labels=[label for label in tested if label not in labels],
+        similar_labels=near_duplicates_within(labels),
         duplicates=duplicates,
         conflicts=conflicts,
         overlap=shared_inputs(task.train, task.test),

@@ -39,6 +39,11 @@ class Example:
     def answer(self) -> str:
         return self.answers[0]
 
+    @property
+    def is_chat(self) -> bool:
+        """Whether the context is a chat's turns. If it is too long, its oldest turns matter least."""
+        return self.context.startswith(("user: ", "assistant: "))
+
 
 def digest(examples: Iterable[Example]) -> str:
     """The SHA-256 of the examples' content and order, whatever file they came from."""

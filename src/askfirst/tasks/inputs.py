@@ -9,14 +9,15 @@ from typing import Any
 from askfirst.errors import InputError
 from askfirst.tasks.files.cells import CellError, cell_text, plain
 from askfirst.tasks.files.columns import MissingQuestionError
-from askfirst.tasks.files.examples import RowReader
 from askfirst.tasks.files.formats import read_table, shows_a_table
 from askfirst.tasks.files.in_memory import table_of_object
 from askfirst.tasks.files.json_files import JSON_SUFFIXES, read_json
 from askfirst.tasks.files.opening import STANDARD_INPUT, DataFile, plain_name
+from askfirst.tasks.files.rows import RowReader
 from askfirst.tasks.files.table import RecordTable
 from askfirst.tasks.files.text import TextFile
 from askfirst.tasks.source import ReadOptions
+from askfirst.tasks.structured import AnswerKind, record_text, set_text
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _ANSWER_HEADING = re.compile(r'(^|[,;])"?answer"?([,;]|$)')
@@ -60,7 +61,7 @@ def stream_inputs(
     def rows() -> Iterator[tuple[dict[str, Any], str, str]]:
         for _, record, example in reader:
             yield blank | plain(record), example.question, example.context
-        for text in table.notes:
+        for text in table.notes + reader.notes():
             note(text)
 
     return rows()
@@ -83,7 +84,7 @@ def _table_of_file(path: Path, options: ReadOptions) -> RecordTable:
     return RecordTable(file.name, ["context"], lines, text.notes, "line")
 
 
-def read_predictions(path: Path) -> list[str]:
+def read_predictions(path: Path, answer_kind: AnswerKind = "text") -> list[str]:
     """One answer a line; or, in a JSON, JSON Lines or CSV file such as `ask` writes, the `answer` of each record."""
     text = TextFile(DataFile(path), None)
     piped = path == STANDARD_INPUT
@@ -96,12 +97,18 @@ def read_predictions(path: Path) -> list[str]:
     table, predictions = read_json(text), []
     for number, record in table.rows:
         try:
-            predictions.append(cell_text(record["answer"]))
+            predictions.append(_answer_text(record["answer"], answer_kind))
         except (KeyError, CellError):
             raise InputError(
                 f"{table.place(number)}, has no text under `answer`. Add it, or give a .txt file of one answer a line."
             ) from None
     return predictions
+
+
+def _answer_text(answer: Any, kind: AnswerKind) -> str:
+    if kind == "set" and isinstance(answer, list):
+        return set_text(map(cell_text, answer))
+    return record_text(answer) if kind == "record" and isinstance(answer, dict | list) else cell_text(answer)
 
 
 def _unescaped(cell: str) -> str:

@@ -11,6 +11,7 @@ from rapidfuzz.distance import OSA
 from askfirst.tasks.dialogue import state_change
 from askfirst.tasks.example import Example
 from askfirst.tasks.questions import common_questions, set_strays_aside
+from askfirst.tasks.structured import AnswerKind, labels_in
 from askfirst.tasks.words import fold, words
 
 _MAX_LABELS = 1000
@@ -32,6 +33,13 @@ def closed_labels(examples: Sequence[Example]) -> dict[str, int]:
     if not _repeat_enough(counts) or not _look_like_names(counts) or any_question_copies(examples):
         return {}
     return {label: count for label, count in counts.most_common() if label not in stray}
+
+
+def one_label_each(examples: Sequence[Example], kind: AnswerKind) -> Sequence[Example]:
+    """Rows whose answers may be single labels: one for each label of a set, and none for a record."""
+    if kind == "set":
+        return [Example(e.question, e.context, (label,)) for e in examples for label in labels_in(e.answer)]
+    return examples if kind == "text" else ()
 
 
 def could_be_new_labels(new: Counter[str], rows: int) -> bool:

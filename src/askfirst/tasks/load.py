@@ -32,6 +32,7 @@ def load_task(
     separator: str | None = None,
     no_header: bool | None = None,
     no_quoting: bool | None = None,
+    lists: str | None = None,
     data_dir: str | Path | None = None,
     hold_out: bool = True,
     train_on_all: bool | None = None,
@@ -54,6 +55,7 @@ def load_task(
         "separator": separator,
         "no_header": no_header,
         "no_quoting": no_quoting,
+        "lists": lists,
         "train_on_all": train_on_all,
         "data_dir": data_dir,
     }
@@ -65,6 +67,8 @@ def load_task(
     for key in ("name", "question"):
         if key in settings and not settings[key].strip():
             raise InputError(f"The {key} is empty. Give --{key} some text, or leave it out.")
+    if settings.get("lists", "set") not in ("set", "alternatives"):
+        raise InputError(f"--lists is {settings['lists']!r}. Give set or alternatives.")
     name, data_dir = settings.pop("name", None), settings.pop("data_dir", None)
     metric = metric_named(settings.pop("metric")) if "metric" in settings else None
     hold_out = settings.pop("hold_out", True) and hold_out

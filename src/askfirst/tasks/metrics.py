@@ -3,7 +3,7 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from statistics import fmean
 from types import SimpleNamespace
@@ -13,6 +13,7 @@ import regex
 from askfirst.errors import InputError
 from askfirst.tasks.dialogue import joint_goal_accuracy
 from askfirst.tasks.example import Example
+from askfirst.tasks.structured import SET_SEPARATOR, field_values, labels_in, record_in
 from askfirst.tasks.words import fold, words
 
 Metric = Callable[[Sequence[str], Sequence[Example]], float]
@@ -39,7 +40,7 @@ def _content_words(text: str) -> list[str]:
     return [word for word in found if not _ARTICLE.fullmatch(word)] or found or words(text)
 
 
-def _f1(predicted: list[str], true: list[str]) -> float:
+def _f1(predicted: Sequence[Hashable], true: Sequence[Hashable]) -> float:
     if not predicted or not true:
         return float(predicted == true)
     return 2 * (Counter(predicted) & Counter(true)).total() / (len(predicted) + len(true))
@@ -73,6 +74,27 @@ def _rouge(predictions: Sequence[str], examples: Sequence[Example], *, any_scrip
     )
 
 
+def _set_f1(predictions: Sequence[str], examples: Sequence[Example]) -> float:
+    # People and other programs divide labels by commas, which is safe to allow where no label has one.
+    commas = not any("," in answer for example in examples for answer in example.answers)
+    return _token_f1(
+        predictions, examples, split=lambda text: labels_in(fold(text.replace(",", SET_SEPARATOR) if commas else text))
+    )
+
+
+def _field_f1(predictions: Sequence[str], examples: Sequence[Example]) -> float:
+    def compare(prediction: str, answer: str) -> float:
+        predicted, true = record_in(prediction), record_in(answer)
+        if true is None:
+            return float(fold(prediction).strip() == fold(answer).strip())
+        return 0.0 if predicted is None else _f1(field_values(predicted), field_values(true))
+
+    return 100 * fmean(
+        max(compare(prediction, answer) for answer in example.answers)
+        for prediction, example in zip(predictions, examples, strict=True)
+    )
+
+
 _PUBLISHED: dict[str, Metric] = {
     "em": partial(_exact_match, lower=str.lower),
     "nf1": partial(_token_f1, split=_squad_words),
@@ -84,8 +106,11 @@ METRICS: dict[str, Metric] = {
     "nf1": partial(_token_f1, split=_content_words),
     "dsem": joint_goal_accuracy,
     "rouge": partial(_rouge, any_script=True),
+    "set-f1": _set_f1,
+    "field-f1": _field_f1,
 }
-BUILT_IN_METRICS = frozenset(METRICS)
+# The names that no plug-in has taken. Only the published ones cannot be.
+BUILT_IN_METRICS = set(METRICS)
 
 
 def register_metric(name: str, fn: Metric) -> None:
@@ -93,6 +118,7 @@ def register_metric(name: str, fn: Metric) -> None:
     if name.lower() in _PUBLISHED:
         raise InputError(f"{name!r} is a built-in metric. Register yours under another name.")
     METRICS[name] = fn
+    BUILT_IN_METRICS.discard(name)
 
 
 def metric_named(name: str) -> str:

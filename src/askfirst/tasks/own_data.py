@@ -1,6 +1,7 @@
 """A task from the user's own files or objects."""
 
 import gc
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,16 +10,18 @@ from typing import Any, Literal
 
 from askfirst.errors import InputError
 from askfirst.tasks.example import Example, digest
-from askfirst.tasks.files.examples import read_examples
+from askfirst.tasks.files.columns import listed
+from askfirst.tasks.files.examples import FileExamples, read_examples
 from askfirst.tasks.files.formats import read_table
 from askfirst.tasks.files.in_memory import table_of_object
 from askfirst.tasks.files.opening import STANDARD_INPUT, plain_name, sha256
 from askfirst.tasks.holdout import held_out_rows, shared_inputs
-from askfirst.tasks.labels import closed_labels, copied_from_context, near_duplicates_within
+from askfirst.tasks.labels import closed_labels, copied_from_context, near_duplicates_within, one_label_each
 from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
 from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
+from askfirst.tasks.structured import AnswerKind
 from askfirst.tasks.task import CHOSEN_METRIC, ReadingChoices, Task
-from askfirst.tasks.words import words
+from askfirst.tasks.words import fold, words
 
 # What becomes of the rows when no test data is given: a tenth is held out, or all of them train, or all test.
 RowUse = Literal["split", "train", "test"]
@@ -53,42 +56,61 @@ def load_own_data(
             "Data in memory has no file to take a name from. Give one, as in load_task(rows, name='tickets')."
         )
     notes: list[str] = []
-    rows, columns = _read(data, name, options, notes)
+    rows, columns, kind = _read(data, name, options, notes)
     held_out: tuple[int, ...] = ()
-    if test is not None:
-        train, test_rows = rows, _read(test, f"the test data of {name}", options, notes)[0]
-        if not lamol:
-            notes += _overlap_note(name, train, test_rows)
-    elif use == "split":
-        held_out = held_out_rows(rows, HOLD_OUT_SEED)
-        held = set(held_out)
-        train = tuple(example for row, example in enumerate(rows) if row not in held)
-        test_rows = tuple(rows[row] for row in held_out)
-        notes.append(
-            f"{name}: held out {len(held):,} of {len(rows):,} rows to score on, as it has no test file."
-            if held
-            else f"{name}: too few different rows to hold any out, so none of them is scored. "
-            "Give a file with --test, or as `test` in a task's TOML file."
-        )
-    elif use == "train":
-        train, test_rows = rows, ()
-        notes.append(f"{name}: every row is trained on, so none is left to score on.")
+    if test is None:
+        train, test_rows, held_out = _divide(name, rows, use, notes)
+        test_kind = kind
     else:
-        train, test_rows = (), rows
-    dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes)[0]
-    labels = closed_labels(train or rows)
-    if alike := near_duplicates_within(labels):
-        pairs = "; ".join(f"{first!r} and {second!r}" for first, second in alike[:5]) + "; ..." * (len(alike) > 5)
-        notes.append(f"{name}: these labels look alike, but stay apart unless you spell them one way: {pairs}.")
-    metric, reason = _settle_metric(metric, lamol, test_rows, notes) or _metric_for_answers(train or rows, labels)
-    source = _source(path, dev, test, options, use)
-    if source and source.hold_out_seed is not None:
-        source = source.model_copy(update={"held_out_digest": digest(test_rows)})
-    if source and lamol and lamol.metric:
-        needs_dialogues = any(example.group for example in test_rows)
-        source = source.model_copy(update={"converted_benchmark": True, "needs_dialogues": needs_dialogues})
-    reading = ReadingChoices(columns, reason, held_out)
-    return Task(name, train, test_rows, dev=dev_rows, metric=metric, source=source, notes=tuple(notes), reading=reading)
+        train, (test_rows, _, test_kind) = rows, _read(test, f"the test data of {name}", options, notes)
+        kind = "set" if test_kind == "set" else kind
+        notes += [] if lamol else _overlap_note(name, train, test_rows)
+    dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes).examples
+    labels = closed_labels(labelled) if (labelled := one_label_each(train or rows, kind)) else {}
+    notes += _label_notes(name, labels, labelled, one_label_each(() if test is None else test_rows, kind))
+    settled = _settle_metric(metric, lamol, test_rows, notes)
+    metric, reason = settled or _metric_for_answers(train or rows, labels, kind)
+    if source := _source(path, dev, test, options, use):
+        converted = bool(lamol and lamol.metric)
+        as_read = {
+            "held_out_digest": None if source.hold_out_seed is None else digest(test_rows),
+            "structured_answers": test_kind != "text",
+            "converted_benchmark": converted,
+            "needs_dialogues": converted and any(example.group for example in test_rows),
+        }
+        source = source.model_copy(update=as_read)
+    return Task(
+        name,
+        train,
+        test_rows,
+        dev=dev_rows,
+        metric=metric,
+        answer_kind=kind,
+        source=source,
+        notes=tuple(notes),
+        reading=ReadingChoices(columns, reason, held_out),
+    )
+
+
+def _divide(
+    name: str, rows: tuple[Example, ...], use: RowUse, notes: list[str]
+) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
+    """The training rows, the test rows, and the places of those that were held out."""
+    if use == "test":
+        return (), rows, ()
+    if use == "train":
+        notes.append(f"{name}: every row is trained on, so none is left to score on.")
+        return rows, (), ()
+    held_out = held_out_rows(rows, HOLD_OUT_SEED)
+    held = set(held_out)
+    notes.append(
+        f"{name}: held out {len(held):,} of {len(rows):,} rows to score on, as it has no test file."
+        if held
+        else f"{name}: too few different rows to hold any out, so none of them is scored. "
+        "Give a file with --test, or as `test` in a task's TOML file."
+    )
+    train = tuple(example for row, example in enumerate(rows) if row not in held)
+    return train, tuple(rows[row] for row in held_out), held_out
 
 
 def name_of_file(path: Path) -> str:
@@ -100,7 +122,7 @@ def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     path = Path(source.test_path or source.path or "")
     if source.trained_on_all or not path.is_file() or sha256(path) != source.checksum_of(path):
         return None
-    rows, _ = _read(path, path.name, source.options, [])
+    rows = _read(path, path.name, source.options, [], plain_text=not source.structured_answers).examples
     if source.needs_dialogues and not any(example.group for example in rows):
         return None
     if source.hold_out_seed is None:
@@ -109,14 +131,26 @@ def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     return held if held and digest(held) == source.held_out_digest else None
 
 
-def _read(data: Any, name: str, options: ReadOptions, notes: list[str]) -> tuple[tuple[Example, ...], dict[str, str]]:
+def _read(data: Any, name: str, options: ReadOptions, notes: list[str], *, plain_text: bool = False) -> FileExamples:
     table = read_table(data, options) if isinstance(data, Path) else table_of_object(name, data)
-    examples, columns = read_examples(table, options)
+    found = read_examples(table, options, plain_text=plain_text)
     notes += table.notes
     lamol = LamolFile.at(data) if isinstance(data, Path) else None
     if lamol and (lamol.task, lamol.split) == ("woz", "test"):
-        examples = in_dialogues(data, examples) or examples
-    return examples, columns
+        return found._replace(examples=in_dialogues(data, found.examples) or found.examples)
+    return found
+
+
+def _label_notes(name: str, labels: dict[str, int], train: Sequence[Example], test: Sequence[Example]) -> Iterator[str]:
+    if alike := near_duplicates_within(labels):
+        pairs = "; ".join(f"{first!r} and {second!r}" for first, second in alike[:5]) + "; ..." * (len(alike) > 5)
+        yield f"{name}: these labels look alike, but stay apart unless you spell them one way: {pairs}."
+    trained = {fold(answer) for answer in {example.answer for example in train}} if labels else set()
+    if new := Counter(e.answer for e in test if trained and trained.isdisjoint(map(fold, e.answers))):
+        yield (
+            f"{name}: {new.total():,} of {len(test):,} test labels are not in the training data, so it cannot teach "
+            f"them: {listed(list(new))}. Check that both spell their labels alike."
+        )
 
 
 def _overlap_note(name: str, train: Sequence[Example], test: Sequence[Example]) -> list[str]:
@@ -148,7 +182,11 @@ def _settle_metric(
     return ("dsem", "the answers are dialogue states") if has_dialogues else None
 
 
-def _metric_for_answers(examples: Sequence[Example], labels: dict[str, int]) -> tuple[str, str]:
+def _metric_for_answers(examples: Sequence[Example], labels: dict[str, int], kind: AnswerKind) -> tuple[str, str]:
+    if kind == "set":
+        return "set-f1", "the answers are sets of labels"
+    if kind == "record":
+        return "field-f1", "the answers are JSON records"
     if labels:
         return "em", "the answers are a closed set of labels"
     if copied_from_context(examples):

@@ -1,6 +1,7 @@
 """Where a task came from: enough to read it again, and none of its examples."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -21,6 +22,7 @@ class ReadOptions(BaseModel):
     separator: str | None = None
     no_header: bool = False
     no_quoting: bool = False
+    lists: Literal["set", "alternatives"] | None = None
 
 
 class TaskSource(BaseModel):
@@ -39,6 +41,8 @@ class TaskSource(BaseModel):
     held_out_digest: str | None = None
     # Every row of `path` was trained on, so there is no test split.
     trained_on_all: bool = False
+    # The test answers were read as sets or records. Otherwise they are read again as plain text.
+    structured_answers: bool = False
     # The files are a benchmark in LAMOL's form, so the published metric definitions apply.
     converted_benchmark: bool = False
     # The turns were put into dialogues by a second file, without which the test split cannot be scored the same way.

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from askfirst.errors import InputError
 from askfirst.tasks.example import Example
-from askfirst.tasks.labels import closed_labels
+from askfirst.tasks.labels import closed_labels, one_label_each
 from askfirst.tasks.source import TaskSource
+from askfirst.tasks.structured import AnswerKind
 
 CHOSEN_METRIC = "you chose it"
 SPLITS = ("train", "dev", "test", "all")
@@ -47,6 +48,7 @@ class Task:
     _: KW_ONLY
     dev: tuple[Example, ...] = field(default=(), repr=False)
     metric: str = "em"
+    answer_kind: AnswerKind = "text"
     source: TaskSource | None = None
     notes: tuple[str, ...] = ()
     reading: ReadingChoices = field(default_factory=ReadingChoices, repr=False, compare=False)
@@ -67,14 +69,24 @@ class Task:
         enough = self.whole.fixed_question if self.whole else len(self.train) > 1
         return asked.pop() if enough and len(asked) == 1 else None
 
-    @cached_property
+    @property
     def labels(self) -> dict[str, int]:
-        """Each label's count in the training split; empty unless the answers form a closed set."""
+        """Each label's count in the training split; empty unless every answer is one label of a closed set."""
+        return self._label_counts if self.answer_kind == "text" else {}
+
+    @property
+    def set_labels(self) -> dict[str, int]:
+        """Each label's count in the training split; empty unless every answer is a set of labels from a closed set."""
+        return self._label_counts if self.answer_kind == "set" else {}
+
+    @cached_property
+    def _label_counts(self) -> dict[str, int]:
+        rows = one_label_each(self.train, self.answer_kind)
         if self.whole is None:
-            return {} if self.metric == "dsem" else closed_labels(self.train)
+            return {} if self.metric == "dsem" or not rows else closed_labels(rows)
         if (strays := self.whole.strays) is None:
             return {}
-        return dict(Counter(example.answer for example in self.train if example.answer not in strays).most_common())
+        return dict(Counter(example.answer for example in rows if example.answer not in strays).most_common())
 
     @property
     def is_benchmark(self) -> bool:
@@ -99,7 +111,8 @@ class Task:
     def subset(self, limit: int | None, test_limit: int | None, seed: int) -> "Task":
         """A seeded sample, in the original order, that keeps every label it has room for and splits no dialogue."""
         _check_limit("--limit", limit)
-        strays = frozenset(e.answer for e in self.train if e.answer not in self.labels) if self.labels else None
+        rows, labels = one_label_each(self.train, self.answer_kind), self._label_counts
+        strays = frozenset(example.answer for example in rows if example.answer not in labels) if labels else None
         return replace(
             self,
             train=self._sample_train(limit, seed),
@@ -124,7 +137,12 @@ class Task:
         if limit is None or limit >= len(self.train):
             return self.train
         order = random.Random(seed).sample(range(len(self.train)), len(self.train))
-        one_of_each_label = {a: row for row in reversed(order) if (a := self.train[row].answer) in self.labels}
+        one_of_each_label = {
+            one.answer: row
+            for row in reversed(order)
+            for one in one_label_each([self.train[row]], self.answer_kind)
+            if one.answer in self._label_counts
+        }
         chosen = list(dict.fromkeys([*one_of_each_label.values(), *order]))[:limit]
         return tuple(self.train[row] for row in sorted(chosen))
 

@@ -1,8 +1,12 @@
 """From a cell's value to its text, as it was typed."""
 
+import ast
 import datetime
+import json
 import math
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 from askfirst.tasks.example import SURROGATE
@@ -13,7 +17,7 @@ _LONGEST_TYPED_NUMBER = 12
 
 
 class CellError(Exception):
-    """What is wrong with a cell, and the remedy. The reader adds the file and the row."""
+    """What is wrong with a cell, and the remedy. The reader adds the file, the row and the column."""
 
 
 class TypedFloat(float):
@@ -32,7 +36,7 @@ def scalar_text(value: Any) -> str:
         return value.spelling
     if isinstance(value, bool):
         return str(value).lower()
-    if value is None or value != value:  # NaN, which stands for a missing value
+    if value is None or value != value:  # such as pandas' NaT, which stands for a missing time
         return ""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
@@ -56,10 +60,10 @@ def plain(value: Any) -> Any:
     value = unwrapped(value)
     if isinstance(value, Mapping):
         return {str(name): plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, float) and not math.isinf(value):
-        return None if math.isnan(value) else _as_typed(float(value))
+        return _as_typed(float(value))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value if value is None or isinstance(value, str | int) else scalar_text(value)
@@ -69,8 +73,13 @@ def cell_text(value: Any) -> str:
     """A cell's text, without the space round it and with every line end as a line feed."""
     if not isinstance(value, str):
         value = unwrapped(value)
-        if isinstance(value, Mapping | list | tuple | set):
-            raise CellError("holds a list or an object where text is expected. Make it text, or choose another column.")
+        if isinstance(value, Mapping):
+            raise CellError(
+                "holds an object where text is expected. Choose another column, or export one text to a column "
+                "(from Label Studio, as JSON-MIN or CSV)."
+            )
+        if isinstance(value, list):
+            raise CellError("holds a list where text is expected. Join it into one text, or choose another column.")
     text = value if isinstance(value, str) else scalar_text(value)
     if len(text) > limits.MAX_CELL_CHARACTERS:
         raise CellError(f"has a cell longer than the limit of {limits.MAX_CELL_CHARACTERS:,} characters. Shorten it.")
@@ -79,20 +88,24 @@ def cell_text(value: Any) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
-def cell_answers(value: Any) -> tuple[str, ...]:
-    """One answer, a list of acceptable ones, or either of the forms that SQuAD is passed round in."""
-    if isinstance(value, str):
-        return (text,) if (text := cell_text(value)) else ()
-    value = unwrapped(value)
-    if isinstance(value, Mapping) and "text" in value:
-        return cell_answers(value["text"]) or ((UNANSWERABLE,) if "answer_start" in value else ())
-    items = value if isinstance(value, list | tuple) else [value]
-    texts = (cell_text(item.get("text", item) if isinstance(item, Mapping) else item) for item in items)
-    return tuple(text for text in texts if text)
+def nested(value: Any) -> Any:
+    """A cell's value, where text that spells a list, in JSON or as Python prints it, is that list."""
+    if not isinstance(value, str) or not (text := value.strip()).startswith("["):
+        return unwrapped(value)
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        with warnings.catch_warnings(action="ignore"):
+            printed = ast.literal_eval(text)
+        # NumPy prints ['a' 'b'], which Python would take for ['ab'].
+        if "".join(repr(printed).split()) == "".join(text.split()):
+            return unwrapped(printed)
+    return value
 
 
 def unwrapped(value: Any) -> Any:
-    """The arrays and numbers of NumPy and PyTorch as Python's, and pandas' missing value as None."""
-    if type(value).__name__ == "NAType":
+    """An array, tuple or set as a list, a number of NumPy or PyTorch as Python's, and a missing value as None."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if type(value).__name__ == "NAType" or (isinstance(value, float) and math.isnan(value)):
         return None
-    return value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, tuple | set | frozenset) else value

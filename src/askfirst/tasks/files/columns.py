@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from askfirst.errors import InputError
+from askfirst.tasks.files.cells import nested
+from askfirst.tasks.files.chats import is_history, speakers
 from askfirst.tasks.files.table import RecordTable
 from askfirst.tasks.source import ReadOptions
 from askfirst.tasks.words import fold
@@ -21,11 +23,19 @@ _NAMES = {
         "answer answers",
         "label labels category target class output response completion",
         "intent sentiment topic tag team department summary reply",
+        "chosen label_text label_name categories intents tags topics",
     ),
 }
-_TIERS = {role: [tier.split() for tier in tiers] for role, tiers in _NAMES.items()}
+_TIERS = {role: [[name.replace("_", " ") for name in tier.split()] for tier in tiers] for role, tiers in _NAMES.items()}
 _ROLE_OF = {name: role for role, tiers in _TIERS.items() for tier in tiers for name in tier}
-_BOOKKEEPING = re.compile(r"(.* )?(id|idx|index|no|number|date|time|timestamp|at)|#|column \d+|unnamed.*")
+# The columns that are read as a chat if they hold messages, likeliest first.
+_CHAT_NAMES = ("messages", "conversations", "conversation", "chat", "dialogue", "prompt", "input", "context", "chosen")
+# A class's number is an answer, whatever it is called. The worse reply of a pair is never wanted.
+_BOOKKEEPING = re.compile(
+    r"(?!(class|label) (id|idx|index|no|number)$)(.* )?(id|idx|index|no|number|date|time|timestamp|at)"
+    r"|#|column \d+|unnamed.*|rejected"
+)
+_SENTENCE = re.compile(r"\S+\s+\S+\s+\S|[.?!:。]$")
 
 
 class MissingQuestionError(InputError):
@@ -40,14 +50,35 @@ class MissingQuestionError(InputError):
 
 @dataclass(frozen=True)
 class Columns:
-    question: str | None
-    context: str | None
-    answer: str | None
+    """The column that each part of an example is read from, or None. A `chat` column holds whole lists of messages."""
+
+    question: str | None = None
+    context: str | None = None
+    answer: str | None = None
+    chat: str | None = None
+    system: str | None = None
+    history: str | None = None
+
+    def unread(self, table: RecordTable) -> list[str]:
+        read = {key(name) for name in vars(self).values() if name}
+        return [name for name in table.columns if key(name) not in read]
 
 
 def key(name: str) -> str:
     """A column's name without case, spacing or the number that tells repeated names apart."""
     return " ".join(re.sub(r" \(\d+\)$|[_\-\u200b\ufeff]|[:*]+\s*$", " ", fold(name)).split())
+
+
+def role_of(name: str) -> str | None:
+    return _ROLE_OF.get(key(name))
+
+
+def is_bookkeeping(name: str) -> bool:
+    return bool(_BOOKKEEPING.fullmatch(key(name)))
+
+
+def column_called(table: RecordTable, *names: str) -> str | None:
+    return next((column for column in table.columns if key(column) in names), None)
 
 
 def _given(options: ReadOptions) -> dict[str, str | None]:
@@ -67,6 +98,58 @@ def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -
         raise InputError(f"One column of {table.name} is given two roles. Name a different column for each.")
     if options.question and options.question_column:
         raise InputError("Both --question and --question-column are given. Keep one of them.")
+    chat = _chat_column(table, chosen)
+    chosen |= _system_and_history(table, {*chosen.values()}, question_given="question" in chosen)
+    if chat:
+        _choose_beside_chat(table, chat, chosen, answers=answers)
+    else:
+        _choose_by_name(table, options, chosen, answers=answers)
+    return Columns(**chosen, chat=chat)
+
+
+def _chat_column(table: RecordTable, chosen: dict[str, str]) -> str | None:
+    """The column whose messages are the input: one that the user named, or else one with a usual name."""
+    usual = [column for name in _CHAT_NAMES if (column := column_called(table, name))]
+    for column in [chosen["context"]] if "context" in chosen else [*usual, *chosen.values()]:
+        values = table.values(column)
+        # Lists under these names are meant as chats, whoever speaks and whatever faults they have.
+        meant = key(column) in ("messages", "conversations") and any(isinstance(nested(one), list) for one in values)
+        if meant or any(set(speakers(value)) - {"assistant"} for value in values):
+            return column
+    return None
+
+
+def _system_and_history(table: RecordTable, taken: set[str], *, question_given: bool) -> dict[str, str]:
+    """The columns of system messages and of earlier turns. Columns of those names may hold other things."""
+    found = {}
+    system, history = column_called(table, "system", "system prompt"), column_called(table, "history")
+    if system and system not in taken and not question_given:
+        values = table.values(system)
+        sentences = sum(isinstance(text, str) and bool(_SENTENCE.search(text.strip())) for text in values)
+        if 2 * sentences >= len(values):
+            found["system"] = system
+    if history and history not in taken and all(map(is_history, table.values(history))):
+        found["history"] = history
+    return found
+
+
+def _choose_beside_chat(table: RecordTable, chat: str, chosen: dict[str, str], *, answers: bool) -> None:
+    """The answer is the chat's last reply, unless the user names a column or the chats end without one."""
+    for role in [role for role, column in chosen.items() if column == chat]:
+        del chosen[role]
+    if not answers or "answer" in chosen:
+        return
+    chats = table.values(chat)
+    if 2 * sum(speakers(value)[-1:] == ["assistant"] for value in chats) <= len(chats):
+        if name := _recognise(table, "answer", {**chosen, "chat": chat}):
+            chosen["answer"] = name
+    elif others := [name for name in table.columns if name != chat and role_of(name) == "answer"]:
+        table.notes.append(
+            f"{table.name}: the answer is the last reply, not {listed(others)}. --answer-column changes that."
+        )
+
+
+def _choose_by_name(table: RecordTable, options: ReadOptions, chosen: dict[str, str], *, answers: bool) -> None:
     for role in ("question", "context", "answer")[: 3 if answers else 2]:
         if role not in chosen and (name := _recognise(table, role, chosen)):
             chosen[role] = name
@@ -74,9 +157,9 @@ def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -
         if "context" in chosen:
             table.notes.append(f"{table.name}: --question is asked in place of the column {chosen['question']!r}.")
         chosen.setdefault("context", chosen.pop("question"))
-    spare = [name for name in table.columns if name not in chosen.values() and not _BOOKKEEPING.fullmatch(key(name))]
+    spare = [name for name in table.columns if name not in chosen.values() and not is_bookkeeping(name)]
     if not answers and len(spare) > 1:
-        spare = [name for name in spare if _ROLE_OF.get(key(name)) != "answer"]
+        spare = [name for name in spare if role_of(name) != "answer"]
     missing = ["context"] * (not chosen.keys() & {"context", "question"}) + ["answer"] * answers
     missing = [role for role in missing if role not in chosen]
     if len(missing) == len(spare) == 1 and (chosen or not answers):
@@ -89,16 +172,15 @@ def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -
         )
     elif "context" not in chosen and spare:
         table.notes.append(
-            f"{table.name}: the questions are read without a context. If one of {_listed(spare)} holds it, "
+            f"{table.name}: the questions are read without a context. If one of {listed(spare)} holds it, "
             "use --context-column."
         )
     if table.doubtful_header:
         table.notes.append(f"{table.name}: the header looks like a row of data. If it is one, give --no-header.")
-    if "question" not in chosen and not options.question:
+    if not (options.question or "question" in chosen or ("system" in chosen and table.values(chosen["system"]))):
         raise MissingQuestionError(table.name)
     if key(chosen.get("question", "")) == "instruction":
         chosen.setdefault("context", "input")  # Alpaca files leave it out of the rows that have none
-    return Columns(chosen.get("question"), chosen.get("context"), chosen.get("answer"))
 
 
 def _how_to_choose(table: RecordTable, options: ReadOptions, roles: Sequence[str]) -> str:
@@ -108,7 +190,7 @@ def _how_to_choose(table: RecordTable, options: ReadOptions, roles: Sequence[str
     if table.doubtful_header:
         return f"Its first row looks like data. Give --no-header, and {choose} by number, counting from 1."
     headerless = " If those are a row of data, give --no-header and their numbers." * table.has_header
-    return f"Give {choose} one of {_listed(table.columns)}.{headerless}"
+    return f"Give {choose} one of {listed(table.columns)}.{headerless}"
 
 
 def _find(table: RecordTable, options: ReadOptions, role: str, name: str) -> str:
@@ -123,8 +205,8 @@ def _find(table: RecordTable, options: ReadOptions, role: str, name: str) -> str
 
 def _recognise(table: RecordTable, role: str, chosen: dict[str, str]) -> str | None:
     tiers = _TIERS[role]
-    if role == "answer" and key(chosen.get("question", "")) in ("instruction", "prompt"):
-        tiers = [["output", "response", "completion"], *tiers]  # here a `category` describes the row
+    if role == "answer" and ("chat" in chosen or key(chosen.get("question", "")) in ("instruction", "prompt")):
+        tiers = [["output", "response", "completion"], ["chosen"], *tiers]  # here a `category` describes the row
     free = [name for name in table.columns if name not in chosen.values()]
     for tier in tiers:
         matches = [name for name in free if key(name) in tier]
@@ -132,16 +214,16 @@ def _recognise(table: RecordTable, role: str, chosen: dict[str, str]) -> str | N
             matches = matches[:1]  # records that spell one key in different ways
         if len(matches) > 1:
             raise InputError(
-                f"In the header of {table.name}, each of {_listed(matches)} could be the {role}. "
+                f"In the header of {table.name}, each of {listed(matches)} could be the {role}. "
                 f"Choose with --{role}-column."
             )
         if matches:
-            others = [name for name in free if _ROLE_OF.get(key(name)) == role and key(name) not in tier]
+            others = [name for name in free if role_of(name) == role and key(name) not in tier]
             if role == "answer":
                 _refuse_a_models_answers(table, matches[0], others)
             if others:
                 table.notes.append(
-                    f"{table.name}: the {role} is {matches[0]!r}, not {_listed(others)}. --{role}-column changes that."
+                    f"{table.name}: the {role} is {matches[0]!r}, not {listed(others)}. --{role}-column changes that."
                 )
             return matches[0]
     return None
@@ -153,9 +235,9 @@ def _refuse_a_models_answers(table: RecordTable, found: str, others: list[str]) 
     if others and found == "answer" and "confidence" in table.columns:
         raise InputError(
             f"In {table.name}, 'answer' looks like a model's own answers, and the true ones may be in "
-            f"{_listed(others)}. Choose with --answer-column."
+            f"{listed(others)}. Choose with --answer-column."
         )
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:20]) + ", ..." * (len(names) > 20)

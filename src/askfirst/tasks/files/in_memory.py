@@ -37,7 +37,7 @@ def _records(name: str, data: Any) -> Iterable[Any]:
 
 def rows_of_columns(name: str, columns: Mapping[str, Any]) -> Iterator[Record]:
     columns = {column: unwrapped(values) for column, values in columns.items()}
-    lists = all(isinstance(values, list | tuple) for values in columns.values())
+    lists = all(isinstance(values, list) for values in columns.values())
     if not lists or len({len(values) for values in columns.values()}) > 1:
         raise InputError(f"The columns of {name} are not lists of one length. Give a list of records instead.")
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

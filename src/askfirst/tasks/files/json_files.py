@@ -8,8 +8,9 @@ from typing import Any
 from askfirst.errors import InputError
 from askfirst.tasks.files import limits
 from askfirst.tasks.files.cells import TypedFloat
+from askfirst.tasks.files.chats import speakers
 from askfirst.tasks.files.in_memory import rows_of_columns
-from askfirst.tasks.files.shapes import is_squad, squad_records
+from askfirst.tasks.files.shapes import is_natural_instructions, is_squad, natural_instructions_records, squad_records
 from askfirst.tasks.files.table import RecordTable, no_rows, table_of_records
 from askfirst.tasks.files.text import TextFile
 
@@ -30,8 +31,7 @@ _DECODER = json.JSONDecoder(parse_float=TypedFloat, object_pairs_hook=_object, s
 def read_json(text: TextFile) -> RecordTable:
     if _is_json_lines(text):
         return table_of_records(text.name, _lines(text), text.notes, "line")
-    document = read_document(text)
-    records = squad_records(text.name, document) if is_squad(document) else _records(text.name, document)
+    records = _records(text.name, read_document(text))
     return table_of_records(text.name, enumerate(records, 1), text.notes, "record")
 
 
@@ -47,6 +47,8 @@ def read_document(text: TextFile) -> Any:
 def _is_json_lines(text: TextFile) -> bool:
     """Whether the file has a record on each line. JSON and JSON Lines are often saved under each other's name."""
     first, _, rest = text.read(2 * limits.MAX_CELL_CHARACTERS).lstrip().partition("\n")
+    if first.startswith("[") and first.rstrip().endswith("]") and rest.lstrip().startswith("["):
+        return True  # a chat on each line
     if text.file.suffix in (".jsonl", ".ndjson"):
         return not first.startswith("[") and first.strip() != "{" and '"paragraphs"' not in first
     return first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{")
@@ -85,14 +87,18 @@ def _too_deep(value: Any) -> bool:
 
 
 def _records(name: str, document: Any) -> Any:
-    """A list of records; an object that wraps one; an object of columns; or a single record."""
+    """A known shape; a list of records; an object that wraps one; an object of columns; or a single record."""
+    if is_squad(document):
+        return squad_records(name, document)
+    if is_natural_instructions(document):
+        return natural_instructions_records(document)
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     lists = [
         field
         for field, value in document.items()
         if isinstance(value, list) and value and isinstance(value[0], dict)
-        if field.lower() not in ("messages", "conversations", "answers")
+        if field.lower() != "answers" and not speakers(value[:1])
     ]
     if len(lists) > 1:
         raise InputError(
@@ -101,6 +107,6 @@ def _records(name: str, document: Any) -> Any:
         )
     if lists:
         return document[lists[0]]
-    if len(document) > 1 and all(isinstance(value, list) for value in document.values()):
+    if len(document) > 1 and all(isinstance(value, list) and not speakers(value[:1]) for value in document.values()):
         return rows_of_columns(name, document)
     return [document]

@@ -6,7 +6,8 @@ from itertools import chain, islice
 from typing import Any
 
 from askfirst.errors import InputError
-from askfirst.tasks.files.cells import plain
+from askfirst.tasks.files.cells import unwrapped
+from askfirst.tasks.files.chats import speakers
 
 Record = dict[str, Any]
 _SAMPLE_RECORDS = 1000
@@ -32,7 +33,7 @@ class RecordTable:
 
     def values(self, column: str) -> list[Any]:
         """What a column holds in the first records, leaving out missing values and empty text."""
-        found = (plain(record.get(column)) for record in self.sample)
+        found = (unwrapped(record.get(column)) for record in self.sample)
         return [value for value in found if value is not None and value != ""]
 
     def place(self, number: int) -> str:
@@ -50,6 +51,8 @@ def table_of_records(
 
     def checked() -> Iterator[tuple[int, Record]]:
         for number, record in numbered:
+            if isinstance(record, list) and speakers(record):
+                record = {"messages": record}
             if not isinstance(record, Mapping):
                 raise InputError(
                     f'{name}, {unit} {number}, has no named fields. Write each as {{"text": ..., "label": ...}}.'
