@@ -60,6 +60,18 @@ def test_chats_in_a_dataframe_that_came_from_parquet(tmp_path):
     assert read(pandas.read_parquet(tmp_path / "t.parquet")) == [("Team?", "late", "post")]
 
 
+def test_chats_in_a_spreadsheet_under_a_title(write):
+    rows = [("Chats of March",), ("messages",), (json.dumps(WHOLE),), (json.dumps(WHOLE),)]
+    assert read(write("t.csv", rows)) == [("Team?", "late", "post")] * 2
+    with pytest.raises(InputError, match="row 5, column 'messages', holds text that is not valid JSON"):
+        read(write("t.csv", [*rows, (json.dumps(WHOLE)[:-5],)]))
+
+
+def test_a_misspelt_role_is_noted():
+    [note] = load([[{"role": "sytem", "content": "Team?"}, *chat("late", "post")]]).notes
+    assert "a role other than" in note
+
+
 def test_natural_instructions_are_read_without_their_demonstrations(write):
     shown = [{"input": "shown", "output": "x"}]
     document = {

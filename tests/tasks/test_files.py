@@ -181,6 +181,7 @@ def test_the_encoding_is_guessed_from_where_the_accents_are(write):
         ("t.csv", "text,label\na,b\nwell, no,b\n", "row 3, has text beyond 'label'.*--separator"),
         ("t.csv", 'text,label\na,b\n"open,b\nc,d\n', "row 3, has a quotation mark.*--no-quoting"),
         ("t.txt", "__label__late my parcel\n__label__bill my card\n", "fastText.*two columns"),
+        ("t.csv", "label\nbilling\n", "only column is 'label'"),
         ("t.csv", "a;b|c\nd;e|f\n", "--separator"),
         ("t.csv", "text,label\na,\n", "dropped 1 row with no answer.*No row is left"),
         ("t.csv", "text,label\né,a\nü,b\n".encode() + b"\xe9,c\n", "line 4, is not UTF-8"),

@@ -93,7 +93,7 @@ def nested(value: Any) -> Any:
     if not isinstance(value, str) or not (text := value.strip()).startswith("["):
         return unwrapped(value)
     with suppress(ValueError, RecursionError):
-        return json.loads(text)
+        return json.loads(text, strict=False)
     with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         with warnings.catch_warnings(action="ignore"):
             printed = ast.literal_eval(text)

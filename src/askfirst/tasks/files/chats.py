@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from askfirst.tasks.files.cells import CellError, cell_text, nested, unwrapped
+from askfirst.tasks.words import fold
 
+USUAL_SPEAKERS = {"system", "user", "assistant"}
 _SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant", "developer": "system"}
 _NOT_TEXT = ("tool_calls", "function_call", "images", "audio")
 _REASONING = ("reasoning", "reasoning_content", "thinking")
@@ -24,7 +26,7 @@ def speakers(cell: Any) -> list[str]:
     """Who speaks in a cell that holds a message or a list of them. For any other cell the list is empty."""
     found = [_speaker(_fields(item)) if _is_message(item) else "" for item in _items(cell)]
     # An e-mail has a `from` and a `content` too.
-    return found if all(found) and {"system", "user", "assistant"}.intersection(found) else []
+    return found if all(found) and USUAL_SPEAKERS.intersection(found) else []
 
 
 def is_history(cell: Any) -> bool:
@@ -40,6 +42,8 @@ def turns_of(cell: Any) -> list[Turn]:
             turns += [Turn("user", cell_text(item[0])), Turn("assistant", cell_text(item[1]))]
         elif isinstance(item, Mapping):
             turns.append(_turn(_fields(item)))
+        elif item is cell:
+            raise CellError("holds text that is not valid JSON, where other rows hold a list of messages. Correct it.")
         else:
             raise CellError(f"has messages in an unknown form. {_FORM}")
     return turns
@@ -69,7 +73,7 @@ def _fields(message: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _speaker(fields: dict[str, Any]) -> str:
-    speaker = str(fields.get("role") or fields.get("from") or "").strip().lower()
+    speaker = fold(str(fields.get("role") or fields.get("from") or "")).strip()
     return _SPEAKERS.get(speaker, speaker)
 
 

@@ -87,7 +87,8 @@ def _given(options: ReadOptions) -> dict[str, str | None]:
 
 def roles_named(cells: Sequence[str], options: ReadOptions) -> int:
     """How many of the three roles a row would name if it were the header."""
-    roles = _ROLE_OF | {key(name): role for role, name in _given(options).items() if name}
+    given = {key(name): role for role, name in _given(options).items() if name}
+    roles = _ROLE_OF | {"messages": "context", "conversations": "context"} | given
     return len({roles[name] for name in (key(cell) for cell in cells if len(cell) < 200) if name in roles})
 
 
@@ -185,6 +186,8 @@ def _choose_by_name(table: RecordTable, options: ReadOptions, chosen: dict[str, 
 
 def _how_to_choose(table: RecordTable, options: ReadOptions, roles: Sequence[str]) -> str:
     choose = " and ".join(f"--{role}-column" for role in roles)
+    if len(table.columns) == 1:
+        return f"Its only column is {listed(table.columns)}. Add what is missing, or give --separator if it has more."
     if options.no_header and table.columns[0] == "1":
         return f"Give {choose} a number from 1 to {len(table.columns)}."
     if table.doubtful_header:

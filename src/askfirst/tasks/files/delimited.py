@@ -24,7 +24,7 @@ def read_delimited(text: TextFile, options: ReadOptions) -> RecordTable:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
     declared = re.match(r'"?sep=(.)"?\n', text.read(10), re.IGNORECASE)  # Excel's way of naming the separator
     separator = _given(options.separator) if options.separator else declared[1] if declared else _detect(text, options)
-    if text.read(9) == "__label__" and not options.no_header:
+    if text.read(20).startswith("__label__") and not options.no_header:
         raise InputError(f"{text.name} is in fastText's format. Save it as CSV with two columns, `label` and `text`.")
     quoted = not options.no_quoting and (separator != "\t" or _has_valid_quoting(text, separator))
     rows = islice(_rows(text, separator, quoted=quoted), 1 if declared else 0, None)

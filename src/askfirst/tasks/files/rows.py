@@ -8,7 +8,7 @@ from askfirst.errors import InputError
 from askfirst.tasks.example import Example
 from askfirst.tasks.files.answers import AnswerReader
 from askfirst.tasks.files.cells import CellError, cell_text
-from askfirst.tasks.files.chats import Turn, speakers, transcript, turns_of
+from askfirst.tasks.files.chats import USUAL_SPEAKERS, Turn, speakers, transcript, turns_of
 from askfirst.tasks.files.columns import MissingQuestionError, choose_columns, column_called, key
 from askfirst.tasks.files.table import Record, RecordTable, Tally
 from askfirst.tasks.source import ReadOptions
@@ -74,6 +74,8 @@ class RowReader:
         columns, cells = self.columns, self._read_cells(record)
         history, chat = (self._cell(record, column, turns_of) for column in (columns.history, columns.chat))
         ending = self._cell(record, columns.answer, turns_of) if self._answer_is_turn else []
+        if any(turn.speaker not in USUAL_SPEAKERS for turn in history + chat + ending):
+            self.tally.add("a role other than system, user or assistant is read as context in {rows}", self._number)
         systems = [self._text(record, columns.system), *(t.text for t in history + chat if t.speaker == "system")]
         history, chat, ending = ([t for t in turns if t.speaker != "system"] for turns in (history, chat, ending))
         # A preference pair may give each reply with the whole chat before it.
