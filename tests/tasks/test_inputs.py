@@ -1,4 +1,5 @@
 import datetime
+import io
 import json
 import tracemalloc
 
@@ -28,6 +29,21 @@ def test_one_context_a_line(write):
     assert contexts(write("t.csv", "text\na\n\nb; c\n")) == ["a", "", "b; c"]
 
 
+@pytest.mark.parametrize(
+    ("piped", "expected"),
+    [("late, again\nlost\n", ["late, again", "lost"]), ("id,text\n1,late\n", ["late"]), ('{"text": "late"}', ["late"])],
+)
+def test_standard_input_is_lines_or_a_table_and_can_be_read_twice(monkeypatch, piped, expected):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
+    assert contexts("-") == contexts("-") == expected
+
+
+def test_a_dataframe_gives_its_rows():
+    import pandas
+
+    assert contexts(pandas.DataFrame({"id": [1, 2], "text": ["late", "lost"]})) == ["late", "lost"]
+
+
 def test_questions_come_from_their_column(write):
     path = write("t.jsonl", '{"question": "Who?", "context": "Ann", "n": 1.5}\n{"question": "Why?"}\n')
     assert list(stream_inputs(path)) == [
@@ -37,10 +53,12 @@ def test_questions_come_from_their_column(write):
 
 
 def test_parquet_values_can_be_written_as_json(tmp_path):
-    table = pyarrow.table({"text": ["a"], "day": [datetime.date(2024, 3, 1)], "cost": [float("nan")]})
+    table = pyarrow.table(
+        {"text": ["a"], "day": [datetime.date(2024, 3, 1)], "cost": [float("nan")], "most": [float("inf")]}
+    )
     pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
     [(row, _, _)] = stream_inputs(tmp_path / "t.parquet", question="q")
-    assert json.dumps(row) == '{"text": "a", "day": "2024-03-01", "cost": null}'
+    assert json.dumps(row) == '{"text": "a", "day": "2024-03-01", "cost": null, "most": "inf"}'
 
 
 @pytest.mark.parametrize("name", ["t.txt", "t.csv"])
