@@ -14,9 +14,8 @@ class WeightAverage(Part):
         self.start = {name: weight.detach().clone() for name, weight in stage.model.backbone.trainable().items()}
 
     def after_stage(self, stage, training):
-        if stage.plan.number:
-            for name, weight in stage.model.backbone.trainable().items():
-                weight.data.lerp_(self.start[name], self.share)
+        for name, weight in stage.model.backbone.trainable().items():
+            weight.data.lerp_(self.start[name], self.share)
 
 
 register_recipe(RECIPES["aqf-rq"].adding("aqf-rq-averaged", WeightAverage(0.5)))

@@ -9,6 +9,7 @@ from askfirst.methods.recipe import Recipe, Refinements
 from askfirst.methods.recipes import register_recipe
 from askfirst.methods.replay import generated
 from askfirst.methods.sampling import Replay
+from askfirst.model.answering import Answer
 from askfirst.model.writing import Sample
 from askfirst.tasks import Example, register_metric
 from askfirst.training.part import Part
@@ -17,6 +18,7 @@ RECIPES = MappingProxyType(recipes.RECIPES)
 
 __all__ = [
     "RECIPES",
+    "Answer",
     "Example",
     "Loss",
     "OnlineEWC",

@@ -33,7 +33,7 @@ from askfirst.store.folder_stages import FolderStages
 from askfirst.store.weights import load_weights
 from askfirst.tasks import Example, Task, load_task, sample_tests
 from askfirst.training.loop import Checks, learn_stages
-from askfirst.training.part import Part, Stage, StagePlan, revision
+from askfirst.training.part import Part, Stage, StagePlan, answer_reviser
 
 _ASKED_AT_ONCE = 1024
 
@@ -147,7 +147,7 @@ class Learner:
     ) -> Iterator[Answer]:
         """Answers with their confidence, lazily and in batches. An input is a context or (question, context)."""
         model = self._model()
-        history, revise = History(settings=model.settings, tasks=model.tasks), revision(self._parts(model), model)
+        history, revise = History(settings=model.settings, tasks=model.tasks), answer_reviser(self._parts(model), model)
         record = model.task(task) if task is not None else None
         binding = record if record and record.bound_to_labels else None
         fixed = {known.question for known in model.tasks}
@@ -178,7 +178,7 @@ class Learner:
                 raise InputError(f"Two of the tasks are called {one.name!r}. Score them one at a time.")
         self._listener(Note(f"Running on {self._runtime}."))
         model = self._model()
-        result = evaluate(model, list(eval_sets.values()), self._listener, revision(self._parts(model), model))
+        result = evaluate(model, list(eval_sets.values()), self._listener, answer_reviser(self._parts(model), model))
         for name, answers in result.predictions.items():
             if scores := question_scores(eval_sets[name], answers, history.tasks):
                 result.question_scores[name] = scores
@@ -242,8 +242,11 @@ class Learner:
 
     def _parts(self, model: LanguageModel) -> Sequence[Part]:
         if model.settings.method in RECIPES:
-            return recipe_for(model.settings).parts
-        self._listener(Note(f"The plug-in of {model.settings.method} is not loaded, so the weights answer alone."))
+            last = max(len(self._folder.history().stages) - 1, 0)
+            return recipe_for(model.settings).stage([], model.settings, last).acting
+        self._listener(
+            Note(f"The weights answer alone, as {model.settings.method} is unknown here. Add --plugin FILE.")
+        )
         return ()
 
     @contextmanager

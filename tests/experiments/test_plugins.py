@@ -11,6 +11,7 @@ from askfirst.errors import InputError
 from askfirst.experiments.definition import read_experiment
 from askfirst.experiments.grid import expand
 from askfirst.experiments.results import Predictions, find_runs, load
+from askfirst.extend import RECIPES
 from askfirst.plugins import load_plugin
 from askfirst.tasks import load_task
 from tests.experiments.lab import ORDER, command
@@ -29,6 +30,19 @@ class Surcharge:
     def keep(self, parameters, kept, gradients):
         return {"fee": next(iter(parameters.values())).new_tensor(100.0)}
 register_recipe(Recipe("surcharged", "bcqa", loss=Surcharge()))
+"""
+RED = """
+from dataclasses import dataclass, replace
+import torch
+from askfirst.extend import Part, Recipe, register_recipe
+@dataclass
+class Say(Part):
+    word: str
+    def after_stage(self, stage, training):
+        self.state["ready"] = torch.ones(1)
+    def answer(self, model, answers):
+        return [replace(one, answer=self.word if self.state else "too early") for one in answers]
+register_recipe(Recipe("red", parts=[Say("red")]))
 """
 METRIC = "from askfirst.extend import register_metric\nregister_metric('fixed', lambda said, examples: 7)"
 
@@ -60,6 +74,16 @@ def test_the_example_part_draws_the_weights_back_and_shares_its_first_stage(lab)
         for key in (*keys[0], keys[1][1])
     )
     torch.testing.assert_close(halfway, (before + moved) / 2)
+
+
+def test_the_last_epoch_is_scored_after_the_parts_and_their_fields_enter_the_key(lab):
+    (lab.path / "red.py").write_text(RED)
+    (run,) = lab.run({"method": "red"}, plugins=["red.py"], orders=[ORDER[:1]], score_each_epoch=True)
+    [stage] = load(lab.out, run.name, Predictions).stages
+    assert [set(epoch["colours"]) for epoch in stage.epochs] == [{"too early"}, {"red"}]
+    before = lab.keys({"method": "red"}, plugins=["red.py"])
+    RECIPES["red"].parts[0].word = "blue"
+    assert lab.keys({"method": "red"}, plugins=["red.py"])[0] != before[0]
 
 
 def test_ewc_acts_from_the_second_task(lab):

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from askfirst.methods import recipes
 from askfirst.methods.replay import real
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import save_weights
+from askfirst.training.part import with_state
 from tests import tiny
 
 PLUS = RECIPES["aqf-rq-plus"]
@@ -51,7 +53,7 @@ def whole(writer, tmp_path_factory):
     return saved(path)
 
 
-@pytest.mark.parametrize("left_out", PLUS.parts, ids=lambda part: part.name)
+@pytest.mark.parametrize("left_out", PLUS.parts, ids=lambda part: part.state_name)
 def test_every_part_of_a_recipe_moves_the_weights(writer, whole, tmp_path, register, left_out):
     name = register(replace(PLUS, name="less", parts=[part for part in PLUS.parts if part is not left_out]))
     Learner.create(tmp_path, base=writer, method=name, **QUICK).learn(tiny.signals(), tiny.animals())
@@ -78,19 +80,19 @@ def test_the_learned_loss_is_that_of_the_first_release(base, tmp_path, register,
 class Diary(Part):
     """Acts at every moment, and counts its stages."""
 
-    heard: list
+    hear: object
 
     def before_stage(self, stage):
-        self.heard.append(("before", [task.name for task in stage.model.tasks]))
+        self.hear(("before", [task.name for task in stage.model.tasks]))
 
     def before_training(self, stage, training):
-        self.heard.append(("training", len(training.new)))
+        self.hear(("training", len(training.new)))
 
     def loss(self, parameters):
         return 100 + 0 * next(iter(parameters.values())).sum()
 
     def after_step(self, done, steps):
-        self.heard.append((done, steps))
+        self.hear((done, steps))
 
     def after_stage(self, stage, training):
         self.state["stages"] = self.state.get("stages", torch.zeros(())) + 1
@@ -100,7 +102,7 @@ class Diary(Part):
 
 
 def test_a_plugged_in_part_acts_at_each_moment_and_its_state_follows_the_weights(base, tmp_path, register):
-    name = register(Recipe("diary", parts=[Diary(heard := [])]))
+    name = register(Recipe("diary", parts=[Diary((heard := []).append)]))
     Learner.create(tmp_path, base=base, method=name, **QUICK).learn(tiny.colours(8))
     result = Learner.open(tmp_path).learn(tiny.animals(8))
     assert heard[4:] == [("before", ["colours"]), ("training", 8), (1, 2), (2, 2)]
@@ -128,6 +130,33 @@ def test_a_change_of_method_drops_the_state_of_the_parts_that_go(base, tmp_path,
     assert saved(tmp_path, "parts")
     learner.learn(tiny.animals(8), method=register(Recipe("next", loss=loss)))
     assert not saved(tmp_path, "parts")
+
+
+class Slip(Part):
+    def __init__(self, moment):
+        self.moment = moment
+
+    def objective(self, objective, stage):
+        return None if self.moment == "objective" else objective
+
+    def after_stage(self, stage, training):
+        self.state = {"count": 1} if self.moment == "state" else {}
+
+    def answer(self, model, answers):
+        return [one.answer for one in answers]
+
+
+@pytest.mark.parametrize("moment", ["objective", "state", "answer"])
+def test_a_part_that_gives_back_the_wrong_thing_is_named(base, tmp_path, register, moment):
+    with pytest.raises(InputError, match=f"Slip.{moment} must|{moment} of Slip"):
+        method = register(Recipe("slip", parts=[Slip(moment)]))
+        Learner.create(tmp_path, base=base, method=method, **QUICK).learn(tiny.colours(8))
+
+
+def test_what_a_part_notes_on_itself_stays_in_its_stage():
+    part = Diary([])
+    with_state([part], SimpleNamespace(state={}))[0].hear.append(1)
+    assert part.hear == []
 
 
 def test_keywords_read_and_change_the_list_of_parts():

@@ -13,13 +13,13 @@ from askfirst.records import TaskRecord, mean_score
 from askfirst.tasks import Example, LabelReport, Task, digest, label_report, score
 from askfirst.tasks.dialogue import state_change
 
-Revision = Callable[[list[Answer]], list[Answer]]
+AnswerReviser = Callable[[list[Answer]], list[Answer]]
 """What a method does to the answers that the weights gave."""
 
 
 @dataclass(frozen=True)
 class EvalSet:
-    """The examples that a task is scored on. None means that its test data is gone, and `partial` that some is."""
+    """The examples that a task is scored on: empty if its test data is gone, and `partial` if some of it is."""
 
     name: str
     examples: Sequence[Example]
@@ -52,7 +52,7 @@ def evaluate(
     model: LanguageModel,
     eval_sets: Sequence[EvalSet],
     listener: Listener,
-    revise: Revision = list,
+    revise: AnswerReviser = list,
     checkpointer: Checkpointer | None = None,
     when: str = "end",
 ) -> Evaluation:
@@ -84,7 +84,12 @@ def question_scores(eval_set: EvalSet, answers: Sequence[str], known: Sequence[T
 
 
 def _predict(
-    model: LanguageModel, eval_set: EvalSet, listener: Listener, revise: Revision, checkpointer: Checkpointer, when: str
+    model: LanguageModel,
+    eval_set: EvalSet,
+    listener: Listener,
+    revise: AnswerReviser,
+    checkpointer: Checkpointer,
+    when: str,
 ) -> list[str]:
     name, examples, room = eval_set.name, eval_set.examples, None
     if eval_set.partial:

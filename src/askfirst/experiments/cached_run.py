@@ -10,7 +10,7 @@ from askfirst.engine.hardware import Runtime
 from askfirst.errors import InputError
 from askfirst.evaluation.scoring import EvalSet
 from askfirst.events import Listener, Note
-from askfirst.experiments.cache import BusyError, Entry, StageCache, discard
+from askfirst.experiments.cache import Entry, StageCache, discard
 from askfirst.experiments.keys import Keys
 from askfirst.experiments.plans import RunPlan
 from askfirst.experiments.results import Reading, StageAnswers
@@ -42,6 +42,10 @@ class CachedStage(BaseModel):
     record: StageRecord
     answers: StageAnswers
     training: CachedTraining
+
+
+class _LostWeightsError(Exception):
+    """Cached weights were damaged, or pruned a moment ago. The next attempt finds them missing, and trains them."""
 
 
 class _Guarded(BaseModel):
@@ -80,6 +84,8 @@ class CachedRun:
         """Do whatever the cache lacks. Raises BusyError where another worker is doing it."""
         try:
             learn_stages(self.plan.stages, self, self._shared.checks, self._shared.listener)
+        except _LostWeightsError:
+            self.complete()
         finally:
             self._in_memory.clear()
 
@@ -92,13 +98,13 @@ class CachedRun:
         with entry.locked() if self._has_work(index) else nullcontext():
             yield self._start(plan) if entry.held and self._has_work(index) else None
 
-    def save(self, plan: StagePlan, outcome: Outcome) -> None:
+    def save(self, plan: StagePlan, outcome: Outcome) -> bool:
         index, entry, record = plan.number, self.entries[plan.number], outcome.record
         if not entry.weights.exists():
             with replacing(entry.weights) as partial:
                 partial.mkdir()
                 save_weights(outcome.model, partial)
-        if not self._is_scored(index):
+        if is_new := not self._is_scored(index):
             epochs = [evaluation.predictions for evaluation in outcome.evaluations if record.epoch_scores]
             answers = StageAnswers(final=outcome.evaluations[-1].predictions, epochs=epochs)
             training = self._training(index) or CachedTraining(
@@ -116,6 +122,7 @@ class CachedRun:
         discard(entry.unfinished)
         self._shared.cache.prune()
         self._in_memory = {index: outcome.model}
+        return is_new
 
     def needs_training(self, index: int) -> bool:
         """Whether the stage has work left that its cached weights, if there are any, cannot serve."""
@@ -168,7 +175,8 @@ class CachedRun:
         old = self.plan.tasks_before(index)
         real = {task.name: task.train for task in old if plan.keeps_data}
         probes = guarded.probes if index and (guarded := self._guard(index - 1)) else {}
-        return Start(model, [EvalSet.of(task) for task in (*old, *plan.tasks)], real, probes, checkpointer, trained)
+        eval_sets = [] if self._is_scored(index) else [EvalSet.of(task) for task in (*old, *plan.tasks)]
+        return Start(model, eval_sets, real, probes, checkpointer, trained)
 
     def _model_after(self, index: int) -> LanguageModel:
         model, entry = self._in_memory.get(index), self.entries[index]
@@ -181,8 +189,7 @@ class CachedRun:
                     settings = self.plan.stages[index].settings
                     return load_weights(entry.weights, settings, self._shared.runtime, training.tasks)
             discard(entry.weights)
-        # They were damaged, or pruned a moment ago. The run's next attempt finds them missing, and trains them again.
-        raise BusyError
+        raise _LostWeightsError
 
 
 def _readings(samples: Sequence[Sample], when: str) -> list[Reading]:

@@ -18,7 +18,7 @@ from askfirst.settings import BOOKKEEPING, Settings
 from askfirst.tasks import Task, digest
 from askfirst.tasks.metrics import BUILT_IN_METRICS, METRICS
 from askfirst.training import probes
-from askfirst.training.part import StagePlan
+from askfirst.training.part import Part, StagePlan
 
 NUMERICS = 4
 """Raise this whenever a change to the code, or to a setting's default, changes what a stage learns or answers."""
@@ -27,12 +27,13 @@ NUMERICS = 4
 _INDIRECT = {"base", "revision", "limit", "test_limit", "method", "lm_weight", "rq_weight"}
 # These act only through parts, whose keys name those that they use.
 _OF_PARTS = {"begin", "gamma", "top_k", "top_up_rounds"}
+_PLAIN = str | int | float | tuple | list
 _GUARD_SOURCE = [checksum(Path(str(module.__file__))) for module in (guard, probes)]
 
 
 @dataclass
 class Keys:
-    """The maker of keys for one kind of hardware and one set of plug-ins, given by their checksums."""
+    """The keys for one kind of hardware and one set of plug-ins, given by their checksums."""
 
     hardware: Hardware
     plugins: Sequence[str] = ()
@@ -91,7 +92,8 @@ class Keys:
     def _code(self, settings: Settings, value: Any) -> object:
         """What stands for a class, function or object in a key: its name and fields if ours, or else the plug-ins."""
         if not str(getattr(value, "__module__", "")).startswith("askfirst."):
-            return self._plugged_in(settings.method, value), settings.model_dump(include=_OF_PARTS)
+            plain = {k: v for k, v in vars(value).items() if isinstance(v, _PLAIN)} if isinstance(value, Part) else {}
+            return self._plugged_in(settings.method, value), plain, settings.model_dump(include=_OF_PARTS)
         if is_dataclass(value) and not isinstance(value, type):
             own = {one.name: now for one in fields(value) if (now := getattr(value, one.name)) != one.default}
             return type(value).__name__, own

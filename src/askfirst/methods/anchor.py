@@ -31,7 +31,7 @@ _MOST_EXAMPLES, _MOST_TOKENS = 600, 32_768
 
 @dataclass
 class Anchor(Part):
-    """Pulls that follow the learning rate. Together they shrink a move that only replay notices by exp(-`strength`)."""
+    """Pulls the weights back every few steps. Over a stage, a move that only replay notices shrinks by e^-strength."""
 
     strength: float
     needs_old_tasks = True

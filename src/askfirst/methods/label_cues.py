@@ -22,6 +22,8 @@ from askfirst.training.part import Stage, StagePlan
 class LabelCues(SamplingPart):
     """Holds samples to their labels' shares. With `QuestionCues`, it also teaches writing a text for a given label."""
 
+    needs_old_tasks = False
+
     def objective(self, objective: Objective, stage: Stage) -> Objective:
         new = {task.name for task in stage.plan.tasks}
         taught = [task for task in stage.model.tasks if task.label_first or task.name in new]

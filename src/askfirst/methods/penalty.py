@@ -35,7 +35,7 @@ class Penalty(Part):
     term: Loss
 
     @property
-    def name(self) -> str:
+    def state_name(self) -> str:
         return type(self.term).__name__
 
     def loss(self, parameters: Tensors) -> Tensor | None:
@@ -43,6 +43,9 @@ class Penalty(Part):
 
     def after_stage(self, stage: Stage, training: Training) -> None:
         self.state = self.term.keep(dict(stage.model.backbone.trainable()), self.state, _gradients(stage, training))
+
+    def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
+        return type(self.term), self
 
     def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
         # As for EWC, which saves the weights and their importance.

@@ -46,7 +46,7 @@ class _Keyword(Generic[Value]):
     absent: Value
 
     def __get__(self, recipe: Recipe, owner: object = None) -> Value:
-        part: Any = next((part for part in recipe.parts if isinstance(part, self.kind)), None)
+        part: Any = next((part for part in getattr(recipe, "parts", ()) if isinstance(part, self.kind)), None)
         value: Any = self.absent if part is None else getattr(part, fields(part)[0].name) if fields(part) else True
         return value  # type: ignore[no-any-return]
 
@@ -102,7 +102,7 @@ class Recipe:
             parts = keyword.applied(parts, value)
         for keyword, value in zip(_REFINEMENTS, astuple(refinements) if refinements else (), strict=False):
             parts = keyword.applied(parts, value)
-        if not all(isinstance(part, Part) for part in parts) or len({part.name for part in parts}) < len(parts):
+        if not all(isinstance(part, Part) for part in parts) or len({part.state_name for part in parts}) < len(parts):
             raise InputError(f"The parts of {name} must be instances of Part, one of each class. Correct the list.")
         vars(self).update(name=name, format=format, parts=parts, keeps_data=keeps_data, joint=joint)
 

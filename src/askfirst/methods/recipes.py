@@ -54,7 +54,8 @@ def with_format(settings: Settings) -> Settings:
 def recipe_for(settings: Settings) -> Recipe:
     """The named recipe, with whatever the settings override."""
     if settings.method not in RECIPES:
-        raise InputError(f"There is no method {settings.method!r}. {suggest(settings.method, RECIPES)}")
+        remedy = f"{suggest(settings.method, RECIPES)} If a plug-in defines it, add --plugin FILE."
+        raise InputError(f"There is no method {settings.method!r}. {remedy}")
     overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
     recipe = replace(RECIPES[settings.method], **overrides)
     if recipe.rq_weight and recipe.format == "bcqa":

@@ -28,7 +28,7 @@ def real(replay: Replay) -> list[Sample]:
 
 @dataclass
 class FreshSamples(SamplingPart):
-    """Takes up to so many epochs' worth of samples and shows them in turn, instead of the same ones in every epoch."""
+    """Takes samples for several epochs and shows them in turn, instead of the same ones in every epoch."""
 
     epochs_of_samples: int
 

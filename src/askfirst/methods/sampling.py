@@ -27,13 +27,13 @@ _MOST_OVERSAMPLING = 3
 
 @dataclass(frozen=True)
 class Order:
-    """A request for so many samples of a task, which are given `question` if there is one."""
+    """A request for `count` samples of a task, which are given `question` if there is one."""
 
     task: TaskRecord
     count: int
     question: str | None = None
     answers: Callable[[Sequence[Sample], int], list[str]] | None = None
-    """From the samples accepted so far, the answers that so many more are to be written for."""
+    """Given the samples accepted so far and a number, the answers to write that many more for."""
     filters: tuple[Callable[[Sequence[Sample]], Iterable[Sample]], ...] = ()
     """Each picks out the samples that count towards the order."""
 
@@ -211,7 +211,7 @@ def attribute(example: Example, tasks: Sequence[TaskRecord]) -> str | None:
 
 
 def can_tell(task: TaskRecord, tasks: Sequence[TaskRecord]) -> bool:
-    """Whether a sample of `task` could be found not to correspond, and could be found to."""
+    """Whether a sample's question and answer can show if it belongs to `task`."""
     rivals = [other for other in tasks if other.question == task.question and other.name != task.name]
     if task.questions:
         return False

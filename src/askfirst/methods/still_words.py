@@ -12,6 +12,6 @@ class StillWords(Part):
     needs_old_tasks = True
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        if stage.plan.number and not stage.plan.settings.lora:
+        if not stage.plan.settings.lora:
             words = {token for item in training.new for token in stage.model.layout.sequence(item.begin, item.example)}
             training.optimisation = replace(training.optimisation, words=tuple(sorted(words)))

@@ -51,7 +51,7 @@ class FolderStages:
             processes.on_main(folder.drop_unfinished)
             raise
 
-    def save(self, plan: StagePlan, outcome: Outcome) -> None:
+    def save(self, plan: StagePlan, outcome: Outcome) -> bool:
         folder, model = self.folder, self.model
         history = History(settings=plan.settings, tasks=model.tasks, stages=[*folder.history().stages, outcome.record])
         real = folder.real_data() if plan.keeps_data else {}
@@ -62,6 +62,7 @@ class FolderStages:
         model.runtime.processes.on_main(commit)
         folder.refresh()
         self.eval_sets.learned(folder.history().stages[-1], plan.tasks)
+        return True
 
     def _check_space(self) -> None:
         path, needed = self.folder.path, sum(weight.nbytes for weight in self.model.backbone.trainable().values())

@@ -68,7 +68,7 @@ def _saved_state(folder: Path, settings: Settings) -> dict[str, Tensor]:
         return load_file(folder / _STATE)
     # Format 1 named no owner. Its tensors are those of the loss of the last stage's method, if that had one.
     if (folder / _FORMAT_1_STATE).exists() and (recipe := RECIPES.get(settings.method)) and recipe.loss:
-        owner = Penalty(recipe.loss).name
+        owner = Penalty(recipe.loss).state_name
         return {f"{owner}/{name}": tensor for name, tensor in load_file(folder / _FORMAT_1_STATE).items()}
     return {}
 

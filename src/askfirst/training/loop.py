@@ -15,7 +15,7 @@ from askfirst.model.language_model import LanguageModel
 from askfirst.records import Probes, StageRecord
 from askfirst.seeds import derive
 from askfirst.tasks import Example
-from askfirst.training.part import Stage, StagePlan, revision
+from askfirst.training.part import Stage, StagePlan, answer_reviser
 from askfirst.training.probes import add_probes
 from askfirst.training.stage import Trained, train_stage
 
@@ -49,7 +49,8 @@ class StageStore(Protocol):
     def open(self, plan: StagePlan) -> AbstractContextManager[Start | None]:
         """Hold a stage while it is worked on. Yields None if there is nothing left to do for it."""
 
-    def save(self, plan: StagePlan, outcome: Outcome) -> None: ...
+    def save(self, plan: StagePlan, outcome: Outcome) -> bool:
+        """Keep what a stage ended with, and say whether its scores are new."""
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,12 @@ def learn_stages(plans: Sequence[StagePlan], store: StageStore, checks: Checks, 
             if start is None:
                 continue
             outcome = _learn(plan, start, checks, previous, listener)
-            store.save(plan, outcome)
+            is_new = store.save(plan, outcome)
         previous = outcome.record
         # The next stage may load other weights, and needs the memory.
         del start, outcome
-        listener(StageFinished(previous))
+        if is_new:
+            listener(StageFinished(previous))
 
 
 def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord | None, listener: Listener) -> Outcome:
@@ -84,10 +86,12 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
 
     @cache
     def score(epoch: int) -> Evaluation:
-        return evaluate(model, start.eval_sets, listener, revision(plan.parts, model), checkpointer, f"epoch {epoch}")
+        return evaluate(
+            model, start.eval_sets, listener, answer_reviser(plan.acting, model), checkpointer, f"epoch {epoch}"
+        )
 
     def watch() -> dict[str, float | None]:
-        return evaluate(model, checks.watched, listener, revision(plan.parts, model)).scores
+        return evaluate(model, checks.watched, listener, answer_reviser(plan.acting, model)).scores
 
     before = {name: after for name, (_, after) in previous.watched.items()} if previous else watch()
     stage = Stage(plan, model, derive(plan.settings.seed, plan.number, plan.name), start.real, checkpointer, listener)

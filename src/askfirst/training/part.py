@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import reduce
 from typing import TYPE_CHECKING
 
 from askfirst.engine.resuming import Checkpointer
+from askfirst.errors import InputError
 from askfirst.events import Listener, ignore
 from askfirst.model.answering import Answer
 from askfirst.model.writing import Sample
@@ -35,10 +35,10 @@ class Part:
 
     state: dict[str, Tensor]
     needs_old_tasks = False
-    """True of a part that changes nothing in a first stage, which experiments can then share."""
+    """Whether a model's first stage leaves this part out, so that experiments can share that stage."""
 
     @property
-    def name(self) -> str:
+    def state_name(self) -> str:
         """The name that the state is saved under. A method has one part of each name."""
         return type(self).__name__
 
@@ -80,14 +80,23 @@ def with_state(parts: Iterable[Part], model: LanguageModel) -> list[Part]:
     """Working copies of the parts, each with the state that the model holds for it."""
     copies = [copy.copy(part) for part in parts]
     for part in copies:
-        vars(part)["state"] = dict(model.state.get(part.name, {}))
+        own = {name: copy.copy(value) for name, value in vars(part).items() if isinstance(value, list | dict | set)}
+        vars(part).update(own, state=dict(model.state.get(part.state_name, {})))
     return copies
 
 
-def revision(parts: Iterable[Part], model: LanguageModel) -> Callable[[list[Answer]], list[Answer]]:
+def answer_reviser(parts: Iterable[Part], model: LanguageModel) -> Callable[[list[Answer]], list[Answer]]:
     """The function that passes the weights' answers through each part in turn."""
     working = with_state(parts, model)
-    return lambda answers: reduce(lambda so_far, part: part.answer(model, so_far), working, answers)
+
+    def revise(answers: list[Answer]) -> list[Answer]:
+        for part in working:
+            count, answers = len(answers), part.answer(model, answers)
+            if not isinstance(answers, list) or [type(one) for one in answers] != [Answer] * count:
+                raise InputError(f"{part.state_name}.answer must return one Answer for each that it gets. Correct it.")
+        return answers
+
+    return revise
 
 
 @dataclass(frozen=True)
@@ -101,13 +110,19 @@ class StagePlan:
     _: KW_ONLY
     keeps_data: bool = False
     digests: Sequence[str] = ()
+    """What identifies each task's training data."""
     request: tuple[str, int, int] | None = None
+    """The `learn` call, this stage's place in it, and its number of stages."""
     repeated: Collection[str] = ()
     """The tasks that have been given this very data before."""
 
     @property
     def name(self) -> str:
         return "+".join(task.name for task in self.tasks)
+
+    @property
+    def acting(self) -> list[Part]:
+        return [part for part in self.parts if self.number or not part.needs_old_tasks]
 
     @property
     def size(self) -> int:

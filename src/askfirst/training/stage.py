@@ -7,8 +7,11 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from statistics import fmean
 
+from torch import Tensor
+
 from askfirst.engine.optimizer import Optimisation
 from askfirst.engine.training import train
+from askfirst.errors import InputError
 from askfirst.events import Note, Progress
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import Encoded, reserved_tokens
@@ -32,35 +35,38 @@ class Trained:
 def train_stage(stage: Stage, after_epoch: Callable[[int], object] = lambda epoch: None) -> Trained:
     """Teach the stage's model in place."""
     started, plan, model = time.monotonic(), stage.plan, stage.model
-    parts = with_state(plan.parts, model)
+    parts = with_state(plan.acting, model)
     encoded = {task.name: model.encode(task.train) for task in plan.tasks}
     if cut := sum(example.truncated for examples in encoded.values() for example in examples):
         note = f"Examples of {plan.name} whose context is cut to fit {model.layout.max_length} tokens: {cut}."
         stage.listener(Note(note))
 
+    # Samples must come from the model as it was, so the new tasks get their records and tokens only afterwards.
     replay = [found for part in parts if (found := part.before_stage(stage))]
     training = prepare(stage, parts, encoded)
     training.old = [pool for found in replay for pool in found.pools]
     for part in parts:
         part.before_training(stage, training)
+    _save_state(parts, model)
     batches, paused = batches_of(training, plan.settings, stage.seed), 0.0
 
     def progress(done: int, loss: float | None) -> None:
         nonlocal paused
         stage.listener(Progress(f"learning {plan.name}", done, len(batches), loss))
-        if done % batches.steps_in_epoch == 0:
+        # The last epoch is over only once the parts have had their say.
+        if done % batches.steps_in_epoch == 0 and done < len(batches):
             paused -= time.monotonic()
             after_epoch(done // batches.steps_in_epoch)
             paused += time.monotonic()
 
-    saved = stage.checkpointer.checkpoint("student")
+    saved = stage.checkpointer.checkpoint("model")
     fit = train(
         model.backbone, batches, training.optimisation, stage.seed, hooks=parts, checkpoint=saved, progress=progress
     )
     training.fits.append(fit)
     for part in parts:
         part.after_stage(stage, training)
-    model.state = {part.name: part.state for part in parts if part.state}
+    _save_state(parts, model)
 
     record = TrainingRecord(
         task=plan.name,
@@ -97,12 +103,20 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
     fused = settings.objective == "fused"
     objective = Objective(model.layout, fused, model.asking, marker_weight=settings.marker_weight)
     for part in parts:
-        objective = part.objective(objective, stage)
+        if not isinstance(objective := part.objective(objective, stage), Objective):
+            raise InputError(f"{part.state_name}.objective must return the objective, changed or not. Correct it.")
     for name in encoded:
         taught = {"generative": objective.lm_weight > 0, "label_first": name in objective.label_first}
         model.set_task(model.task(name).model_copy(update=taught))
     new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     return Training(new, [], objective, optimisation(model))
+
+
+def _save_state(parts: Sequence[Part], model: LanguageModel) -> None:
+    for part in parts:
+        if not all(isinstance(value, Tensor) for value in part.state.values()):
+            raise InputError(f"The state of {part.state_name} can hold only tensors. Wrap values in torch.tensor.")
+    model.state = {part.state_name: part.state for part in parts if part.state}
 
 
 def batches_of(training: Training, settings: Settings, seed: int) -> Batches:
