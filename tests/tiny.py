@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, BertConfig, BertModel, PreTrainedTokenizerFast
 
 from askfirst.engine.hardware import Runtime, choose_hardware
 from askfirst.engine.processes import Processes
@@ -112,6 +112,16 @@ def model(architecture="gpt2", vocab_size=None, spread=0.02, seed=0):
 def save_base(path, architecture="gpt2", **options):
     model(architecture, **options).save_pretrained(path)
     tokenizer().save_pretrained(path)
+    return str(path)
+
+
+def save_encoder(path, seed=0):
+    """A random encoder, which sentence-transformers averages over tokens. It knows only the tiny tasks' words."""
+    words = Tokenizer(models.WordLevel({w: n for n, w in enumerate(["?", "-", *COLOURS, *ANIMALS, *FILLER])}, "?"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=words, unk_token="?", pad_token="-").save_pretrained(path)
+    torch.manual_seed(seed)
+    BertModel(BertConfig(vocab_size=words.get_vocab_size(), **ATTENTION)).save_pretrained(path)
     return str(path)
 
 

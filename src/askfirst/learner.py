@@ -14,24 +14,25 @@ from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
 from askfirst.engine.loading import exact_revision
 from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
-from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate, question_scores
+from askfirst.evaluation.scoring import AnswerReviser, EvalSet, Evaluation, evaluate, question_scores
 from askfirst.events import Listener, Note, ignore
 from askfirst.methods.recipes import RECIPES, recipe_for, with_format
 from askfirst.methods.sampling import Replay
-from askfirst.model.answering import Answer, answer, choose, count_cut
+from askfirst.model.answering import Answer
+from askfirst.model.asking import Asking
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.writing import Sample
 from askfirst.planning import plan, relabelled, settle
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
 from askfirst.records.known_tasks import load_for
-from askfirst.records.relabel import change_labels, current_label, relabel_all
+from askfirst.records.relabel import change_labels, relabel_all
 from askfirst.settings import SettingChanges, Settings
 from askfirst.store.eval_sets import EvalSets
 from askfirst.store.export import check_destination, export
 from askfirst.store.folder import ModelFolder
 from askfirst.store.folder_stages import FolderStages
 from askfirst.store.weights import load_weights
-from askfirst.tasks import Example, Task, load_task, sample_tests
+from askfirst.tasks import Example, Task, load_task, sample_tests, stream_inputs
 from askfirst.training.loop import Checks, learn_stages
 from askfirst.training.part import Part, Stage, StagePlan, answer_reviser
 
@@ -57,6 +58,7 @@ class Learner:
         self._folder, self._runtime, self._eval_sets = folder, runtime, EvalSets(data_dir)
         self._listener = listener if runtime.processes.is_main else ignore
         self._loaded: tuple[str | None, LanguageModel] | None = None
+        self._revising: tuple[str | None, AnswerReviser] | None = None
 
     @classmethod
     def create(
@@ -77,7 +79,7 @@ class Learner:
         folder = runtime.processes.on_main(lambda: ModelFolder.create(_path(path), chosen))
         if runtime.processes.is_main:
             listener(Note(f"Starting a new model in {path}."))
-        return cls(folder, runtime, listener, Path(data_dir) if data_dir else None)
+        return cls(folder, runtime, listener, _path(data_dir) if data_dir else None)
 
     @classmethod
     def open(
@@ -92,7 +94,7 @@ class Learner:
     ) -> Self:
         """Open a model. Its weights are read when they are first needed."""
         runtime = _runtime(device, precision, trust_remote_code)
-        return cls(ModelFolder(_path(path)), runtime, listener, Path(data_dir) if data_dir else None)
+        return cls(ModelFolder(_path(path)), runtime, listener, _path(data_dir) if data_dir else None)
 
     @property
     def history(self) -> History:
@@ -125,9 +127,9 @@ class Learner:
             watched = [EvalSet.of(task.subset(None, chosen.test_limit, chosen.seed)) for task in to_watch]
             self._listener(Note(f"Running on {self._runtime}."))
             keep_freed_memory()
-            model = self._model() if history.stages else self._announce(self._fresh(chosen))
+            model = self._model() if history.has_weights else self._untrained(history, chosen, stages[0].trains)
             # The weights change in place, so they are trusted again only once they are saved.
-            self._loaded, model.tasks = None, known
+            self._loaded, self._revising, model.tasks = None, None, known
             model.configure(chosen)
             self._check_ahead(model, stages)
             checks = Checks(True, chosen.probes, chosen.min_retention or 0, watched=watched)
@@ -140,29 +142,34 @@ class Learner:
         """The answer to `question`, or to `task`'s own. A task with a closed set of labels answers with one."""
         if not isinstance(context, str):
             raise InputError(f"ask takes one text, not {context!r:.60}. For several, use ask_many.")
-        return next(self.ask_many([context], question=question, task=task)).answer
+        return next(self.ask_many([context], question=question, task=task)).answer or ""
 
     def ask_many(
-        self, inputs: Iterable[str | tuple[str, str]], *, question: str | None = None, task: str | None = None
+        self,
+        inputs: Iterable[str | tuple[str, str]],
+        *,
+        question: str | None = None,
+        task: str | None = None,
+        top: int = 0,
+        abstain: float = 0.0,
     ) -> Iterator[Answer]:
-        """Answers with their confidence, lazily and in batches. An input is a context or (question, context)."""
+        """Answers with their confidence, lazily and in batches.
+
+        An input is a context, a pair (question, context), or a row of a DataFrame or data set. Each answer lists its
+        `top` likeliest answers, and is None if its familiarity is below `abstain`.
+        """
         model = self._model()
-        history, revise = History(settings=model.settings, tasks=model.tasks), answer_reviser(self._parts(model), model)
-        record = model.task(task) if task is not None else None
-        binding = record if record and record.bound_to_labels else None
-        fixed = {known.question for known in model.tasks}
+        history, record = (
+            History(settings=model.settings, tasks=model.tasks),
+            None if task is None else model.task(task),
+        )
+        asking = Asking(model, self._reviser(model), record, top, abstain, self._listener)
+        if hasattr(inputs, "columns") or hasattr(inputs, "column_names"):
+            inputs = (row[1:] for row in stream_inputs(inputs, question=question or history.own_question(task)))
         remaining = iter([inputs] if isinstance(inputs, str) else inputs)
         while batch := list(islice(remaining, _ASKED_AT_ONCE)):
             pairs = [_pair(question, one) for one in batch]
-            examples = [Example(history.question(asked, task), context, ("",)) for asked, context in pairs]
-            if cut := count_cut(model, examples):
-                self._listener(Note(f"Texts so long that the model read only their beginning: {cut}."))
-            blank = {example for example in examples if example.question in fixed and not example.context.strip()}
-            if blank:
-                self._listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
-            for example, found in zip(examples, revise(answer(model, examples)), strict=True):
-                held = _as_label(model, example, found, binding) if binding else found
-                yield replace(held, confidence=0.0) if example in blank else held
+            yield from asking.answers([Example(history.question(asked, task), text, ("",)) for asked, text in pairs])
 
     def evaluate(
         self, *tasks: Task | str | PathLike[str], split: str = "test", test_limit: int | None = None
@@ -178,7 +185,7 @@ class Learner:
                 raise InputError(f"Two of the tasks are called {one.name!r}. Score them one at a time.")
         self._listener(Note(f"Running on {self._runtime}."))
         model = self._model()
-        result = evaluate(model, list(eval_sets.values()), self._listener, answer_reviser(self._parts(model), model))
+        result = evaluate(model, list(eval_sets.values()), self._listener, self._reviser(model))
         for name, answers in result.predictions.items():
             if scores := question_scores(eval_sets[name], answers, history.tasks):
                 result.question_scores[name] = scores
@@ -202,7 +209,13 @@ class Learner:
     def export(self, path: str | PathLike[str]) -> None:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
         check_destination(_path(path))
-        model, scores = self._taught_model(), self._folder.history().stages[-1].scores
+        model, scores = self._taught_model(), self._folder.history().stages[-1].scores_of_weights
+        if any(
+            type(part).answer is not Part.answer for part in getattr(RECIPES.get(model.settings.method), "parts", ())
+        ):
+            self._listener(
+                Note(f"An export has the weights alone, without what {model.settings.method} adds to answers.")
+            )
         self._runtime.processes.on_main(lambda: export(model, scores, _path(path)))
 
     def _nothing_to_learn(self, history: History, settings: Settings, known: list[TaskRecord]) -> Learned:
@@ -219,7 +232,7 @@ class Learner:
 
     def _check_ahead(self, model: LanguageModel, stages: Sequence[StagePlan]) -> None:
         """Refuse or point out now what would otherwise be found hours from now."""
-        for task in (task for stage in stages for task in stage.tasks):
+        for task in (task for stage in stages if stage.trains for task in stage.tasks):
             model.encode([Example(example.question, "", example.answers) for example in task.train + task.test])
         probes = self._folder.probes()
         for name in (task.name for task in model.tasks if model.settings.min_retention and not probes.get(task.name)):
@@ -240,14 +253,16 @@ class Learner:
         task = load_for(history, given, data_dir=data_dir, hold_out=False)
         return _as_known(task.subset(None, limit, seed), split, history.tasks)
 
-    def _parts(self, model: LanguageModel) -> Sequence[Part]:
-        if model.settings.method in RECIPES:
+    def _reviser(self, model: LanguageModel) -> AnswerReviser:
+        """What the method does to answers. It is made once for a version, as a part may have much to load."""
+        if model.settings.method not in RECIPES:
+            self._listener(Note(f"{model.settings.method} needs its --plugin FILE, so the weights answer alone."))
+            return list
+        if self._revising is None or self._revising[0] != self._folder.version:
             last = max(len(self._folder.history().stages) - 1, 0)
-            return recipe_for(model.settings).stage([], model.settings, last).acting
-        self._listener(
-            Note(f"The weights answer alone, as {model.settings.method} is unknown here. Add --plugin FILE.")
-        )
-        return ()
+            parts = recipe_for(model.settings, model.tasks).stage([], model.settings, last).acting
+            self._revising = (self._folder.version, answer_reviser(parts, model))
+        return self._revising[1]
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -262,10 +277,11 @@ class Learner:
             if self._loaded is None or self._loaded[0] != folder.version:
                 self._loaded, history = None, folder.history()
                 if folder.version is None:
-                    model = self._fresh(with_format(history.settings))
+                    model = self._untrained(history, with_format(history.settings), with_base=True)
                 else:
-                    model = load_weights(folder.weights(), history.settings, self._runtime, history.tasks)
-                self._loaded = (folder.version, self._announce(model))
+                    saved = folder.weights(), history.settings, self._runtime, history.tasks
+                    model = self._announce(load_weights(*saved, trained=history.has_weights))
+                self._loaded = (folder.version, model)
             return self._loaded[1]
 
         return self._folder.read(load)
@@ -273,20 +289,32 @@ class Learner:
     def _taught_model(self) -> LanguageModel:
         if not self.history.stages:
             raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
+        if not self.history.has_weights:
+            raise InputError(
+                f"{self._folder.path} is only a label memory, and has no weights to write samples or to export. "
+                "Learn its data with another --method and --again."
+            )
         return self._model()
 
-    def _fresh(self, settings: Settings) -> LanguageModel:
-        self._listener(Note(f"Loading {settings.base}."))
-        return LanguageModel.from_base(settings, self._runtime)
+    def _untrained(self, history: History, settings: Settings, with_base: bool) -> LanguageModel:
+        """A model to start from where no weights have learned yet, with any tasks that its label memory knows."""
+        if with_base:
+            self._listener(Note(f"Loading {settings.base}."))
+        model = (LanguageModel.from_base if with_base else LanguageModel.without_weights)(settings, self._runtime)
+        for task in history.tasks:
+            model.set_task(task)
+        model.state = self._model().state if history.stages else {}
+        return self._announce(model)
 
     def _announce(self, model: LanguageModel) -> LanguageModel:
-        if reason := model.backbone.why_padded:
+        if model.has_weights and (reason := model.backbone.why_padded):
             self._listener(Note(f"This base runs in padded batches, which is slower: {reason}."))
         return model
 
 
 def _path(given: str | PathLike[str]) -> Path:
-    return Path(os.path.expanduser(given))  # noqa: PTH111 (never raises)
+    """The path as it is meant now, whatever the working folder becomes."""
+    return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (never raises)
 
 
 def _pair(question: str | None, given: object) -> tuple[str | None, str]:
@@ -305,11 +333,11 @@ def _runtime(device: str, precision: str, trust_remote_code: bool) -> Runtime:
 
 def _settle(history: History, changes: Mapping[str, Any], runtime: Runtime) -> Settings:
     """The settings to use, with the base's exact revision, so that a later change on the hub cannot reach the model."""
-    if history.stages and not changes.get("revision"):
+    asked = settle(history, {name: value for name, value in changes.items() if name != "revision"})
+    if not recipe_for(asked).trains or (history.has_weights and not changes.get("revision")):
         return settle(history, changes)
-    asked = history.settings.updated({"revision": changes["revision"]}) if history.stages else settle(history, changes)
-    exact = exact_revision(asked.base, asked.revision, runtime.trust_remote_code)
-    return settle(history, {**changes, "revision": exact})
+    revision = asked.updated({"revision": changes.get("revision", asked.revision)}).revision
+    return settle(history, {**changes, "revision": exact_revision(asked.base, revision, runtime.trust_remote_code)})
 
 
 def _as_known(task: Task, split: str, known: Sequence[TaskRecord]) -> EvalSet:
@@ -321,8 +349,3 @@ def _as_known(task: Task, split: str, known: Sequence[TaskRecord]) -> EvalSet:
         return EvalSet.of(task, split)
     metric = same[0].metric if task.metric_was_guessed else task.metric
     return EvalSet(task.name, relabel_all(examples, same[0]), metric, task.is_benchmark, list(same[0].labels))
-
-
-def _as_label(model: LanguageModel, asked: Example, found: Answer, task: TaskRecord) -> Answer:
-    label = current_label(found.answer, task)
-    return replace(found, answer=label) if label and label in task.labels else choose(model, asked, list(task.labels))

@@ -21,17 +21,19 @@ from askfirst.training.part import StagePlan
 def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     """The model's settings with `changes`, which may not touch what was fixed by its first stage."""
     old, changes = history.settings, dict(changes)
-    if "base" in changes:
-        base = Path(os.path.expanduser(changes["base"]))  # noqa: PTH111 (never raises)
-        if ModelFolder.is_at(base):
-            raise InputError(f"{base} is an askfirst model. Learn into it or a copy of it, or export it to get a base.")
-        changes["base"] = str(base.resolve()) if base.is_dir() else str(changes["base"])
-        if changes["base"] != old.base:
-            changes.setdefault("revision", None)
+    for name in changes.keys() & {"base", "encoder"}:
+        folder = Path(os.path.expanduser(changes[name]))  # noqa: PTH111 (never raises)
+        if ModelFolder.is_at(folder):
+            raise InputError(
+                f"{folder} is an askfirst model. Learn into it or a copy of it, or export it to get a base."
+            )
+        changes[name] = str(folder.resolve()) if folder.is_dir() else str(changes[name])
+    if changes.get("base", old.base) != old.base:
+        changes.setdefault("revision", None)
     if changes.get("method", old.method) != old.method:
         changes = {"lm_weight": None, "rq_weight": None} | changes
     new = old.updated(changes)
-    for name in FIXED if history.stages else ():
+    for name in FIXED if history.has_weights else ():
         if getattr(new, name) != getattr(old, name):
             raise InputError(
                 f"This model's {name} is {getattr(old, name)!r} and cannot become {getattr(new, name)!r}. "
@@ -58,7 +60,7 @@ def plan(
             )
     for task in tasks:
         task.split("train")
-    recipe = recipe_for(settings)
+    recipe = recipe_for(settings, history.tasks)
     if recipe.joint and len({task.name for task in tasks}) < len(tasks):
         raise InputError("Two of the tasks have one name, and this method learns them at once. Join or rename them.")
 
@@ -68,6 +70,7 @@ def plan(
             sizes = f"{len(task.train):,} of {len(full.train):,}"
             listener(Note(f"{task.name}: training on {sizes} examples. The limit stays until you give --limit 0."))
     wanted, stages = [recipe.stage(group, settings) for group in recipe.groups(tasks)], list[StagePlan]()
+    recipe.check(list({task.name: task for task in reversed(tasks)}.values()), history.tasks)
     request = fingerprint(settings, [stage.digests for stage in wanted], [task.name for task in tasks])
     last = history.stages[-1].request if history.stages else None
     finished = last[1] if last and last[0] == request and last[1] < last[2] else 0
@@ -83,7 +86,7 @@ def plan(
         stages.append(replace(stage, number=number, request=(request, place, len(wanted)), repeated=repeated))
         learned |= dict.fromkeys(stage.digests, "earlier in this run")
         counted |= data
-    if stages and recipe.joint and history.stages:
+    if stages and recipe.joint and history.has_weights:
         raise InputError(
             f"{settings.method} learns all its tasks at once, into a new model. Use a new folder, or another --method."
         )

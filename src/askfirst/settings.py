@@ -11,7 +11,7 @@ from askfirst.errors import InputError, suggest
 from askfirst.hashing import hash_of
 
 FIXED = ("base", "revision", "format", "begin", "objective", "lora")
-"""What cannot change once a model has learned something."""
+"""What cannot change once a model's weights have learned something."""
 
 BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "keep_versions"})
 """What changes no result."""
@@ -41,6 +41,7 @@ class Settings(BaseModel):
     lora: int = Field(0, ge=0)
 
     method: str = "aqf-rq-plus"
+    encoder: str = Field("sentence-transformers/all-MiniLM-L12-v2", min_length=1)
     gamma: float | None = Field(None, ge=0, le=1)
     lm_weight: float | None = Field(None, ge=0)
     rq_weight: float | None = Field(None, ge=0)
@@ -114,6 +115,7 @@ class SettingChanges(TypedDict, total=False):
     objective: Literal["fused", "paper"]
     lora: int | bool
     method: str
+    encoder: str | PathLike[str]
     gamma: float | Literal["auto"] | None
     lm_weight: float | None
     rq_weight: float | None

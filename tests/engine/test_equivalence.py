@@ -112,7 +112,7 @@ def test_ranking_endings_matches_scoring_each(architecture, prompt, endings):
     plain, fast = pair(architecture)
     each = [Weighted(prompt + ending, (0.0,) * (len(prompt) - 1) + (1.0,) * len(ending)) for ending in endings]
     expected = [-float(one_at_a_time(plain, [sequence])) for sequence in each]
-    assert log_probabilities(fast, prompt, endings) == pytest.approx(expected, abs=1e-3)
+    assert log_probabilities(fast, [(prompt, ending) for ending in endings]) == pytest.approx(expected, abs=1e-3)
 
 
 def test_samples_follow_the_top_k_distribution():
@@ -151,7 +151,7 @@ def test_padding_without_a_mask_draws_no_warning(monkeypatch):
     model.config.pad_token_id = 1
     model(input_ids=torch.tensor([[2, 1]]))
     assert warn.call_count == 1
-    log_probabilities(Backbone(model, tiny.runtime().hardware), (1,), [(1, 1)])
+    log_probabilities(Backbone(model, tiny.runtime().hardware), [((1,), (1, 1))])
     assert warn.call_count == 1
 
 

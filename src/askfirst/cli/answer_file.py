@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import tee
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -24,6 +24,8 @@ Row = tuple[dict[str, Any], str, str]
 
 @dataclass(frozen=True)
 class Shape:
+    """The columns of an input file, and its number of rows."""
+
     columns: list[str]
     rows: int
 
@@ -52,15 +54,18 @@ def answer_file(
     listener: Listener,
 ) -> None:
     as_json = output.suffix.lower() == ".jsonl" if output else as_json
-    names = _free_names(shape.columns)
-    kept, asked = tee(rows)
-    answers = answer_all((question, context) for _, question, context in asked)
+    originals, asked = tee(rows)
+    answers = map(fields_of, answer_all((question, context) for _, question, context in asked))
+    # The first answer shows which columns the model fills.
+    first = list(islice(answers, 1))
+    added = list(first[0]) if first else ["answer", "confidence"]
+    names = _free_names(shape.columns, added)
     with _opened(output, as_json) as file:
         writer = csv.writer(file, delimiter=";" if separator == ";" else ",", lineterminator="\r\n" if output else "\n")
         if not as_json:
-            writer.writerow(map(_cell, [*names.values(), "answer", "confidence"]))
-        for done, ((row, question, context), answer) in enumerate(zip(kept, answers, strict=True), 1):
-            ours = {"answer": answer.answer, "confidence": float(f"{answer.confidence:.4g}")}
+            writer.writerow(map(_cell, [*names.values(), *added]))
+        for done, ((row, question, context), found) in enumerate(zip(originals, chain(first, answers), strict=True), 1):
+            ours = {name: _rounded(found.get(name)) for name in added}
             if as_json:
                 read = {"question": question, "context": context}
                 theirs = {f"input_{k}" if read.get(k, v) != v else names[k]: v for k, v in row.items()}
@@ -71,9 +76,22 @@ def answer_file(
                 listener(Progress("answering", done, shape.rows))
 
 
-def _free_names(columns: list[str]) -> dict[str, str]:
-    """The input's own `answer` and `confidence` columns are kept under other names."""
-    names, taken = {}, {"answer", "confidence"}
+def fields_of(answer: "Answer") -> dict[str, Any]:
+    """What is reported of an answer: `top` only if it was asked for, and `familiarity` only if there is one."""
+    fields: dict[str, Any] = {"answer": answer.answer, "confidence": answer.confidence}
+    fields |= {} if answer.familiarity is None else {"familiarity": answer.familiarity}
+    return fields | ({"top": [choice._asdict() for choice in answer.top]} if answer.top else {})
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [{name: _rounded(own) for name, own in choice.items()} for choice in value]
+    return float(f"{value:.4g}") if isinstance(value, float) else value
+
+
+def _free_names(columns: list[str], taken: list[str]) -> dict[str, str]:
+    """A name for each of the input's columns, which is another if one of ours has taken its own."""
+    names = {}
     for column in columns:
         name = column
         while name.lower() in taken or (name != column and name in columns):

@@ -1,43 +1,51 @@
 """The commands that use a model: `ask`, `eval` and `replay`."""
 
 import os
-from dataclasses import asdict
+import sys
 from functools import partial
-from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
 from askfirst.cli import options
-from askfirst.cli.answer_file import answer_file, survey
+from askfirst.cli.answer_file import answer_file, fields_of, survey
 from askfirst.cli.display import listening, out, print_json, say, table, visible
-from askfirst.cli.reading import FILE_OPTIONS, read_tasks
+from askfirst.cli.reading import FILE_OPTIONS, file_options, read_tasks
 from askfirst.errors import InputError
 from askfirst.events import Listener
 from askfirst.plugins import load_plugins
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks import LabelReport, stream_inputs
+from askfirst.tasks import LabelReport, MissingQuestionError, stream_inputs
 from askfirst.tasks.benchmarks import benchmark_named
 from askfirst.tasks.confusion import UNKNOWN
 
 if TYPE_CHECKING:
     from askfirst.learner import Learner
+    from askfirst.model.answering import Answer
 
 
 def ask(
     context: Context,
     model: options.Model,
-    text: Annotated[str | None, Argument(metavar="CONTEXT", help="The text to read.", show_default=False)] = None,
+    text: Annotated[
+        str | None, Argument(metavar="CONTEXT", help="The text to read, or - for standard input.", show_default=False)
+    ] = None,
     question: Annotated[str | None, Option(help="The question to answer.")] = None,
     task: Annotated[str | None, Option(help="Ask this task's question, and keep to its labels if it has any.")] = None,
     input: Annotated[Path | None, Option(help="Answer every row of this file.")] = None,
     output: Annotated[Path | None, Option(help="Write a .csv or .jsonl file. Default: standard output.")] = None,
+    top: Annotated[int, Option(metavar="N", min=0, help="List the N likeliest answers.", show_default=False)] = 0,
+    abstain: Annotated[
+        float, Option(metavar="P", min=0, max=1, help="Give no answer to a text of a familiarity below P.")
+    ] = 0.0,
     question_column: options.QuestionColumn = None,
     context_column: options.ContextColumn = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
+    no_header: options.NoHeader = None,
+    no_quoting: options.NoQuoting = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
@@ -57,18 +65,20 @@ def ask(
             question = history.question(question, task)
             if os.path.isfile(str(text)):  # noqa: PTH113 (any text may be given, and this never raises)
                 say(f"Answering about the words {text!r}. To answer the rows of that file, use --input.")
-            answer = next(_open(context, listener).ask_many([str(text)], question=question, task=task))
-            print(dumps(asdict(answer)) if as_json else "\n".join(map(visible, answer.answer.split("\n"))))
-            if not as_json:
-                say(f"Confidence: {answer.confidence:.2f}")
+            text = sys.stdin.read().strip() if text == "-" else str(text)
+            [answer] = _open(context, listener).ask_many([text], question=question, task=task, top=top, abstain=abstain)
+            _show_answer(answer, as_json)
             return
+        # With no task named, a file's own questions come before the model's only one.
         own = history.task(task).question if task is not None else None
-        reading = {
-            key: context.params[key] for key in ("question_column", "context_column", "sheet", "encoding", "separator")
-        }
-        rows = partial(stream_inputs, input, question=question or (None if question_column else own), **reading)
+        given = {key: value for key, value in file_options(context.params).items() if key != "question"}
+        rows = partial(stream_inputs, input, question=question or (None if question_column else own), **given)
+        try:
+            rows()
+        except MissingQuestionError:
+            rows = partial(rows, question=history.question(None, task))
         shape = survey(rows(note=say), input, output)
-        answer_all = partial(_open(context, listener).ask_many, task=task)
+        answer_all = partial(_open(context, listener).ask_many, task=task, top=top, abstain=abstain)
         answer_file(rows(), shape, answer_all, output, as_json, separator, listener)
     if output:
         say(f"Rows answered: {shape.rows:,}, in {output}.")
@@ -85,12 +95,15 @@ def evaluate(
     name: options.Name = None,
     question: options.Question = None,
     metric: options.Metric = None,
+    lists: options.Lists = None,
     question_column: options.QuestionColumn = None,
     context_column: options.ContextColumn = None,
     answer_column: options.AnswerColumn = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
+    no_header: options.NoHeader = None,
+    no_quoting: options.NoQuoting = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
@@ -118,11 +131,17 @@ def evaluate(
         say(f"{gone} has no test data, or its file is gone or changed. Give a file to score it on.")
     if as_json:
         reports = {task: report.model_dump() for task, report in result.label_reports.items()}
-        details = {"label_reports": reports, "question_scores": result.question_scores}
+        details = {
+            "label_reports": reports,
+            "question_scores": result.question_scores,
+            "weights_alone": result.weights_alone,
+        }
         print_json({"scores": result.scores, "mean": result.mean, **details})
         return
     mean = [("mean", result.mean)] if len(result.scores) > 1 else []
-    out.print(table(["Task", "Score"], [*result.scores.items(), *mean]))
+    alone = result.weights_alone
+    rows = [(task, score, *[alone.get(task, "")] * bool(alone)) for task, score in result.scores.items()]
+    out.print(table(["Task", "Score", *["Weights alone"] * bool(alone)], [*rows, *mean]))
     for task, scores in result.question_scores.items():
         out.print("", table(["Question", "Score"], scores.items(), f"{task}, by question"))
     for task, report in result.label_reports.items():
@@ -162,6 +181,17 @@ def _open(context: Context, listener: Listener) -> "Learner":
     given: dict[str, Any] = context.params
     where = {key: given[key] for key in ("device", "precision", "trust_remote_code", "data_dir") if key in given}
     return Learner.open(given["model"], listener=listener, **where)
+
+
+def _show_answer(answer: "Answer", as_json: bool) -> None:
+    if as_json:
+        print_json({"question": answer.question, "context": answer.context} | fields_of(answer))
+        return
+    print("null" if answer.answer is None else "\n".join(map(visible, answer.answer.split("\n"))))
+    familiarity = "" if answer.familiarity is None else f"; familiarity: {answer.familiarity:.2f}"
+    say(f"Confidence: {answer.confidence:.2f}{familiarity}")
+    if answer.top:
+        out.print(table(["Answer", "Confidence"], [(label, f"{chance:.3f}") for label, chance in answer.top]))
 
 
 def _show_labels(task: str, report: LabelReport) -> None:

@@ -52,6 +52,7 @@ def stage_table(stage: StageRecord) -> Table:
     replay, retention = stage.replay.items(), stage.retention.items()
     columns: dict[str, dict[str, object]] = {
         "Score": {**stage.scores},
+        "Weights alone": {**stage.weights_alone},
         "Est. retention": {name: found.estimate for name, found in retention},
         "Replayed": {name: f"{n.kept} of {n.asked}" if n.asked else n.kept for name, n in replay},
         "Generated": {name: n.generated for name, n in replay if n.generated},
@@ -66,7 +67,8 @@ def stage_table(stage: StageRecord) -> Table:
         rows.append(["mean", mean_score(stage.scores)])
     rows += [[f"{name} (watched)", f"{before:.1f} -> {after:.1f}"] for name, (before, after) in stage.watched.items()]
     epochs = f"{stage.epochs} epoch{'s' * (stage.epochs > 1)}"
-    title = f"After {stage.task}: {epochs}, loss {stage.loss:.3f}, {duration(stage.seconds)}"
+    training = f"{epochs}, loss {stage.loss:.3f}" if stage.epochs else "no training"
+    title = f"After {stage.task}: {training}, {duration(stage.seconds)}"
     return table(["Task", *shown], rows, title)
 
 

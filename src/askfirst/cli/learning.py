@@ -12,6 +12,7 @@ from askfirst.cli import options
 from askfirst.cli.display import listening, out, print_json, say, score_matrix
 from askfirst.cli.reading import read_tasks
 from askfirst.errors import InputError
+from askfirst.methods.recipes import RECIPES
 from askfirst.planning import settle
 from askfirst.plugins import load_plugins
 from askfirst.records import FOR_RESUMING, History
@@ -49,8 +50,9 @@ def learn(
     lora_rank: Annotated[int | None, _fixed("The adapters' rank; implies --lora. Default: 16.")] = None,
     method: Annotated[
         str | None,
-        _training("aqf-rq-plus, aqf-rq, lamol, lamol-real, l2kd, finetune, multitask or ewc.", default="method"),
+        _training(f"One of {', '.join(RECIPES)}.", default="method"),
     ] = None,
+    encoder: Annotated[str | None, _training("The label memory's sentence encoder.", default="encoder")] = None,
     gamma: Annotated[
         str | None,
         _training(
@@ -93,6 +95,10 @@ def learn(
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
+    no_header: options.NoHeader = None,
+    no_quoting: options.NoQuoting = None,
+    lists: options.Lists = None,
+    train_on_all: options.TrainOnAll = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,

@@ -170,7 +170,7 @@ def _print_estimate(found: "Estimate", runs: int, limit: float) -> None:
     lines = [f"Runs: {runs}. Stages: {found.stages}, of which {found.distinct} differ and {len(rows)} need training."]
     if rows:
         lines += [
-            f"Time: about {duration(seconds)}, without the guard and the untrained model's scores.",
+            f"Time: about {duration(seconds)}, without the guard, the label memory and the untrained model's scores.",
             f"Disk: {size / 1e9:,.1f} GB of weights, pruned to {limit:g} GB, "
             f"and up to {3 * max(stage.bytes for stage in found.pending) / 1e9:,.1f} GB for a checkpoint.",
         ]

@@ -31,13 +31,13 @@ class Likeliest:
         return tuple(zip(self.tokens[place].tolist(), self.shares[place].tolist(), strict=True))
 
 
-def log_probabilities(backbone: Backbone, prompt: Tokens, endings: Sequence[Tokens]) -> list[float]:
-    """The log-probability of each ending after `prompt`, which a packed model reads once."""
+def log_probabilities(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[float]:
+    """For each prompt and ending, the ending's log-probability. A packed model reads a shared prompt once."""
     totals: dict[int, float] = {}
     with backbone.inferring():
-        for shares, places in _log_shares(backbone, [(prompt, ending) for ending in endings]):
-            totals |= {index: float(shares[rows, endings[index]].sum()) for index, rows in places.items()}
-    return [totals[index] for index in range(len(endings))]
+        for shares, places in _log_shares(backbone, pairs):
+            totals |= {index: float(shares[rows, pairs[index][1]].sum()) for index, rows in places.items()}
+    return [totals[index] for index in range(len(pairs))]
 
 
 def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count: int) -> list[Likeliest]:

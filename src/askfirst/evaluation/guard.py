@@ -52,7 +52,7 @@ def estimate_retention(model: LanguageModel, probes: Probes, listener: Listener)
         examples = relabel_all([Example(p.question, p.context, (p.answer,)) for p in recorded], task)
         if not examples:
             continue
-        answers = [a.answer for a in answer(model, examples, progress=ticker(listener, f"probing {name}"))]
+        answers = [a.answer or "" for a in answer(model, examples, progress=ticker(listener, f"probing {name}"))]
         asked = Counter(example.answer for example in examples)
         alive = {given for given, example in zip(answers, examples, strict=True) if given == example.answer}
         dead = [label for label in task.labels if asked[label] >= _FEWEST_TO_JUDGE and label not in alive]
@@ -75,7 +75,7 @@ def check_retention(stage: str, retention: Mapping[str, Retention], least: float
 
 def agreement(task: TaskRecord, answers: Sequence[str], probes: Sequence[Example]) -> float:
     # Probes are single turns, which the dialogue metric cannot judge.
-    metric = task.metric if task.metric in {"nf1", "rouge"} else "em"
+    metric = task.metric if task.metric in {"nf1", "rouge", "set-f1", "field-f1"} else "em"
     if task.labels:
         return score(metric, answers, probes)
     # Samples crowd around the easiest answer, which a model that has lost the task still gives. So each counts once.

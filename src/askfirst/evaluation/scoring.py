@@ -42,6 +42,8 @@ class Evaluation:
     label_reports: dict[str, LabelReport] = field(default_factory=dict)
     predictions: dict[str, list[str]] = field(default_factory=dict, repr=False)
     question_scores: dict[str, dict[str, float]] = field(default_factory=dict)
+    weights_alone: dict[str, float] = field(default_factory=dict)
+    """The scores without the label memory, of the tasks that it helps to answer."""
 
     @property
     def mean(self) -> float | None:
@@ -60,10 +62,15 @@ def evaluate(
     result, checkpointer = Evaluation(dict.fromkeys(one.name for one in eval_sets)), checkpointer or Checkpointer()
     for one in eval_sets:
         if one.examples:
-            answers = result.predictions[one.name] = _predict(model, one, listener, revise, checkpointer, when)
+            pairs = _predict(model, one, listener, revise, checkpointer, when)
+            answers = result.predictions[one.name] = [final for final, _ in pairs]
             result.scores[one.name] = score(one.metric, answers, one.examples, benchmark=one.benchmark)
+            if model.has_weights and any(alone is not None for _, alone in pairs):
+                alone = [final if alone is None else alone for final, alone in pairs]
+                result.weights_alone[one.name] = score(one.metric, alone, one.examples, benchmark=one.benchmark)
             if one.labels:
-                result.label_reports[one.name] = label_report(answers, one.examples, one.labels)
+                others = [label for task in model.tasks for label in task.labels]
+                result.label_reports[one.name] = label_report(answers, one.examples, one.labels, others)
     return result
 
 
@@ -90,18 +97,21 @@ def _predict(
     revise: AnswerReviser,
     checkpointer: Checkpointer,
     when: str,
-) -> list[str]:
+) -> list[tuple[str, str | None]]:
+    """Each final answer, and beside it that of the weights alone if a part had a say."""
     name, examples, room = eval_set.name, eval_set.examples, None
     if eval_set.partial:
         listener(Note(f"{name} is scored only on the part of its test data that can still be read."))
     if cut := count_cut(model, examples):
-        listener(Note(f"Test examples of {name} so long that they lose the end of their context: {cut}."))
-    if all(task.name != name for task in model.tasks):
+        listener(Note(f"Test examples of {name} so long that they lose a part of their context: {cut}."))
+    if model.has_weights and all(task.name != name for task in model.tasks):
         # Nothing is known of this task's answers, so allow for the longest that is wanted.
         room = max(len(example.answer) for example in model.encode(examples)) + LENGTH_SLACK
 
-    def work(some: Sequence[Example], progress: Ticker) -> list[str]:
-        return [found.answer for found in revise(answer(model, some, room=room, progress=progress))]
+    def work(some: Sequence[Example], progress: Ticker) -> list[tuple[str, str | None]]:
+        own = answer(model, some, room=room, progress=progress)
+        pairs = zip(revise(list(own)), own, strict=True)
+        return [(final.answer or "", None if final is alone else alone.answer) for final, alone in pairs]
 
     progress = ticker(listener, f"scoring {name}")
     return checkpointer.in_pieces(f"answers {when} {digest(examples)}", examples, work, progress)

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
 from askfirst.seeds import derive
 from askfirst.tasks import Example, Task
@@ -16,7 +17,4 @@ def blurred(tasks: Sequence[Task], share: float, seed: int) -> list[Task]:
         chunks[place] += shuffled[dealt:] if others else shuffled
         for turn, other in enumerate(others):
             other += shuffled[turn : dealt : len(others)]
-    return [
-        Task(task.name, tuple(chunk), task.test, dev=task.dev, metric=task.metric, source=task.source)
-        for task, chunk in zip(tasks, chunks, strict=True)
-    ]
+    return [replace(task, train=tuple(chunk), whole=None) for task, chunk in zip(tasks, chunks, strict=True)]

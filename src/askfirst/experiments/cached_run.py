@@ -169,7 +169,8 @@ class CachedRun:
             entry.builds_on(self.entries[index - 1])
             model = self._model_after(index - 1)
         else:
-            model = LanguageModel.from_base(plan.settings, shared.runtime)
+            start = LanguageModel.from_base if plan.trains else LanguageModel.without_weights
+            model = start(plan.settings, shared.runtime)
         if not trained and self._is_scored(index):
             shared.listener(Note(f"The weights after {plan.name} are no longer cached. Training them again."))
         old = self.plan.tasks_before(index)
@@ -186,8 +187,8 @@ class CachedRun:
         with entry.locked():
             if training := self._training(index):
                 with suppress(InputError, FileNotFoundError):
-                    settings = self.plan.stages[index].settings
-                    return load_weights(entry.weights, settings, self._shared.runtime, training.tasks)
+                    plan, runtime = self.plan.stages[index], self._shared.runtime
+                    return load_weights(entry.weights, plan.settings, runtime, training.tasks, trained=plan.trains)
             discard(entry.weights)
         raise _LostWeightsError
 

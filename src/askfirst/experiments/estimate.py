@@ -64,6 +64,8 @@ def estimate(runner: Runner) -> Estimate:
 
 
 def _pending(run: RunPlan, stage: StagePlan, meter: "_Meter", each_epoch: bool) -> Pending:
+    if not stage.trains:
+        return Pending(str(run), stage.name, 0.0, 0)
     old = run.tasks_before(stage.number)
     cost = {task.name: meter.cost(stage, task) for task in (*old, *stage.tasks)}
     training = fmean([cost[task.name].training for task in stage.tasks], [len(task.train) for task in stage.tasks])

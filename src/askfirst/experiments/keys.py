@@ -27,7 +27,7 @@ NUMERICS = 4
 _INDIRECT = {"base", "revision", "limit", "test_limit", "method", "lm_weight", "rq_weight"}
 # These act only through parts, whose keys name those that they use.
 _OF_PARTS = {"begin", "gamma", "top_k", "top_up_rounds"}
-_PLAIN = str | int | float | tuple | list
+_PLAIN = (str, int, float, tuple, list)
 _GUARD_SOURCE = [checksum(Path(str(module.__file__))) for module in (guard, probes)]
 
 

@@ -102,6 +102,7 @@ def make_plans(
             tasks = blurred(tasks, experiment.stream.blur, cell.settings.seed)
         for number, (group, choice) in enumerate(zip(recipe.groups(tasks), cell.tasks, strict=False)):
             settings = cell.settings.updated({"limit": choice.limit, "test_limit": choice.test_limit})
+            recipe.check(group)
             yield recipe.stage(group, settings, number)
 
     named = [name for name in Settings.model_fields if name not in {*OF_THE_METHOD, "seed"}]

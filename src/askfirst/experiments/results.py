@@ -115,8 +115,9 @@ def _naming(settings: Settings) -> dict[str, object]:
 
 
 def portable(settings: Settings) -> Settings:
-    base = PurePath(settings.base)
-    return settings.model_copy(update={"base": base.name}) if base.is_absolute() else settings
+    """The settings with any folder cut down to its name."""
+    paths = {name: PurePath(getattr(settings, name)) for name in ("base", "encoder")}
+    return settings.model_copy(update={name: path.name for name, path in paths.items() if path.is_absolute()})
 
 
 def without_paths(stage: StageRecord) -> StageRecord:

@@ -19,6 +19,8 @@ from askfirst.methods.sampling import Replay
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
 from askfirst.model.writing import Sample
+from askfirst.records import TaskRecord
+from askfirst.records.describe import describe
 from askfirst.settings import Settings
 from askfirst.tasks import Task, digest
 from askfirst.training.part import Part, StagePlan
@@ -69,6 +71,7 @@ _REFINEMENTS = [
 class Recipe:
     """A method: a format and a list of parts. `keeps_data` stores the real examples; `joint` learns all tasks at once.
 
+    A method that `trains` no weights never loads the base.
     The keywords below can be read, and given to the constructor or to `dataclasses.replace`, where they change `parts`.
     """
 
@@ -77,6 +80,7 @@ class Recipe:
     parts: tuple[Part, ...] = field(hash=False)
     keeps_data: bool
     joint: bool
+    trains: bool
 
     lm_weight = _Keyword(LanguageModelling, 0.0)
     rq_weight = _Keyword(ReplayQuestions, 0.0)
@@ -92,6 +96,7 @@ class Recipe:
         *,
         keeps_data: bool = False,
         joint: bool = False,
+        trains: bool = True,
         refinements: Refinements | None = None,
         **keywords: Any,
     ) -> None:
@@ -104,7 +109,7 @@ class Recipe:
             parts = keyword.applied(parts, value)
         if not all(isinstance(part, Part) for part in parts) or len({part.state_name for part in parts}) < len(parts):
             raise InputError(f"The parts of {name} must be instances of Part, one of each class. Correct the list.")
-        vars(self).update(name=name, format=format, parts=parts, keeps_data=keeps_data, joint=joint)
+        vars(self).update(name=name, format=format, parts=parts, keeps_data=keeps_data, joint=joint, trains=trains)
 
     @property
     def refinements(self) -> Refinements:
@@ -115,9 +120,20 @@ class Recipe:
         """The tasks of each stage."""
         return [list(tasks)] if self.joint else [[task] for task in tasks]
 
+    def check(self, tasks: Sequence[Task], known: Sequence[TaskRecord] = ()) -> None:
+        """Refuse a task that this method could not answer."""
+        for task in () if self.trains else tasks:
+            if not describe(task, known, repeated=False).has_label_question:
+                raise InputError(
+                    f"{self.name} learns only tasks that ask one question and answer with a closed set of labels, and "
+                    f"{task.name} does not. See how it is read with `askfirst inspect`, or use another --method."
+                )
+
     def stage(self, tasks: Sequence[Task], settings: Settings, number: int = 0) -> StagePlan:
         digests = [digest(task.train) for task in tasks]
-        return StagePlan(tasks, settings, self.parts, number, keeps_data=self.keeps_data, digests=digests)
+        return StagePlan(
+            tasks, settings, self.parts, number, keeps_data=self.keeps_data, trains=self.trains, digests=digests
+        )
 
     def adding(self, name: str, *parts: Part) -> Recipe:
         """A new recipe that is this one with further parts."""

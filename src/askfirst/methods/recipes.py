@@ -1,5 +1,6 @@
 """The built-in methods, and the registry that plug-ins add theirs to."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from askfirst.errors import InputError, suggest
@@ -7,20 +8,24 @@ from askfirst.methods.anchor import Anchor
 from askfirst.methods.distillation import Distillation
 from askfirst.methods.ewc import OnlineEWC
 from askfirst.methods.label_cues import LabelCues
+from askfirst.methods.label_memory import LabelMemory
 from askfirst.methods.language_modelling import LanguageModelling
 from askfirst.methods.penalty import Penalty
 from askfirst.methods.question_cues import QuestionCues
 from askfirst.methods.recipe import Recipe
 from askfirst.methods.replay import FreshSamples, Rehearsal, generated, real
+from askfirst.methods.replay_per_label import ReplayPerLabel
 from askfirst.methods.replay_questions import ReplayQuestions
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
+from askfirst.records import TaskRecord
 from askfirst.settings import Settings
 
 AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated), ReplayQuestions(0.2)])
 PLUS = AQF_RQ.adding(
     "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), StillWords(), Anchor(5.0)
 )
+WITH_MEMORY = replace(PLUS, name="aqf-rq-memory", parts=(LabelMemory(), *PLUS.parts, ReplayPerLabel(4)))
 LAMOL = Recipe("lamol", "bcqa", [LanguageModelling(0.25), Rehearsal(generated)])
 
 RECIPES = {
@@ -36,14 +41,18 @@ RECIPES = {
         Recipe("ewc", "bcqa", [Penalty(OnlineEWC())]),
     )
 }
-BUILT_IN = frozenset(RECIPES)
+# A plug-in may have had the name of any later recipe first, and then keeps it.
+_RESERVED = frozenset(RECIPES)
+RECIPES |= {recipe.name: recipe for recipe in (WITH_MEMORY, Recipe("memory", parts=[LabelMemory()], trains=False))}
+BUILT_IN = set(RECIPES)
 
 
 def register_recipe(recipe: Recipe) -> None:
     """Make `recipe.name` a method."""
-    if recipe.name in BUILT_IN:
+    if recipe.name in _RESERVED:
         raise InputError(f"{recipe.name} is a built-in method. Give your recipe another name.")
     RECIPES[recipe.name] = recipe
+    BUILT_IN.discard(recipe.name)
 
 
 def with_format(settings: Settings) -> Settings:
@@ -51,13 +60,15 @@ def with_format(settings: Settings) -> Settings:
     return settings if settings.format else settings.updated({"format": recipe_for(settings).format})
 
 
-def recipe_for(settings: Settings) -> Recipe:
-    """The named recipe, with whatever the settings override."""
+def recipe_for(settings: Settings, known: Sequence[TaskRecord] = ()) -> Recipe:
+    """The named recipe, with whatever the settings override, and with the memory if only that knows some labels."""
     if settings.method not in RECIPES:
         remedy = f"{suggest(settings.method, RECIPES)} If a plug-in defines it, add --plugin FILE."
         raise InputError(f"There is no method {settings.method!r}. {remedy}")
     overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
     recipe = replace(RECIPES[settings.method], **overrides)
+    if any(task.untaught for task in known) and LabelMemory() not in recipe.parts:
+        recipe = replace(recipe, parts=(LabelMemory(), *recipe.parts))
     if recipe.rq_weight and recipe.format == "bcqa":
         raise InputError(
             "Replaying questions needs the question first, but the format is bcqa, which the baselines choose unless "

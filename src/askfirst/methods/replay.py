@@ -8,6 +8,7 @@ from askfirst.errors import InputError
 from askfirst.events import Note
 from askfirst.methods.sampling import Replay, SamplingPart, sampling_parts
 from askfirst.model.writing import Sample
+from askfirst.records import TaskRecord, weights_know
 from askfirst.seeds import derive
 from askfirst.tasks import Task
 from askfirst.training import quotas
@@ -41,9 +42,9 @@ class Rehearsal(Part):
 
     def before_stage(self, stage: Stage) -> ReplayData | None:
         model, settings = stage.model, stage.plan.settings
-        if not model.tasks:
+        if not (old := weights_know(model.tasks)):
             return None
-        shown, turns = _amount(stage.plan, max(task.examples for task in model.tasks))
+        shown, turns = _amount(stage.plan, old)
         if not shown:
             note = "Gamma is 0, so nothing is replayed. It stays so until you give another, such as --gamma 0.2."
             stage.listener(Note(note))
@@ -53,8 +54,8 @@ class Rehearsal(Part):
             raise InputError(
                 f"The replay of {settings.method} must return a list of Sample(task, example). Correct it."
             )
-        counts, owed = replay.counts(samples), quotas.of_tasks(shown, model.tasks)
-        for task in model.tasks:
+        counts, owed = replay.counts(samples), quotas.of_tasks(shown, old)
+        for task in old:
             if settings.begin == "task" and counts[task.name].kept < owed[task.name] / 2:
                 cause = "" if task.generative else " The method that taught it does not teach the model to write it."
                 has = f"{counts[task.name].kept} of the {owed[task.name]} samples that an epoch should replay"
@@ -62,25 +63,27 @@ class Rehearsal(Part):
 
         encoded = zip(samples, model.layout.encode([sample.example for sample in samples]), strict=True)
         items = [Item(one, model.begin(sample.task), replayed=True, task=sample.task) for sample, one in encoded if one]
-        for part in sampling_parts(stage.plan):
-            items = part.revise(items, stage)
+        items = replay.revise(items)
         return ReplayData(_in_turns(items, owed, stage) if turns > 1 else [Pool(items, len(items))], samples, counts)
 
     def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
         if not old:
             return None
         sampling = None if self.source is real else (plan.settings.top_k, plan.settings.top_up_rounds)
-        return self, _amount(plan, max(len(task.train) for task in old)), plan.settings.begin, sampling
+        return self, _amount(plan, old), plan.settings.begin, sampling
 
     def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
-        shown, turns = _amount(plan, max(len(task.train) for task in old)) if old else (0, 0)
+        shown, turns = _amount(plan, old) if old else (0, 0)
         return Workload(replayed=shown, written=0 if self.source is real else shown * turns)
 
 
-def _amount(plan: StagePlan, largest_old: int) -> tuple[int, int]:
+def _amount(plan: StagePlan, old: Sequence[Task | TaskRecord]) -> tuple[int, int]:
     """The samples in an epoch, and how many epochs have samples of their own."""
-    shown = plan.settings.replay_for(plan.size, largest_old)
-    wanted = max((part.epochs_of_samples for part in sampling_parts(plan)), default=1)
+    parts, largest = sampling_parts(plan.parts), max(len(t.train) if isinstance(t, Task) else t.examples for t in old)
+    shown = plan.settings.replay_for(plan.size, largest)
+    if plan.settings.gamma is None:
+        shown = max([shown, *(part.fewest_samples(old) for part in parts)])
+    wanted = max((part.epochs_of_samples for part in parts), default=1)
     return shown, min(wanted, plan.settings.epochs_for(plan.size + shown))
 
 

@@ -14,13 +14,13 @@ from askfirst.events import ticker
 from askfirst.model.answering import answer
 from askfirst.model.layout import Encoded
 from askfirst.model.writing import Draft, Sample, write
-from askfirst.records import ANY_TASK, ReplayCount, TaskRecord
+from askfirst.records import ANY_TASK, ReplayCount, TaskRecord, weights_know
 from askfirst.records.relabel import relabel
 from askfirst.seeds import derive
-from askfirst.tasks import Example
+from askfirst.tasks import Example, Task
 from askfirst.training import quotas
 from askfirst.training.objective import Item
-from askfirst.training.part import Part, Stage, StagePlan
+from askfirst.training.part import Part, Stage, with_state
 
 _MOST_OVERSAMPLING = 3
 
@@ -36,6 +36,8 @@ class Order:
     """Given the samples accepted so far and a number, the answers to write that many more for."""
     filters: tuple[Callable[[Sequence[Sample]], Iterable[Sample]], ...] = ()
     """Each picks out the samples that count towards the order."""
+    checks: tuple[Callable[[Sequence[Sample]], list[Sample]], ...] = ()
+    """Each picks out the new samples that may be replayed at all."""
 
 
 class SamplingPart(Part):
@@ -43,6 +45,10 @@ class SamplingPart(Part):
 
     needs_old_tasks = True
     epochs_of_samples = 1
+
+    def fewest_samples(self, old: Sequence[Task | TaskRecord]) -> int:
+        """The least replay in an epoch, where γ is left to the data."""
+        return 0
 
     def orders(self, order: Order, stage: Stage) -> list[Order]:
         """Narrow or divide an order before its samples are generated."""
@@ -53,8 +59,8 @@ class SamplingPart(Part):
         return items
 
 
-def sampling_parts(plan: StagePlan) -> list[SamplingPart]:
-    return [part for part in plan.parts if isinstance(part, SamplingPart)]
+def sampling_parts(parts: Iterable[Part]) -> list[SamplingPart]:
+    return [part for part in parts if isinstance(part, SamplingPart)]
 
 
 @dataclass
@@ -75,8 +81,10 @@ class _Filling:
         oversampling = min(_MOST_OVERSAMPLING, 1.2 * self.written / max(len(self.accepted), 1))
         return math.ceil(self.missing * oversampling) or self.missing
 
-    def add(self, written: int, samples: Iterable[Sample]) -> None:
+    def add(self, written: int, samples: list[Sample]) -> None:
         self.written += written
+        for check in self.order.checks:
+            samples = check(samples)
         self.accepted = self.samples = [*self.samples, *samples]
         for keep in self.order.filters:
             self.accepted = list(keep(self.accepted))
@@ -93,7 +101,8 @@ class Replay:
     """What a source of replay works with. `quotas` says how many samples each old task is owed."""
 
     def __init__(self, stage: Stage, total: int) -> None:
-        self._stage, self._model, self._tasks = stage, stage.model, list(stage.model.tasks)
+        self._stage, self._model, self._tasks = stage, stage.model, weights_know(stage.model.tasks)
+        self._parts = sampling_parts(with_state(stage.plan.parts, stage.model))
         self.seed, self.quotas = stage.seed, quotas.of_tasks(total, self._tasks)
         self._tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -117,7 +126,7 @@ class Replay:
 
     def answer(self, examples: Sequence[Example]) -> list[str]:
         """The model's greedy answers, as it is before the new task."""
-        return [found.answer for found in answer(self._model, examples)]
+        return [found.answer or "" for found in answer(self._model, examples)]
 
     def counts(self, samples: Sequence[Sample]) -> dict[str, ReplayCount]:
         """Each task's account, given the samples that are replayed."""
@@ -136,6 +145,12 @@ class Replay:
             )
         return counts
 
+    def revise(self, items: list[Item]) -> list[Item]:
+        """The examples to train on, once each part has had its say."""
+        for part in self._parts:
+            items = part.revise(items, self._stage)
+        return items
+
     def _could_stray(self, task: TaskRecord, tally: Counter[str]) -> bool:
         """Whether the samples could have been another task's.
 
@@ -150,7 +165,7 @@ class Replay:
             [Order(self._model.task(task), count)],
             ANY_TASK if self._model.settings.begin == "gen" else task,
         )
-        for part in sampling_parts(self._stage.plan):
+        for part in self._parts:
             orders = [narrower for order in orders for narrower in part.orders(order, self._stage)]
         self._tally[origin]["given question"] += any(order.question for order in orders)
         self._tally[origin]["given answer"] += any(order.answers for order in orders)
@@ -168,7 +183,7 @@ class Replay:
             new = [example for example in islice(written, size) if example]
             if not filling.written:
                 self._count_first_round(filling.origin, new)
-            filling.add(size, (sample for example in new if (sample := self._place(filling.origin, example))))
+            filling.add(size, [sample for example in new if (sample := self._place(filling.origin, example))])
 
     def _cues(self, filling: _Filling, size: int) -> Sequence[Encoded | None]:
         order = filling.order

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from askfirst.engine.resuming import Ticker, quiet
 from askfirst.engine.sequences import Prompt
@@ -18,20 +18,35 @@ if TYPE_CHECKING:
 _UNKNOWN_ANSWER = 56
 
 
+class Choice(NamedTuple):
+    """One possible answer, with its probability."""
+
+    answer: str
+    confidence: float
+
+
 @dataclass(frozen=True)
 class Answer:
-    """An answer with its question and context. `confidence` is the probability of the whole answer."""
+    """An answer with its question and context. It is None only if the caller asked to abstain from unfamiliar texts.
+
+    `confidence` is its probability, and `top` lists the likeliest answers. `familiarity` comes from the label memory:
+    it is the share of taught texts that lie further from their label than this one does.
+    """
 
     question: str
     context: str
-    answer: str
+    answer: str | None
     confidence: float
+    top: tuple[Choice, ...] = ()
+    familiarity: float | None = None
 
 
 def answer(
     model: LanguageModel, inputs: Sequence[Example], *, room: int | None = None, progress: Ticker = quiet
 ) -> list[Answer]:
-    """Greedy, unconstrained answers of at most `room` tokens."""
+    """Greedy, unconstrained answers of at most `room` tokens. A model without weights gives empty ones."""
+    if not model.has_weights:
+        return [Answer(asked.question, asked.context, "", 0.0) for asked in inputs]
     room = room or answer_room(model)
     prompts = [Prompt(model.layout.prompt(model.asking, one), room) for one in _encode_inputs(model, inputs)]
     return [
@@ -40,14 +55,30 @@ def answer(
     ]
 
 
-def choose(model: LanguageModel, asked: Example, labels: Sequence[str]) -> Answer:
-    """The likeliest of `labels`."""
-    layout = model.layout
-    encoded = layout.encode([Example("", "", (label,)) for label in labels])
-    endings = [(*label.answer, layout.end) for label in encoded if label]
-    chances = model.log_probabilities(layout.prompt(model.asking, _encode_inputs(model, [asked])[0]), endings)
-    best = chances.index(max(chances))
-    return Answer(asked.question, asked.context, labels[best], math.exp(chances[best]))
+def label_chances(
+    model: LanguageModel, inputs: Sequence[Example], labels: Sequence[Sequence[str]]
+) -> list[dict[str, float]]:
+    """For each input, the log-probability of each of its own `labels` as the whole answer."""
+    asked = [(example, own) for example, own in zip(inputs, labels, strict=True) if own]
+    if not asked:
+        return [{} for _ in inputs]
+    layout, names = model.layout, list({label: None for _, own in asked for label in own})
+    encoded = model.encode([Example("", "", (label,)) for label in names])
+    endings = {label: (*one.answer, layout.end) for label, one in zip(names, encoded, strict=True)}
+    prompts = [layout.prompt(model.asking, one) for one in _encode_inputs(model, [example for example, _ in asked])]
+    pairs = [(prompt, endings[label]) for prompt, (_, own) in zip(prompts, asked, strict=True) for label in own]
+    found = iter(model.log_probabilities(pairs))
+    return [{label: next(found) for label in own} for own in labels]
+
+
+def ranked(found: Answer, scores: Mapping[str, float], *, normalise: bool = True) -> Answer:
+    """The answer with the best of these labels, and all of them in `top`. Their `scores` are log-probabilities."""
+    most = max(scores.values())
+    whole = most + math.log(sum(math.exp(score - most) for score in scores.values())) if normalise else 0.0
+    top = tuple(
+        Choice(label, math.exp(scores[label] - whole)) for label in sorted(scores, key=lambda one: -scores[one])
+    )
+    return replace(found, answer=top[0].answer, confidence=top[0].confidence, top=top)
 
 
 def answer_room(model: LanguageModel) -> int:
@@ -57,7 +88,7 @@ def answer_room(model: LanguageModel) -> int:
 
 def count_cut(model: LanguageModel, inputs: Sequence[Example]) -> int:
     """How many of the inputs lose the end of their context."""
-    return sum(example.truncated for example in _encode_inputs(model, inputs))
+    return sum(example.truncated for example in _encode_inputs(model, inputs)) if model.has_weights else 0
 
 
 def _encode_inputs(model: LanguageModel, inputs: Sequence[Example]) -> list[Encoded]:

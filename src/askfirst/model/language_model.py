@@ -29,11 +29,13 @@ class LanguageModel:
     def __init__(
         self, network: Any, tokenizer: Any, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = ()
     ) -> None:
-        """Wrap a Transformers model: the base, or a full model that we saved."""
+        """Wrap a Transformers model: the base, or a full model that we saved. With None, it has no weights yet."""
         self.tokenizer, self.settings, self.runtime, self.tasks = tokenizer, settings, runtime, list(tasks)
         self.state: dict[str, dict[str, Tensor]] = {}
         self.adapters: Any = None
-        self._equip(network, len(tasks))
+        self.has_weights = network is not None
+        if self.has_weights:
+            self._equip(network, len(tasks))
 
     @classmethod
     def from_base(cls, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = ()) -> Self:
@@ -41,8 +43,15 @@ class LanguageModel:
         network, tokenizer = load_pretrained(settings.base, settings.revision, runtime.trust_remote_code, frozen)
         return cls(network, tokenizer, settings, runtime, tasks)
 
+    @classmethod
+    def without_weights(cls, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = ()) -> Self:
+        """A model that is only its tasks and its parts' state, as under `--method memory`."""
+        return cls(None, None, settings, runtime, tasks)
+
     def configure(self, settings: Settings) -> None:
         self.settings = settings
+        if not self.has_weights:
+            return
         self.layout = Layout(self.tokenizer, settings.format, min(settings.max_length, self.backbone.max_length))
         self.backbone.token_budget = settings.token_budget or self.runtime.hardware.token_budget
 
@@ -51,7 +60,7 @@ class LanguageModel:
 
     def set_task(self, task: TaskRecord) -> None:
         """Add or update what is known of a task. A new one gets its token, starting from its name."""
-        if task.slot == len(self.tasks):
+        if task.slot == len(self.tasks) and self.has_weights:
             if task_token(task.slot) not in reserved_tokens(task.slot):
                 self._equip(self.backbone.release(), task.slot + 1)
             give_meaning(self.backbone.model, self.tokenizer, task_token(task.slot), f"{task.name}:")
@@ -86,8 +95,8 @@ class LanguageModel:
     def decode(self, prompts: Sequence[Prompt], progress: Ticker, top_k: int = 1) -> list[Continuation]:
         return decode(self.backbone, prompts, self.layout.end, top_k=top_k, progress=progress)
 
-    def log_probabilities(self, prompt: Tokens, endings: Sequence[Tokens]) -> list[float]:
-        return log_probabilities(self.backbone, prompt, endings)
+    def log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[float]:
+        return log_probabilities(self.backbone, pairs)
 
     def _equip(self, network: Any, tasks: int) -> None:
         """Give `network` the tokens for so many tasks, and its adapters."""

@@ -73,16 +73,19 @@ class Layout:
         return int(self._tokenizer.convert_tokens_to_ids(name))
 
     def encode(self, examples: Sequence[Example], answer_rooms: Sequence[int] = ()) -> list[Encoded | None]:
-        """Tokenize examples. One that is too long loses the end of its context, and is None if that is not enough."""
+        """Tokenize examples. A long one loses its text's end or its chat's start, and is None if still too long."""
         first, second, third = self._frame.glue
         questions = self._tokenize([e.question for e in examples], first if self.question_first else second)
         contexts = self._tokenize([e.context for e in examples], second if self.question_first else first)
         encoded: list[Encoded | None] = []
         answers = self._tokenize([e.answer for e in examples], third)
         rooms = answer_rooms or [0] * len(examples)
-        for question, context, answer, answer_room in zip(questions, contexts, answers, rooms, strict=True):
+        for example, question, context, answer, answer_room in zip(
+            examples, questions, contexts, answers, rooms, strict=True
+        ):
             room = self.max_length - self.overhead - len(question) - max(len(answer), answer_room)
-            encoded.append(Encoded(question, context[:room], answer, len(context) > room) if room >= 0 else None)
+            fitting = context[max(len(context) - room, 0) :] if example.is_chat else context[:room]
+            encoded.append(Encoded(question, fitting, answer, len(context) > room) if room >= 0 else None)
         return encoded
 
     def start(self, begin: Tokens) -> Tokens:

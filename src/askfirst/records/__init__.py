@@ -31,6 +31,7 @@ class TaskRecord(_Record):
 
     A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
+    The `untaught` labels were given to the label memory alone.
     """
 
     name: str
@@ -45,14 +46,20 @@ class TaskRecord(_Record):
     examples: int
     generative: bool = False
     label_first: bool = False
-    longest_example: int
-    longest_answer: int
+    untaught: list[str] = []
+    longest_example: int = 0
+    longest_answer: int = 0
     tests: list[TestData] = []
 
     @property
     def bound_to_labels(self) -> bool:
         """Whether every answer is one of `labels`. Those of several questions say nothing of any one of them."""
         return bool(self.labels) and not self.questions
+
+    @property
+    def has_label_question(self) -> bool:
+        """Whether the task asks one question, and answers it with a label."""
+        return bool(self.labels) and self.question is not None
 
 
 class ReplayCount(_Record):
@@ -77,7 +84,7 @@ class Retention(_Record):
 
 
 class TrainingRecord(_Record):
-    """How a stage was trained."""
+    """How a stage was trained. One that left the weights alone has no epochs."""
 
     task: str
     tasks: list[str]
@@ -85,19 +92,20 @@ class TrainingRecord(_Record):
     hardware: str
     versions: dict[str, str]
     examples: int
-    truncated: int
-    epochs: int
-    passes: int
-    loss: float
+    truncated: int = 0
+    epochs: int = 0
+    passes: int = 0
+    loss: float = 0.0
     seconds: float
-    training_seconds: float
-    replay: dict[str, ReplayCount]
+    training_seconds: float = 0.0
+    replay: dict[str, ReplayCount] = {}
 
 
 class StageRecord(TrainingRecord):
     """A finished stage: its training, its data and settings, and what was measured after it.
 
     `digests` identifies the training data. `request` is (the `learn` call, this stage's place in it, of how many).
+    `weights_alone` has the scores without the label memory, of the tasks that it helps to answer.
     """
 
     checksums: dict[str, str]
@@ -105,11 +113,16 @@ class StageRecord(TrainingRecord):
     request: tuple[str, int, int] | None = None
     settings: Settings
     scores: dict[str, float | None]
+    weights_alone: dict[str, float] = {}
     epoch_scores: list[dict[str, float | None]] = []
     label_reports: dict[str, LabelReport] = {}
     watched: dict[str, tuple[float, float]] = {}
     retention: dict[str, Retention] = {}
     copied: dict[str, float] = {}
+
+    @property
+    def scores_of_weights(self) -> dict[str, float | None]:
+        return {**self.scores, **self.weights_alone}
 
 
 FOR_RESUMING = {"digests", "request"}
@@ -123,12 +136,22 @@ class History(_Record):
     tasks: list[TaskRecord] = []
     stages: list[StageRecord] = []
 
+    @property
+    def has_weights(self) -> bool:
+        """Whether any stage has trained the base. Until then, there is at most a label memory."""
+        return any(stage.epochs for stage in self.stages)
+
     def task(self, name: str) -> TaskRecord:
         return task_named(name, self.tasks)
 
+    def own_question(self, task: str | None) -> str | None:
+        """The task's question, or with no task the model's only one."""
+        asked = {record.question for record in ([self.task(task)] if task is not None else self.tasks)}
+        return asked.pop() if len(asked) == 1 else None
+
     def question(self, given: str | None, task: str | None) -> str:
-        """The question given, or else the task's own."""
-        own = None if task is None else self.task(task).question
+        """The question given, or else the task's own or the model's only one."""
+        own = self.own_question(task)
         if question := (given or "").strip() or own:
             return question
         meant = self.tasks if task is None else [self.task(task)]
@@ -152,6 +175,11 @@ class Probe(_Record):
 
 Probes = dict[str, list[Probe]]
 """Each task's probes."""
+
+
+def weights_know(tasks: Sequence[TaskRecord]) -> list[TaskRecord]:
+    """The tasks that were not given to the label memory alone."""
+    return [task for task in tasks if not task.labels or task.labels.keys() - task.untaught]
 
 
 def task_named(name: str, tasks: Sequence[TaskRecord]) -> TaskRecord:

@@ -61,9 +61,12 @@ def change_labels(
 def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
     labels = Counter(task.labels)
     count = labels.pop(old)
+    untaught = [label for label in task.untaught if label != old]
     if new is None:
-        return task.model_copy(update={"labels": dict(labels), "retired": [*task.retired, old]})
+        return task.model_copy(update={"labels": dict(labels), "retired": [*task.retired, old], "untaught": untaught})
+    untaught += [new] if old in task.untaught and new not in labels else []
     labels[new] += count
     renamed = {was: new if now == old else now for was, now in task.renamed.items() if was != new} | {old: new}
     retired = [label for label in task.retired if label != new]
-    return task.model_copy(update={"labels": dict(labels), "renamed": renamed, "retired": retired})
+    changes = {"labels": dict(labels), "renamed": renamed, "retired": retired, "untaught": untaught}
+    return task.model_copy(update=changes)

@@ -33,7 +33,8 @@ class FolderStages:
     @contextmanager
     def open(self, plan: StagePlan) -> Iterator[Start]:
         folder, model, processes = self.folder, self.model, self.model.runtime.processes
-        self._check_space()
+        if model.has_weights:
+            self._check_space()
         for task in plan.tasks:
             for note in advice(task, model.tasks):
                 self.listener(Note(note))

@@ -22,12 +22,13 @@ _STATE, _FORMAT_1_STATE = "parts.safetensors", "kept.safetensors"
 
 
 def save_weights(model: LanguageModel, folder: Path) -> None:
-    network = model.backbone.model
-    if model.settings.lora:
-        save_tensors(lora.adapter_weights(network) | {_FINGERPRINT: _fingerprint(model)}, folder / _ADAPTERS)
-    else:
+    if model.has_weights and model.settings.lora:
+        save_tensors(
+            lora.adapter_weights(model.backbone.model) | {_FINGERPRINT: _fingerprint(model)}, folder / _ADAPTERS
+        )
+    elif model.has_weights:
         with quietly():
-            network.save_pretrained(folder)
+            model.backbone.model.save_pretrained(folder)
         model.tokenizer.save_pretrained(folder, save_jinja_files=False)
     if state := {f"{part}/{name}": tensor for part, own in model.state.items() for name, tensor in own.items()}:
         save_tensors(state, folder / _STATE)
@@ -40,8 +41,13 @@ def share_like_folder(folder: Path) -> None:
         file.chmod(folder.stat().st_mode & 0o666)
 
 
-def load_weights(folder: Path, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord]) -> LanguageModel:
-    if settings.lora:
+def load_weights(
+    folder: Path, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord], *, trained: bool = True
+) -> LanguageModel:
+    """The saved model. One that was never `trained` has only its parts' state."""
+    if not trained:
+        model = LanguageModel.without_weights(settings, runtime, tasks)
+    elif settings.lora:
         if (base := Path(settings.base)).is_absolute() and not base.is_dir():
             raise InputError(
                 f"This model holds only adapters, and their base {base} is gone. Put it, or a link to it, at that path."

@@ -95,15 +95,17 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
 
     before = {name: after for name, (_, after) in previous.watched.items()} if previous else watch()
     stage = Stage(plan, model, derive(plan.settings.seed, plan.number, plan.name), start.real, checkpointer, listener)
-    trained = start.trained or (train_stage(stage, score) if checks.each_epoch else train_stage(stage))
+    trained = start.trained or train_stage(stage, score if checks.each_epoch else None)
 
     # Epochs that an earlier attempt scored come back from the checkpointer.
     scoring_began, epochs = time.monotonic(), trained.record.epochs
-    evaluations = [score(epoch) for epoch in range(1 if checks.each_epoch else epochs, epochs + 1)]
+    evaluations = [score(epoch) for epoch in range(min(1, epochs) if checks.each_epoch else epochs, epochs + 1)]
     seconds = trained.record.seconds + time.monotonic() - scoring_began
 
     retention, probes, copied = {}, Probes(), dict[str, float]()
-    if checks.guard:
+    if checks.guard and not plan.trains:
+        probes = start.probes
+    elif checks.guard:
         retention = estimate_retention(model, start.probes, listener)
         check_retention(plan.name, retention, checks.min_retention, bool(trained.record.replay))
         probes, copied = add_probes(model, plan.tasks, start.probes, listener, keep=checks.keep_probes)
@@ -115,6 +117,7 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         request=plan.request,
         settings=plan.settings,
         scores=evaluations[-1].scores,
+        weights_alone=evaluations[-1].weights_alone,
         epoch_scores=[evaluation.scores for evaluation in evaluations if checks.each_epoch],
         label_reports=evaluations[-1].label_reports,
         watched={name: (before[name], after) for name, after in watch().items()},

@@ -12,7 +12,7 @@ from askfirst.errors import InputError
 from askfirst.events import Listener, ignore
 from askfirst.model.answering import Answer
 from askfirst.model.writing import Sample
-from askfirst.records import ReplayCount
+from askfirst.records import ReplayCount, TestData
 from askfirst.settings import Settings
 from askfirst.tasks import Example, Task
 from askfirst.training.batches import Pool
@@ -109,6 +109,8 @@ class StagePlan:
     number: int = 0
     _: KW_ONLY
     keeps_data: bool = False
+    trains: bool = True
+    """False if the weights are left alone, so that the parts act only before the stage and when answering."""
     digests: Sequence[str] = ()
     """What identifies each task's training data."""
     request: tuple[str, int, int] | None = None
@@ -127,6 +129,11 @@ class StagePlan:
     @property
     def size(self) -> int:
         return sum(len(task.train) for task in self.tasks)
+
+    def test_data(self, task: Task) -> list[TestData]:
+        """Where the task's test examples can be found again, if anywhere."""
+        limit, seed = self.settings.test_limit, self.settings.seed
+        return [TestData(source=task.source, limit=limit, seed=seed)] if task.source else []
 
     @property
     def checksums(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from statistics import fmean
+from typing import Any
 
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from askfirst.events import Note, Progress
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import Encoded, reserved_tokens
 from askfirst.model.writing import Sample
-from askfirst.records import TestData, TrainingRecord
+from askfirst.records import TrainingRecord
 from askfirst.records.describe import describe
 from askfirst.settings import Settings
 from askfirst.training.batches import Batches
@@ -32,10 +33,13 @@ class Trained:
     samples: list[Sample]
 
 
-def train_stage(stage: Stage, after_epoch: Callable[[int], object] = lambda epoch: None) -> Trained:
+def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None) -> Trained:
     """Teach the stage's model in place."""
     started, plan, model = time.monotonic(), stage.plan, stage.model
     parts = with_state(plan.acting, model)
+    if not plan.trains:
+        _remember_only(stage, parts)
+        return Trained(_record(stage, seconds=time.monotonic() - started), [])
     encoded = {task.name: model.encode(task.train) for task in plan.tasks}
     if cut := sum(example.truncated for examples in encoded.values() for example in examples):
         note = f"Examples of {plan.name} whose context is cut to fit {model.layout.max_length} tokens: {cut}."
@@ -54,7 +58,7 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] = lambda epoc
         nonlocal paused
         stage.listener(Progress(f"learning {plan.name}", done, len(batches), loss))
         # The last epoch is over only once the parts have had their say.
-        if done % batches.steps_in_epoch == 0 and done < len(batches):
+        if after_epoch and done % batches.steps_in_epoch == 0 and done < len(batches):
             paused -= time.monotonic()
             after_epoch(done // batches.steps_in_epoch)
             paused += time.monotonic()
@@ -68,13 +72,8 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] = lambda epoc
         part.after_stage(stage, training)
     _save_state(parts, model)
 
-    record = TrainingRecord(
-        task=plan.name,
-        tasks=list(encoded),
-        date=datetime.now(UTC).isoformat(timespec="seconds"),
-        hardware=str(model.runtime),
-        versions={package: version(package) for package in ("askfirst", "torch", "transformers")},
-        examples=plan.size,
+    record = _record(
+        stage,
         truncated=cut,
         epochs=batches.epochs,
         passes=batches.epochs * batches.examples_in_epoch,
@@ -97,7 +96,7 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
             task.name in plan.repeated,
             longest_example=model.layout.overhead + max(len(e.question + e.context + e.answer) for e in examples),
             longest_answer=max(len(example.answer) for example in examples),
-            tests=[TestData(source=task.source, limit=settings.test_limit, seed=settings.seed)] if task.source else [],
+            tests=plan.test_data(task),
         )
         model.set_task(record)
     fused = settings.objective == "fused"
@@ -105,11 +104,38 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
     for part in parts:
         if not isinstance(objective := part.objective(objective, stage), Objective):
             raise InputError(f"{part.state_name}.objective must return the objective, changed or not. Correct it.")
-    for name in encoded:
-        taught = {"generative": objective.lm_weight > 0, "label_first": name in objective.label_first}
-        model.set_task(model.task(name).model_copy(update=taught))
+    for task in plan.tasks:
+        record, answers = model.task(task.name), {example.answer for example in task.train}
+        taught = {"generative": objective.lm_weight > 0, "label_first": task.name in objective.label_first}
+        untaught = [label for label in record.untaught if label not in answers]
+        model.set_task(record.model_copy(update={**taught, "untaught": untaught}))
     new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     return Training(new, [], objective, optimisation(model))
+
+
+def _remember_only(stage: Stage, parts: Sequence[Part]) -> None:
+    """A stage that leaves the weights alone, so that its new labels are known only to the parts."""
+    plan, model = stage.plan, stage.model
+    for part in parts:
+        part.before_stage(stage)
+    for task in plan.tasks:
+        old = {label for known in model.tasks if known.name == task.name for label in known.labels}
+        record = describe(task, model.tasks, task.name in plan.repeated, tests=plan.test_data(task))
+        untaught = [*record.untaught, *(label for label in record.labels if label not in old)]
+        model.set_task(record.model_copy(update={"untaught": untaught}))
+    _save_state(parts, model)
+
+
+def _record(stage: Stage, **figures: Any) -> TrainingRecord:
+    return TrainingRecord(
+        task=stage.plan.name,
+        tasks=[task.name for task in stage.plan.tasks],
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        hardware=str(stage.model.runtime),
+        versions={package: version(package) for package in ("askfirst", "torch", "transformers")},
+        examples=stage.plan.size,
+        **figures,
+    )
 
 
 def _save_state(parts: Sequence[Part], model: LanguageModel) -> None:

@@ -44,6 +44,10 @@ def _clinc(domain: str) -> Benchmark:
     )
 
 
+def _hwu(part: int | None) -> Benchmark:
+    return _file_a_split("em", partial(convert.hwu, part=part), "hwu/hwu_{}.csv", train="train", test="test")
+
+
 _SQUAD_DEV = ("squad/dev-v1.1.json",)
 _GENERATION = ("e2enlg", "rnnlg.rest", "rnnlg.hotel", "rnnlg.tv", "rnnlg.laptop")
 _CLINC_DOMAINS = (
@@ -83,6 +87,8 @@ CATALOG = {
     ),
     **{name: _generation(name) for name in _GENERATION},
     **{f"clinc.{domain}": _clinc(domain) for domain in _CLINC_DOMAINS},
+    "hwu": _hwu(None),
+    **{f"hwu.{part + 1}": _hwu(part) for part in range(8)},
 }
 
 # What LAMOL, L2KD and AQF-RQ call them.

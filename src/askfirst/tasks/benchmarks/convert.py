@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from askfirst.hashing import hash_of
 from askfirst.tasks.example import Example
 
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
@@ -68,6 +69,16 @@ def clinc(utterances: Path, domains: Path, *, domain: str, part: str) -> Iterato
     for text, intent in _json(utterances)[part]:
         if intent in intents:
             yield Example("What is the intent?", text.strip(), (intent.replace("_", " "),))
+
+
+def hwu(path: Path, part: int | None = None) -> Iterator[Example]:
+    """All 64 intents, or one part of eight. Their hashes deal them out, so that near neighbours arrive apart."""
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    intents = sorted({row["label"] for row in rows}, key=hash_of)
+    for row in rows:
+        if part is None or row["label"] in intents[part::8]:
+            yield Example("What is the intent?", row["text"].strip(), (row["label"].replace("_", " "),))
 
 
 def _json(path: Path) -> Any:

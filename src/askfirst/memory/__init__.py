@@ -1,0 +1,1 @@
+"""The label memory: running sums of a frozen encoder's vectors, and the classifier that they give."""

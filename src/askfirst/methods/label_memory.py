@@ -1,0 +1,117 @@
+"""The label memory as a part: it learns each stage's labels, checks replayed samples, and has a say in answers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from askfirst.events import Note, ticker
+from askfirst.methods.label_cues import LabelCues
+from askfirst.methods.language_modelling import LanguageModelling
+from askfirst.methods.question_cues import QuestionCues
+from askfirst.methods.sampling import Order, Replay, SamplingPart
+from askfirst.model.answering import Answer
+from askfirst.model.writing import Sample
+from askfirst.records import TaskRecord
+from askfirst.records.describe import describe
+from askfirst.tasks import Task
+from askfirst.training.part import Stage
+
+if TYPE_CHECKING:
+    from askfirst.memory.memory import Memory
+    from askfirst.model.language_model import LanguageModel
+
+_SAMPLES_FOR_A_LABEL, _FEWEST_SAMPLES = 20, 200
+_TEXTS_TO_CHECK, _MOST_UNKNOWN = 200, 0.2
+
+
+@dataclass
+class LabelMemory(SamplingPart):
+    """Keeps running sums of an encoder's vectors for each question with labels. Other tasks never load the encoder."""
+
+    needs_old_tasks = False
+
+    def before_stage(self, stage: Stage) -> None:
+        plan, known = stage.plan, list(stage.model.tasks)
+        memory = self._memory(stage.model)
+        if memory.sums:
+            # A wrong encoder must be found even by a stage that has no labels of its own.
+            memory.encoder()
+        for record in known:
+            if record.has_label_question and record.generative and memory.lacks(record) == list(record.labels):
+                self._recall(record, stage)
+        for task in plan.tasks:
+            record = describe(task, known, task.name in plan.repeated)
+            known[record.slot : record.slot + 1] = [record]
+            memory.follow(known)
+            is_new = task.name not in plan.repeated or memory.lacks(record) == list(record.labels)
+            if record.has_label_question and is_new:
+                self._learn(record, task, stage)
+        self.state = memory.state()
+
+    def orders(self, order: Order, stage: Stage) -> list[Order]:
+        from askfirst.memory.combining import trust
+
+        memory, question = self._memory(stage.model), str(order.task.question)
+        if not order.task.has_label_question or question not in memory.sums or trust(memory.sums[question].skill) < 0.5:
+            return [order]
+
+        def undisputed(samples: Sequence[Sample]) -> list[Sample]:
+            views = memory.judge(question, [sample.example.context for sample in samples])
+            unknown = memory.lacks(order.task)
+            return [
+                sample
+                for sample, view in zip(samples, views, strict=True)
+                if sample.example.question != question.strip()
+                or sample.example.answer in (next(iter(view.chances)), *unknown)
+            ]
+
+        return [replace(order, checks=(*order.checks, undisputed))]
+
+    def answer(self, model: LanguageModel, answers: list[Answer]) -> list[Answer]:
+        from askfirst.memory.combining import combine
+
+        memory, revised = self._memory(model), dict(enumerate(answers))
+        for question, sums in memory.sums.items():
+            tasks = [task for task in model.tasks if task.question == question]
+            places = [at for at, one in enumerate(answers) if one.question.strip() == question.strip()]
+            # A task that answers the same question freely must not be given labels.
+            if places and all(task.labels for task in tasks):
+                own = [answers[at] for at in places]
+                views = list(memory.judge(question, [one.context for one in own]))
+                revised.update(zip(places, combine(model, tasks, own, views, sums.skill), strict=True))
+        return list(revised.values())
+
+    def _memory(self, model: LanguageModel) -> Memory:
+        from askfirst.memory.memory import Memory
+
+        if "_loaded" not in vars(self):
+            self._loaded = Memory(self.state, model.tasks, model.settings.encoder, model.runtime)
+        return self._loaded
+
+    def _learn(self, record: TaskRecord, task: Task, stage: Stage) -> None:
+        from askfirst.memory.memory import LEAST_ROWS
+
+        memory, listener = self._memory(stage.model), stage.listener
+        if memory.encoder().unknown_share([row.context for row in task.train[:_TEXTS_TO_CHECK]]) > _MOST_UNKNOWN:
+            listener(
+                Note(f"The encoder cannot read much of {task.name}. For a new model, choose a multilingual --encoder.")
+            )
+        if (right := memory.learn(record, task.train, ticker(listener, f"remembering {task.name}"))) is not None:
+            listener(Note(f"The label memory alone gets {right:.1%} of the new rows of {task.name} right, unseen."))
+        if rare := memory.lacks(record):
+            fate = "only the weights can give them" if stage.plan.trains else "they are never given"
+            cause = f"These labels of {task.name} have not come with {LEAST_ROWS} different texts at once"
+            listener(Note(f"{cause}, so the memory leaves them out and {fate}: {', '.join(rare)}."))
+
+    def _recall(self, record: TaskRecord, stage: Stage) -> None:
+        """Fill the memory from samples, for a task that was learned without it."""
+        count = max(_FEWEST_SAMPLES, _SAMPLES_FOR_A_LABEL * len(record.labels))
+        cued = replace(stage.plan, parts=[LanguageModelling(1.0), QuestionCues(), LabelCues()])
+        samples = Replay(replace(stage, plan=cued), count).generate(record.name, count)
+        question = str(record.question).strip()
+        examples = [sample.example for sample in samples if sample.example.question == question]
+        self._memory(stage.model).learn(record, examples)
+        note = f"{record.name} was learned without the label memory, which now knows it from {len(examples)} samples"
+        stage.listener(Note(f"{note} that the model wrote. That is rougher than its real rows would be."))

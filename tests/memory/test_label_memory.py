@@ -1,0 +1,210 @@
+"""The label memory through the Python API."""
+
+import math
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from safetensors.torch import load_file
+
+from askfirst import Example, InputError, Learner, Task
+from askfirst.events import Progress
+from askfirst.extend import RECIPES, Answer, Recipe, register_recipe
+from askfirst.memory import combining
+from askfirst.memory.encoder import load_encoder
+from askfirst.memory.memory import Judgement, Memory
+from askfirst.methods import recipes
+from askfirst.store.folder import ModelFolder
+from tests import tiny
+
+LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "top_k": 8, "precision": "fp32"}
+PETS = {"cat": "purr", "dog": "bark", "hen": "cluck"}
+RED, CAT = "big old wet new red", "big old wet new cat"
+
+
+def pets(size=48, name="pets"):
+    return replace(tiny.signals(size, seed=1, labels=PETS), name=name)
+
+
+def notes_of(events):
+    return " ".join(getattr(event, "text", "") for event in events)
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    return tiny.save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    return tiny.save_base(tmp_path_factory.mktemp("base"), spread=0.1)
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def learner(tmp_path, encoder, events):
+    """Its base does not exist, so anything that loads the base fails."""
+    learner = Learner.create(
+        tmp_path / "m", base="no/such base", method="memory", encoder=encoder, listener=events.append
+    )
+    learner.learn(tiny.signals())
+    return learner
+
+
+def test_the_memory_alone_learns_month_after_month_and_goes_back(learner, tmp_path):
+    result = learner.learn(pets())
+    assert result.scores == {"signals": 100, "pets": 100} and result.stages[0].epochs == 0
+    assert [Learner.open(tmp_path / "m").ask(text) for text in (RED, CAT)] == ["stop", "purr"]
+    assert learner.ask(CAT, task="signals") in tiny.SIGNALS.values()
+    assert {file.name for file in ModelFolder(tmp_path / "m").weights().iterdir()} == {
+        "history.json",
+        "parts.safetensors",
+    }
+    learner.undo()
+    assert learner.ask(CAT) in tiny.SIGNALS.values()
+
+
+def test_it_follows_renamed_and_retired_labels(learner, tmp_path):
+    learner.learn(pets(name="signals"), rename={"stop": "halt"}, retire=["wait"])
+    [answer] = learner.ask_many([RED], top=9)
+    assert answer.answer == "halt" and {label for label, _ in answer.top} == {"halt", "go", *PETS.values()}
+    assert "wait" not in " ".join(load_file(ModelFolder(tmp_path / "m").weights() / "parts.safetensors"))
+    learner.learn(tiny.signals(12, seed=2, labels={"green": "go", "cat": "purr"}), rename={"bark": "stop"})
+    assert [learner.ask(text) for text in (RED, "big old wet new dog")] == ["halt", "stop"]
+
+
+def test_repeated_data_is_summed_once(learner):
+    before = list(learner.ask_many([CAT], top=3))
+    learner.learn(tiny.signals(), again=True)
+    assert list(learner.ask_many([CAT], top=3)) == before
+
+
+def test_top_and_abstain(learner):
+    usual, odd = learner.ask_many([tiny.signals().train[0].context, "fox"], top=2, abstain=0.01)
+    assert usual.top[0] == ("stop", usual.confidence) and len(usual.top) == 2 and usual.familiarity > 0.01
+    assert (odd.answer, odd.familiarity) == (None, 0)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        next(learner.ask_many([RED], abstain=5))
+
+
+def test_a_label_with_one_row_stays_out_and_is_named(learner, events, tmp_path):
+    learner.learn(Task("signals", (*tiny.signals(24, seed=1).train, Example("Which signal?", "fox", ("yelp",)))))
+    assert "they are never given: yelp" in notes_of(events)
+    assert "yelp" not in " ".join(load_file(ModelFolder(tmp_path / "m").weights() / "parts.safetensors"))
+
+
+def test_a_script_that_the_encoder_lacks_is_pointed_out(learner, events):
+    assert "cannot read" not in notes_of(events)
+    learner.learn(Task("lights", [Example("Light?", f"свет {n}", ("ab"[n % 2],)) for n in range(12)]))
+    assert "cannot read much of lights" in notes_of(events)
+
+
+def test_what_a_memory_alone_cannot_do_is_refused(learner, tmp_path):
+    with pytest.raises(InputError, match="closed set of labels, and animals does not"):
+        learner.learn(tiny.animals())
+    with pytest.raises(InputError, match="has no labels for 'Why"):
+        learner.ask(RED, question="Why?")
+    for call in (learner.replay, lambda: learner.export(tmp_path / "out")):
+        with pytest.raises(InputError, match="only a label memory"):
+            call()
+
+
+def test_a_missing_or_changed_encoder_is_refused_and_a_moved_one_is_not(encoder, tmp_path):
+    own = shutil.copytree(encoder, tmp_path / "encoder")
+    Learner.create(tmp_path / "m", method="memory", encoder=own).learn(tiny.signals())
+    load_encoder.cache_clear()
+    tiny.save_encoder(own, seed=1)
+    with pytest.raises(InputError, match="is not the encoder"):
+        Learner.open(tmp_path / "m").ask(RED)
+    load_encoder.cache_clear()
+    shutil.rmtree(own)
+    with pytest.raises(InputError, match="Cannot load the label memory's encoder"):
+        Learner.open(tmp_path / "m").ask(RED)
+    assert Learner.open(tmp_path / "m").learn(pets(), encoder=encoder).scores["pets"] == 100
+
+
+@pytest.mark.parametrize("method", ["aqf-rq-memory", "finetune"])
+def test_a_memory_goes_on_with_any_method_and_keeps_its_labels(learner, base, method):
+    result = learner.learn(pets(), base=base, method=method, epochs=12, lr=5e-3, probes=False)
+    assert result.scores == {"signals": 100, "pets": 100}
+    assert result.stages[0].weights_alone["signals"] == 0 and not result.stages[0].replay
+    assert learner.learn(tiny.animals(8), epochs=1).scores["signals"] == 100
+
+
+def test_a_task_without_labels_never_loads_the_encoder(base, tmp_path):
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq-memory", encoder="no/such encoder", epochs=1)
+    assert learner.learn(tiny.colours(8), tiny.animals(8)).stages[1].weights_alone == {}
+    with pytest.raises(InputError, match="needs a label memory"):
+        next(learner.ask_many([CAT], task="animals", abstain=0.1))
+
+
+@pytest.fixture(scope="module")
+def taught(base, encoder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("taught")
+    Learner.create(path, base=base, method="aqf-rq-memory", encoder=encoder, **LEARNS).learn(tiny.signals(96))
+    return path
+
+
+def test_the_memory_answers_where_the_weights_have_forgotten(taught, tmp_path):
+    learner = Learner.open(shutil.copytree(taught, tmp_path / "m"), precision="fp32")
+    learner.learn(pets(), gamma=0, epochs=6)
+    found = learner.evaluate(tiny.signals())
+    assert found.scores["signals"] > found.weights_alone["signals"] + 30
+
+
+def test_replay_grows_with_the_labels_and_leaves_out_what_the_memory_disputes(taught, tmp_path, monkeypatch):
+    learner = Learner.open(shutil.copytree(taught, tmp_path / "m"), precision="fp32")
+    monkeypatch.setitem(recipes.RECIPES, "more", replace(RECIPES["aqf-rq-memory"], name="more"))
+    monkeypatch.setattr(recipes.RECIPES["more"].parts[-1], "samples", 10)
+    assert learner.learn(tiny.animals(8), epochs=1, method="more").stages[0].replay["signals"].asked == 30
+    learner.undo()
+    assert {sample.example.answer for sample in learner.replay(30)} == {"stop", "go", "wait"}
+    monkeypatch.setattr(Memory, "judge", lambda self, question, texts: [Judgement({"go": 0.0}, 1.0) for _ in texts])
+    assert {sample.example.answer for sample in learner.replay(30)} == {"go"}
+
+
+def test_an_interrupted_stage_ends_with_the_same_memory(taught, tmp_path, monkeypatch):
+    def interrupt(event):
+        if isinstance(event, Progress) and (event.activity, event.done) == ("learning pets", 3):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("askfirst.engine.training.CHECKPOINT_SECONDS", 0)
+    whole, cut = (shutil.copytree(taught, tmp_path / name) for name in ("whole", "cut"))
+    with pytest.raises(KeyboardInterrupt):
+        Learner.open(cut, listener=interrupt).learn(pets(), epochs=1, probes=False)
+    for path in (whole, cut):
+        Learner.open(path).learn(pets(), epochs=1, probes=False)
+    ours, theirs = (ModelFolder(path).versions[-1].checksums for path in (whole, cut))
+    assert all(ours[name] == theirs[name] for name in ("parts.safetensors", "model.safetensors"))
+
+
+def test_an_older_model_fills_the_memory_from_its_own_samples(base, encoder, tmp_path, events):
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq", listener=events.append, **LEARNS)
+    learner.learn(tiny.signals(96))
+    assert [label for label, _ in next(learner.ask_many([RED], task="signals", top=2)).top][:1] == ["stop"]
+    assert learner.learn(pets(), method="memory", encoder=encoder).scores == {"signals": 100, "pets": 100}
+    assert "signals was learned without the label memory" in notes_of(events)
+    assert {label for label, _ in next(learner.ask_many([RED], top=9)).top} == {*tiny.SIGNALS.values(), *PETS.values()}
+
+
+@pytest.mark.parametrize(("skill", "expected"), [(0.95, "a"), (0.5, "b")])
+def test_the_weights_decide_where_the_memory_is_weak(monkeypatch, skill, expected):
+    monkeypatch.setattr(combining, "label_chances", lambda model, inputs, labels: [{"a": math.log(0.1)}])
+    task = SimpleNamespace(labels={"a": 9, "b": 9}, untaught=[], renamed={})
+    view = Judgement({"a": math.log(0.8), "b": math.log(0.2)}, 0.5)
+    [found] = combining.combine(None, [task], [Answer("?", "text", "b", 0.9)], [view], skill)
+    assert found.answer == expected and sum(chance for _, chance in found.top) == pytest.approx(1)
+
+
+def test_a_plug_in_keeps_a_name_that_a_later_recipe_took(monkeypatch):
+    monkeypatch.setitem(recipes.RECIPES, "memory", RECIPES["memory"])
+    monkeypatch.setattr(recipes, "BUILT_IN", set(recipes.BUILT_IN))
+    register_recipe(mine := Recipe("memory"))
+    assert RECIPES["memory"] is mine
+    with pytest.raises(InputError, match="built-in"):
+        register_recipe(Recipe("ewc"))
