@@ -19,7 +19,7 @@ _SHRINKAGE = 0.03
 # Texts that are all alike would leave nothing but rounding errors in the covariance.
 _LEAST_VARIANCE = 0.02
 _FOLDS, _MOST_ROWS_LEFT_OUT = 5, 1500
-_TEMPERATURES = torch.logspace(0, 6, 97)
+_TEMPERATURES = torch.logspace(-1.6, 1, 79)
 _DISTANCES = torch.logspace(-4, 0.5, 256)
 
 
@@ -39,11 +39,13 @@ class Discriminant:
         variance = covariance.diagonal().mean().clamp(min=_LEAST_VARIANCE / len(covariance))
         covariance.mul_(1 - _SHRINKAGE).diagonal().add_(_SHRINKAGE * variance)
         # The means have much in common, which would only cost precision.
-        centred = (means - means.mean(0)).T.double()
-        return cls(labels, means, torch.cholesky_solve(centred, torch.linalg.cholesky(covariance.double())).float())
+        centred = (means - means.mean(0)).T
+        weights = torch.cholesky_solve(centred.double(), torch.linalg.cholesky(covariance.double())).float()
+        # Few rows make the labels look further apart. In units of that distance, one temperature fits any number.
+        return cls(labels, means, weights / (centred * weights).sum(0).mean().clamp(min=1e-6))
 
     def scores(self, rows: Tensor) -> Tensor:
-        """Each row's log-likelihood under each label, less a constant of the row."""
+        """Each row's log-likelihood under each label, less a constant of the row and over a constant of the sums."""
         centre = self.means.mean(0)
         return (rows - centre) @ self.weights - ((self.means - centre) * self.weights.T).sum(1) / 2
 
@@ -54,7 +56,7 @@ class Sums:
 
     `moment` is the sum of every row's outer product. For each source, `totals` has the sum of its rows and `spreads`
     a histogram of their distances from their label's mean, which also counts them. `trials` is the record on rows that
-    were left out: their number, how many were right, and their loss at each temperature.
+    were left out: their number, how many were right, and their Brier score at each temperature.
     """
 
     moment: Tensor
@@ -108,11 +110,9 @@ class Sums:
         for fold in filter(None, (order[start::_FOLDS] for start in range(_FOLDS))):
             without = self.discriminant([labels[row] for row in fold], rows[fold])
             scores, truth = without.scores(rows[fold]), [without.labels.index(labels[row]) for row in fold]
-            is_true = torch.eye(len(without.labels), dtype=torch.bool)[truth]
-            chances = (scores / _TEMPERATURES[:, None, None]).log_softmax(-1)
-            right, wrong = chances[:, is_true], chances.masked_fill(is_true, -torch.inf).logsumexp(-1)
             # As in Platt's scaling, a little doubt keeps rows that are all right from asking for certainty.
-            trials[2:] -= ((1 - doubt) * right + doubt * wrong).sum(1)
+            wanted = torch.eye(len(without.labels))[truth] * (1 - doubt) + doubt / len(without.labels)
+            trials[2:] += torch.stack([((scores / one).softmax(1) - wanted).square().sum() for one in _TEMPERATURES])
             trials[:2] += torch.tensor([len(fold), float((scores.argmax(1) == torch.tensor(truth)).sum())])
         # Earlier trials were of smaller sums, and count for less the more these have grown.
         self.trials = self.trials * (1 - len(rows) / sum(float(own.sum()) for own in self.spreads.values())) + trials

@@ -53,13 +53,12 @@ def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
     if extension := _Extension.of(task, known):
         yield from extension.advice()
         return
-    for old in known:
-        if task.question is not None and old.question == task.question:
-            yield (
-                f"{task.name} asks the same question as {old.name}, so the model must tell them apart by their texts "
-                f"alone and may answer one with the other's labels. If they are one task, use --name {old.name}; "
-                "if not, give this one its own --question."
-            )
+    if task.question is not None and (same := [old.name for old in known if old.question == task.question]):
+        yield (
+            f"{task.name} asks the same question as {', '.join(same)}, so the model must tell them apart by their "
+            f"texts alone and may answer one with another's labels. If they are one task, use --name {same[0]}; "
+            "if not, give this one its own --question."
+        )
 
 
 @dataclass(frozen=True)
