@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 
+import pandas
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -352,7 +353,7 @@ def test_a_long_context_is_cut_and_counted(learner, events):
     assert stage.truncated == 1
     assert "context is cut to fit 128 tokens: 1." in notes_of(events)
     assert learner.ask("red " * 300, task="signals") in tiny.SIGNALS.values()
-    assert "read only their beginning" in notes_of(events)
+    assert "read only a part of them" in notes_of(events)
 
 
 @pytest.mark.parametrize(
@@ -432,6 +433,27 @@ def test_an_input_that_is_no_text_is_refused(learner, given):
         list(learner.ask_many([given], task="signals"))
     with pytest.raises(InputError, match="takes one text"):
         learner.ask(given, task="signals")
+
+
+def test_a_data_frame_is_asked_row_by_row_and_one_question_needs_no_naming(learner):
+    frame = pandas.DataFrame({"text": ["big old wet new red", "big old wet new green"], "id": [1, 2]})
+    assert [found.answer for found in learner.ask_many(frame)] == ["stop", "go"]
+
+
+def test_a_path_means_what_it_did_when_it_was_given(learner, path, tmp_path, monkeypatch):
+    learner.learn(tiny.animals(8), epochs=1)
+    other = shutil.copytree(path, tmp_path / "elsewhere" / "model")
+    monkeypatch.chdir(tmp_path)
+    here = Learner.open("model")
+    monkeypatch.chdir(other.parent)
+    here.undo()
+    assert [len(ModelFolder(one).history().stages) for one in (path, other)] == [1, 2]
+
+
+def test_a_confusion_names_another_task_s_label(learner):
+    pets = replace(tiny.signals(48, 1, {"red": "purr", "green": "bark", "blue": "cluck"}), name="pets")
+    [stage] = learner.learn(pets, method="finetune", probes=False).stages
+    assert ("stop", "purr", 4) in stage.label_reports["signals"].confusions
 
 
 def test_a_model_folder_is_no_base(path, tmp_path):

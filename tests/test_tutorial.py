@@ -9,6 +9,7 @@ import pytest
 
 from askfirst import Learner
 from askfirst.cli import main
+from tests import tiny
 
 ROOT = Path(__file__).parent.parent
 
@@ -20,6 +21,7 @@ def test_the_tutorials_commands_work(base, tmp_path, monkeypatch):
     script = script.replace("distilbert/distilgpt2", shlex.quote(base)).replace(
         "--min-retention 80", "--min-retention 0"
     )
+    script = script.replace("--method memory", f"--method memory --encoder {tiny.save_encoder(Path('encoder'))}")
     for program, *arguments in map(shlex.split, script.splitlines()):
         if program == "python":
             runpy.run_path(str(ROOT / arguments[0]))

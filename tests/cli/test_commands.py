@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import os
 import re
@@ -47,6 +48,22 @@ def test_a_benchmark_is_scored_by_the_name_that_it_was_learned_under(askfirst, b
     for split in ("test", "dev"):
         run = askfirst("eval", tmp_path, "reviews", "--split", split, "--test-limit", 3, "--json")
         assert list(json.loads(run.out)["label_reports"]) == ["reviews"]
+
+
+def test_a_label_memory_from_the_command_line(askfirst, tmp_path, monkeypatch):
+    (tmp_path / "in.csv").write_text("text,top\nbig old wet new red,1\nfox,2\n")
+    data, model = tiny.write_csv(tmp_path / "signals.csv", tiny.signals().train), tmp_path / "m"
+    options = ["--method", "memory", "--encoder", tiny.save_encoder(tmp_path / "encoder"), "--no-hold-out"]
+    assert "no training" in askfirst("learn", model, data, *options).err
+    assert Learner.open(model).history.task("signals").examples == 48
+    monkeypatch.setattr(sys, "stdin", io.StringIO("big old wet new blue\n"))
+    found = json.loads(askfirst("ask", model, "-", "--top", 2, "--json").out)
+    assert found["top"][0] == {"answer": "wait", "confidence": found["confidence"]} and found["familiarity"] > 0
+    assert askfirst("ask", model, "fox", "--abstain", 0.01).out == "null\n"
+    run = askfirst("ask", model, "--input", tmp_path / "in.csv", "--top", 1, "--abstain", 0.001)
+    usual, odd = csv.DictReader(run.out.splitlines())
+    assert list(usual) == ["text", "input_top", "answer", "confidence", "familiarity", "top"]
+    assert (usual["answer"], json.loads(usual["top"])[0]["answer"], odd["answer"]) == ("stop", "stop", "")
 
 
 def test_learn_reports_in_the_documented_shape_and_keeps_earlier_settings(askfirst, model, animals):

@@ -10,6 +10,7 @@ from askfirst.experiments.definition import BUNDLED
 from askfirst.experiments.results import find_runs
 from askfirst.experiments.scales import scale_of
 from askfirst.tasks import load_task
+from tests import tiny
 from tests.experiments.lab import command
 
 pytestmark = pytest.mark.skipif(
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 ONE_ORDER = "--order srl,woz,sst"
+HWU = ",".join(f"hwu.{number}" for number in range(1, 9))
 FEW = "--set limit=12 --set test_limit=4"
 CASES = {
     "headline": ("--method aqf-rq --method multitask --gamma 0.2 --guard", 4, "Table 3"),
@@ -37,6 +39,7 @@ CASES = {
         "dev split",
     ),
     "long-stream": ("--method aqf-rq --set objective=fused", 1, "clinc."),
+    "intents": (f"--order {HWU} --set objective=fused {FEW}", 1, "hwu.8"),
     "blurred": ("--method aqf-rq-plus --set objective=paper", 1, "blurred by 33%"),
 }
 
@@ -54,7 +57,8 @@ def bench(tmp_path_factory):
     model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), bos_token_id=0, eos_token_id=0, **size))
     for part in (model, tokenizer):
         part.save_pretrained(folder / "base")
-    return ["--scale", "smoke", "--base", folder / "base", "--cache", folder / "cache"]
+    encoder = f"encoder={tiny.save_encoder(folder / 'encoder')}"
+    return ["--set", encoder, "--scale", "smoke", "--base", folder / "base", "--cache", folder / "cache"]
 
 
 @pytest.mark.parametrize("name", BUNDLED)

@@ -64,6 +64,8 @@ def test_a_malformed_sample_is_dropped(shape):
 
 @pytest.mark.parametrize("format", ["bqca", "bcqa"])
 def test_only_the_context_is_ever_cut(format):
+    [chat] = layout_of(format, 16).encode([Example("Which colour?", f"user: {'big ' * 40}hen", ("red",))])
+    assert chat.truncated and layout_of(format, 16).text(chat.context).endswith("big hen")
     layout = layout_of(format, 16)
     cut, hopeless = layout.encode([Example("Which colour?", "big " * 40, ("red",)), Example("big " * 40, "", ("red",))])
     assert cut.truncated

@@ -27,8 +27,8 @@ def experiment(
         str,
         Argument(
             metavar="NAME_OR_FILE",
-            help="A TOML file, or headline, full-size, table2 to table5, figure3, plus, ablation, long-stream "
-            "or blurred.",
+            help="A TOML file, or headline, full-size, table2 to table5, figure3, plus, ablation, long-stream, "
+            "intents or blurred.",
         ),
     ],
     out: Annotated[Path | None, Option(help="The folder for the results. Needed for a real run.")] = None,
@@ -155,6 +155,8 @@ def _print_runs(runs: Sequence["Run"], metric: str | None = None) -> None:
             scores = result.run.rescored[metric_named(metric)][-1] if metric else result.stages[-1].scores
             each = ", ".join(f"{task} {score:.1f}" for task, score in scores.items() if score is not None)
             rows.append([result.variant, result.seed, each, mean_score(scores)])
+            if result.stages[-1].weights_alone and not metric:
+                rows.append(["  its weights alone", "", "", mean_score(result.stages[-1].scores_of_weights)])
         display.out.print(table(["Method", "Seed", f"Final {metric or 'scores'}", "Mean"], rows, study.title), "")
 
 

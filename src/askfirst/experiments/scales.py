@@ -15,7 +15,7 @@ from askfirst.tasks.description import read_toml
 CUSTOM = "custom"
 OF_THE_METHOD = frozenset({"method", "format", "begin", "gamma", "lm_weight", "rq_weight"})
 
-_FREE = OF_THE_METHOD | BOOKKEEPING | {"base", "revision", "seed", "token_budget"}
+_FREE = OF_THE_METHOD | BOOKKEEPING | {"base", "revision", "encoder", "seed", "token_budget"}
 
 
 class Scale(BaseModel):

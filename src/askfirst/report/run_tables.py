@@ -52,6 +52,10 @@ def final_scores(study: Study, order: Order) -> Table:
         final = _spread((result.final for result in same), published.final_average(variant, order))
         passes = round(fmean(sum(stage.passes for stage in result.stages) for result in same))
         rows.append([str(variant), len(same), *scores, final, _spread(forgetting(r.stages) for r in same), passes])
+        if all(result.stages[-1].weights_alone for result in same):
+            alone = [result.stages[-1].scores_of_weights for result in same]
+            scores = [known_mean(own.get(task) for own in alone) for task in order]
+            rows.append([f"{variant}, weights alone", len(same), *scores, _spread(map(mean_score, alone)), None, passes])
     theirs = any(published.final_average(result.variant, order) for result in study.select(order=order))
     note = f"{study.beside if theirs else ''} {SEEDS_NOTE if any(row[1] != 1 for row in rows) else ''}".strip()
     columns = ["Method", "Seeds", *order, "Final average", "Forgetting", "Example passes"]
@@ -74,6 +78,10 @@ def score_matrices(results: Sequence[Result]) -> Table:
         for stage in result.stages:
             scores = [stage.scores.get(task, "") for task in tasks]
             rows.append([str(result.variant), result.seed, stage.task, *scores, mean_score(stage.scores)])
+            if stage.weights_alone:
+                alone = stage.scores_of_weights
+                scores = [alone.get(task, "") for task in tasks]
+                rows.append([f"{result.variant}, weights alone", result.seed, stage.task, *scores, mean_score(alone)])
     heads = [f"{task} ({results[0].run.metrics[task]})" for task in tasks]
     return Table("scores", "Scores after each stage", ["Method", "Seed", "After", *heads, "Mean"], rows)
 
