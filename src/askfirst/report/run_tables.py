@@ -55,7 +55,9 @@ def final_scores(study: Study, order: Order) -> Table:
         if all(result.stages[-1].weights_alone for result in same):
             alone = [result.stages[-1].scores_of_weights for result in same]
             scores = [known_mean(own.get(task) for own in alone) for task in order]
-            rows.append([f"{variant}, weights alone", len(same), *scores, _spread(map(mean_score, alone)), None, passes])
+            rows.append(
+                [f"{variant}, weights alone", len(same), *scores, _spread(map(mean_score, alone)), None, passes]
+            )
     theirs = any(published.final_average(result.variant, order) for result in study.select(order=order))
     note = f"{study.beside if theirs else ''} {SEEDS_NOTE if any(row[1] != 1 for row in rows) else ''}".strip()
     columns = ["Method", "Seeds", *order, "Final average", "Forgetting", "Example passes"]
