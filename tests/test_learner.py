@@ -1,6 +1,7 @@
 """The lifelong loop through the Python API, on a tiny model that really learns."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pandas
@@ -454,6 +455,35 @@ def test_a_confusion_names_another_task_s_label(learner):
     pets = replace(tiny.signals(48, 1, {"red": "purr", "green": "bark", "blue": "cluck"}), name="pets")
     [stage] = learner.learn(pets, method="finetune", probes=False).stages
     assert ("stop", "purr", 4) in stage.label_reports["signals"].confusions
+
+
+def test_threads_that_share_a_learner_get_the_answers_of_one(learner):
+    texts = [
+        [example.context for example in tiny.signals(40, seed).train[:size]] for seed, size in enumerate(range(5, 37))
+    ]
+    expected = [list(learner.ask_many(some)) for some in texts]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda some: list(learner.ask_many(some)), texts)) == expected
+
+
+def test_an_overlong_question_costs_its_own_row_alone(learner, events):
+    usual, overlong = ("Which signal?", "big old wet new red"), ("big " * 200, "red")
+    assert [found.answer for found in learner.ask_many([usual, overlong, usual])] == ["stop", None, "stop"]
+    assert "Input 2 has no answer" in notes_of(events)
+    with pytest.raises(InputError, match="does not fit"):
+        learner.ask("red", question=overlong[0])
+
+
+def test_a_score_says_what_it_covers(learner):
+    more = tiny.signals(24, 1, {"red": "stop", "cat": "hen"})
+    [stage] = learner.learn(replace(more, test=more.test[:1]), epochs=1, probes=False).stages
+    assert str(stage.coverage["signals"]) == "13 rows, 3 of 4 labels"
+
+
+def test_with_two_questions_one_must_be_named(learner):
+    learner.learn(tiny.animals(8), epochs=1, probes=False)
+    with pytest.raises(InputError, match="--task with one of: signals, animals"):
+        learner.ask("red")
 
 
 def test_a_model_folder_is_no_base(path, tmp_path):

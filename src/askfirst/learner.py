@@ -1,14 +1,15 @@
 """The Python interface to a model folder."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, wraps
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
 from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
 from askfirst.engine.loading import exact_revision
@@ -37,6 +38,7 @@ from askfirst.training.loop import Checks, learn_stages
 from askfirst.training.part import Part, Stage, StagePlan, answer_reviser
 
 _ASKED_AT_ONCE = 1024
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,17 @@ class Learned:
         return mean_score(self.scores)
 
 
+def _exclusive(method: _Method) -> _Method:
+    """Let one thread at a time into a learner's method, since its weights and their hooks are shared."""
+
+    @wraps(method)
+    def guarded(learner: "Learner", *args: Any, **kwargs: Any) -> Any:
+        with learner._one_thread:
+            return method(learner, *args, **kwargs)
+
+    return cast(_Method, guarded)
+
+
 class Learner:
     """A model that learns task after task. Make one with `create` or `open`."""
 
@@ -58,6 +71,7 @@ class Learner:
         self._folder, self._runtime, self._eval_sets = folder, runtime, EvalSets(data_dir)
         self._listener = listener if runtime.processes.is_main else ignore
         self._loaded: tuple[str | None, LanguageModel] | None = None
+        self._one_thread, self._trainings = threading.RLock(), 0
         self._revising: tuple[str | None, AnswerReviser] | None = None
 
     @classmethod
@@ -99,8 +113,10 @@ class Learner:
     @property
     def history(self) -> History:
         """The settings, tasks and stages of the newest version."""
-        return self._folder.read(self._folder.history)
+        with self._one_thread:
+            return self._folder.read(self._folder.history)
 
+    @_exclusive
     def learn(
         self,
         *tasks: Task | str | PathLike[str],
@@ -130,6 +146,7 @@ class Learner:
             model = self._model() if history.has_weights else self._untrained(history, chosen, stages[0].trains)
             # The weights change in place, so they are trusted again only once they are saved.
             self._loaded, self._revising, model.tasks = None, None, known
+            self._trainings += 1
             model.configure(chosen)
             self._check_ahead(model, stages)
             checks = Checks(True, chosen.probes, chosen.min_retention or 0, watched=watched)
@@ -142,7 +159,11 @@ class Learner:
         """The answer to `question`, or to `task`'s own. A task with a closed set of labels answers with one."""
         if not isinstance(context, str):
             raise InputError(f"ask takes one text, not {context!r:.60}. For several, use ask_many.")
-        return next(self.ask_many([context], question=question, task=task)).answer or ""
+        if (found := next(self.ask_many([context], question=question, task=task)).answer) is None:
+            raise InputError(
+                f"The model has no valid answer for {context[:60]!r}. ask_many gives None for such a text."
+            )
+        return found
 
     def ask_many(
         self,
@@ -158,19 +179,26 @@ class Learner:
         An input is a context, a pair (question, context), or a row of a DataFrame or data set. Each answer lists its
         `top` likeliest answers, and is None if its familiarity is below `abstain`.
         """
-        model = self._model()
-        history, record = (
-            History(settings=model.settings, tasks=model.tasks),
-            None if task is None else model.task(task),
-        )
-        asking = Asking(model, self._reviser(model), record, top, abstain, self._listener)
         if hasattr(inputs, "columns") or hasattr(inputs, "column_names"):
-            inputs = (row[1:] for row in stream_inputs(inputs, question=question or history.own_question(task)))
-        remaining = iter([inputs] if isinstance(inputs, str) else inputs)
+            inputs = (row[1:] for row in stream_inputs(inputs, question=question or self.history.own_question(task)))
+        remaining, done, asking = iter([inputs] if isinstance(inputs, str) else inputs), 0, None
+        trainings = 0
         while batch := list(islice(remaining, _ASKED_AT_ONCE)):
-            pairs = [_pair(question, one) for one in batch]
-            yield from asking.answers([Example(history.question(asked, task), text, ("",)) for asked, text in pairs])
+            with self._one_thread:
+                # One version answers all, unless this learner has meanwhile trained those very weights.
+                if asking is None or trainings != self._trainings:
+                    model, trainings = self._model(), self._trainings
+                    record = None if task is None else model.task(task)
+                    asking = Asking(model, self._reviser(model), record, top, abstain, self._listener)
+                history = History(settings=model.settings, tasks=model.tasks)
+                pairs = [_pair(question, one) for one in batch]
+                answers = asking.answers(
+                    [Example(history.question(q, task), text, ("",)) for q, text in pairs], done + 1
+                )
+            yield from answers
+            done += len(batch)
 
+    @_exclusive
     def evaluate(
         self, *tasks: Task | str | PathLike[str], split: str = "test", test_limit: int | None = None
     ) -> Evaluation:
@@ -191,6 +219,7 @@ class Learner:
                 result.question_scores[name] = scores
         return result
 
+    @_exclusive
     def replay(self, count: int = 10, *, task: str | None = None, seed: int = 0) -> list[Sample]:
         """Up to `count` samples of what the model remembers, of one task or shared among all."""
         model = self._taught_model()
@@ -201,11 +230,13 @@ class Learner:
         quotas = replay.quotas if task is None else {model.task(task).name: needed}
         return [sample for sample in replay.generate_all(quotas) if task in {None, sample.task}][:count]
 
+    @_exclusive
     def undo(self) -> None:
         """Go back to the version before the last stage."""
         with self._locked():
             self._runtime.processes.on_main(self._folder.undo)
 
+    @_exclusive
     def export(self, path: str | PathLike[str]) -> None:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
         check_destination(_path(path))

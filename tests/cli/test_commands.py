@@ -206,7 +206,7 @@ def test_bad_input_gets_one_message_and_leaves_no_folder(
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["ask", "x"], "--task with one of: signals"),
+        (["ask", "x", "--abstain", "0.1"], "needs a label memory"),
         (["ask", "x", "--task", "signal"], "Did you mean 'signals'"),
         (["ask", "caf\udce9", "--task", "signals"], "not valid text"),
         (["ask", "--task", "signals"], "either a CONTEXT"),

@@ -20,6 +20,7 @@ PUBLISHED = {
     "rnnlg.hotel": (6446, 0, 1075, "rouge", 0),
     "rnnlg.tv": (8442, 0, 1407, "rouge", 0),
     "rnnlg.laptop": (7944, 0, 2649, "rouge", 0),
+    "hwu": (8954, 0, 1076, "em", 64),
     **{name: (1500, 300, 450, "em", 15) for name in BENCHMARKS if name.startswith("clinc.")},
 }
 
@@ -30,6 +31,13 @@ def test_counts_are_the_published_ones(real_data, name):
     assert (len(task.train), len(task.dev), len(task.test), task.metric, len(task.labels)) == PUBLISHED[name]
     assert (task.question is None) == (name == "srl")
     assert task.is_benchmark
+
+
+def test_the_parts_of_hwu_divide_its_intents(real_data):
+    parts = [load_task(f"hwu.{number}") for number in range(1, 9)]
+    assert [len(part.labels) for part in parts] == [8] * 8
+    assert all({example.answer for example in part.test} == set(part.labels) for part in parts)
+    assert {label for part in parts for label in part.labels} == set(load_task("hwu").labels)
 
 
 @pytest.mark.parametrize("name", ["sst", "srl", "woz", "squad", "e2enlg", "clinc.home"])

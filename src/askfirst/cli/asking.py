@@ -135,13 +135,17 @@ def evaluate(
             "label_reports": reports,
             "question_scores": result.question_scores,
             "weights_alone": result.weights_alone,
+            "coverage": {task: covered.model_dump() for task, covered in result.coverage.items()},
         }
         print_json({"scores": result.scores, "mean": result.mean, **details})
         return
     mean = [("mean", result.mean)] if len(result.scores) > 1 else []
     alone = result.weights_alone
-    rows = [(task, score, *[alone.get(task, "")] * bool(alone)) for task, score in result.scores.items()]
-    out.print(table(["Task", "Score", *["Weights alone"] * bool(alone)], [*rows, *mean]))
+    rows = [
+        (task, score, result.coverage.get(task, ""), *[alone.get(task, "")] * bool(alone))
+        for task, score in result.scores.items()
+    ]
+    out.print(table(["Task", "Score", "Covers", *["Weights alone"] * bool(alone)], [*rows, *mean]))
     for task, scores in result.question_scores.items():
         out.print("", table(["Question", "Score"], scores.items(), f"{task}, by question"))
     for task, report in result.label_reports.items():

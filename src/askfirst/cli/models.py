@@ -11,7 +11,19 @@ from askfirst.records import FOR_RESUMING, TaskRecord, duration
 from askfirst.store.folder import ModelFolder
 
 _SHOWN_LABELS = 12
-_TASK_DETAILS = {"name", "question", "questions", "labels", "renamed", "retired", "metric", "examples"}
+_TASK_DETAILS = {
+    "name",
+    "question",
+    "questions",
+    "labels",
+    "answer_kind",
+    "set_labels",
+    "fields",
+    "renamed",
+    "retired",
+    "metric",
+    "examples",
+}
 
 
 def info(model: options.Model, as_json: options.Json = False) -> None:
@@ -40,7 +52,7 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     if not history.stages:
         out.print("It has learned nothing yet.")
         return
-    tasks = [(t.name, t.examples, t.metric, _questions(t), _labels(list(t.labels))) for t in history.tasks]
+    tasks = [(t.name, t.examples, t.metric, _questions(t), _labels(list(t.all_labels))) for t in history.tasks]
     out.print("", table(["Task", "Examples", "Metric", "Question", "Labels"], tasks))
     stages = [
         (
@@ -54,6 +66,12 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     ]
     out.print("", table(["Stage", "Method", "Date (UTC)", "Took", "Files and SHA-256"], stages))
     out.print("", score_matrix(history.stages))
+    names = list(history.stages[-1].scores)
+    covered = [
+        [stage_name(s, history.stages), *(s.coverage.get(n, "") for n in names)] for s in history.stages if s.coverage
+    ]
+    if covered:
+        out.print("", table(["After", *names], covered, "What each score covers"))
     if retention := history.stages[-1].retention:
         rows = [(name, found.estimate, ", ".join(found.dead_labels)) for name, found in retention.items()]
         out.print("", table(["Task", "Estimated retention", "Labels lost"], rows))

@@ -13,6 +13,7 @@ from askfirst.cli.display import listening, say, table
 from askfirst.errors import InputError
 from askfirst.experiments.cache import DEFAULT_GIGABYTES, StageCache
 from askfirst.records import duration, mean_score
+from askfirst.settings import BOOKKEEPING, Settings
 
 if TYPE_CHECKING:
     from askfirst.experiments.estimate import Estimate
@@ -104,6 +105,7 @@ def experiment(
             listener=listener,
         )
         if dry_run or out is None:
+            _print_settings([stage.settings for run in runner.runs for stage in run.plan.stages])
             _print_estimate(estimate(runner), len(cells), cache_gb)
             return
         try:
@@ -158,6 +160,17 @@ def _print_runs(runs: Sequence["Run"], metric: str | None = None) -> None:
             if result.stages[-1].weights_alone and not metric:
                 rows.append(["  its weights alone", "", "", mean_score(result.stages[-1].scores_of_weights)])
         display.out.print(table(["Method", "Seed", f"Final {metric or 'scores'}", "Mean"], rows, study.title), "")
+
+
+def _print_settings(stages: Sequence[Settings]) -> None:
+    """Each setting with all the values that it takes in the grid."""
+    values = {name: dict.fromkeys(getattr(one, name) for one in stages) for name in Settings.model_fields}
+    rows = [
+        (name, ", ".join("not set" if value is None else str(value) for value in own))
+        for name, own in values.items()
+        if name not in BOOKKEEPING
+    ]
+    display.out.print(table(["Setting", "Value"], rows), "")
 
 
 def _print_estimate(found: "Estimate", runs: int, limit: float) -> None:

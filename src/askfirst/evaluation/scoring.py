@@ -9,8 +9,8 @@ from askfirst.events import Listener, Note, ticker
 from askfirst.model.answering import Answer, answer, count_cut
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import LENGTH_SLACK
-from askfirst.records import TaskRecord, mean_score
-from askfirst.tasks import Example, LabelReport, Task, digest, label_report, score
+from askfirst.records import Coverage, TaskRecord, mean_score
+from askfirst.tasks import Example, LabelReport, Task, digest, label_report, labels_in, score
 from askfirst.tasks.dialogue import state_change
 
 AnswerReviser = Callable[[list[Answer]], list[Answer]]
@@ -42,6 +42,7 @@ class Evaluation:
     label_reports: dict[str, LabelReport] = field(default_factory=dict)
     predictions: dict[str, list[str]] = field(default_factory=dict, repr=False)
     question_scores: dict[str, dict[str, float]] = field(default_factory=dict)
+    coverage: dict[str, Coverage] = field(default_factory=dict)
     weights_alone: dict[str, float] = field(default_factory=dict)
     """The scores without the label memory, of the tasks that it helps to answer."""
 
@@ -68,6 +69,7 @@ def evaluate(
             if model.has_weights and any(alone is not None for _, alone in pairs):
                 alone = [final if alone is None else alone for final, alone in pairs]
                 result.weights_alone[one.name] = score(one.metric, alone, one.examples, benchmark=one.benchmark)
+            result.coverage[one.name] = _coverage(one, model.tasks)
             if one.labels:
                 others = [label for task in model.tasks for label in task.labels]
                 result.label_reports[one.name] = label_report(answers, one.examples, one.labels, others)
@@ -88,6 +90,16 @@ def question_scores(eval_set: EvalSet, answers: Sequence[str], known: Sequence[T
             metric = "em" if stateless else eval_set.metric
             scores[question] = score(metric, [answers[row] for row in own], examples, benchmark=eval_set.benchmark)
     return scores
+
+
+def _coverage(eval_set: EvalSet, known: Sequence[TaskRecord]) -> Coverage:
+    in_sets = next((task.set_labels for task in known if task.name == eval_set.name), {})
+    answers = {example.answer for example in eval_set.examples}
+    found, labels = (
+        {one for text in answers for one in labels_in(text)} if in_sets else answers,
+        in_sets or eval_set.labels,
+    )
+    return Coverage(rows=len(eval_set.examples), labels=len(found.intersection(labels)), of_labels=len(labels))
 
 
 def _predict(

@@ -6,7 +6,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from askfirst.engine.resuming import Ticker
@@ -16,6 +16,7 @@ from askfirst.model.layout import Encoded
 from askfirst.model.writing import Draft, Sample, write
 from askfirst.records import ANY_TASK, ReplayCount, TaskRecord, weights_know
 from askfirst.records.relabel import relabel
+from askfirst.records.structure import conforming
 from askfirst.seeds import derive
 from askfirst.tasks import Example, Task
 from askfirst.training import quotas
@@ -209,9 +210,12 @@ class Replay:
             self._tally[origin]["corresponding"] += owner == origin
 
     def _place(self, origin: str, example: Example) -> Sample | None:
-        """The sample under today's labels, or None if its label was retired."""
+        """The sample under today's labels, or None if its label was retired or its answer is no valid set or record."""
         owner = attribute(example, self._tasks) or origin
-        now = example if owner == ANY_TASK else relabel(example, self._model.task(owner))
+        now: Example | None = example
+        if owner != ANY_TASK:
+            valid = conforming(example.answer, task := self._model.task(owner))
+            now = relabel(replace(example, answers=(valid,)), task) if valid else None
         return Sample(owner if origin == ANY_TASK else origin, now) if now else None
 
 

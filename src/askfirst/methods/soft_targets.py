@@ -22,6 +22,9 @@ class SoftTargets(SamplingPart):
         changed = [task for task in stage.model.tasks if task.renamed or task.retired]
         labels = [Example("", "", (label,)) for task in changed for label in task.labels]
         hard = {encoded.answer for encoded in layout.encode(labels) if encoded}
+        hard |= {
+            item.example.answer for item in items for task in changed if task.set_labels and item.task == task.name
+        }
         pairs = [
             (
                 prompt := layout.up_to_context(one.begin, one.example),

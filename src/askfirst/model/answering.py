@@ -27,7 +27,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """An answer with its question and context. It is None only if the caller asked to abstain from unfamiliar texts.
+    """An answer with its question and context. It is None where the model abstains or has no valid one.
 
     `confidence` is its probability, and `top` lists the likeliest answers. `familiarity` comes from the label memory:
     it is the share of taught texts that lie further from their label than this one does.
@@ -91,11 +91,23 @@ def count_cut(model: LanguageModel, inputs: Sequence[Example]) -> int:
     return sum(example.truncated for example in _encode_inputs(model, inputs)) if model.has_weights else 0
 
 
+def fitting(model: LanguageModel, inputs: Sequence[Example]) -> list[bool]:
+    """For each input, whether its question leaves room for an answer."""
+    questions = [Example(asked.question, "", ("",)) for asked in inputs]
+    if not model.has_weights:
+        return [True] * len(inputs)
+    return [one is not None for one in model.layout.encode(questions, _answer_rooms(model, inputs))]
+
+
 def _encode_inputs(model: LanguageModel, inputs: Sequence[Example]) -> list[Encoded]:
-    """Tokenize inputs, leaving room for the answers that each question has had, never for the reference answer."""
+    blank = [Example(asked.question, asked.context, ("",)) for asked in inputs]
+    return model.encode(blank, _answer_rooms(model, inputs))
+
+
+def _answer_rooms(model: LanguageModel, inputs: Sequence[Example]) -> list[int]:
+    """The tokens to leave free: enough for the answers that each question has had, whatever the reference answer."""
     longest: dict[str | None, int] = {}
     for task in model.tasks:
         longest[task.question] = max(task.longest_answer, longest.get(task.question, 0))
     rooms = [longest.get(asked.question, longest.get(None, _UNKNOWN_ANSWER)) + LENGTH_SLACK for asked in inputs]
-    blank = [Example(asked.question, asked.context, ("",)) for asked in inputs]
-    return model.encode(blank, [min(room, model.layout.max_length // 2) for room in rooms])
+    return [min(room, model.layout.max_length // 2) for room in rooms]

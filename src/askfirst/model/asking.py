@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.model.answering import Answer, Choice, answer, count_cut, label_chances, ranked
+from askfirst.model.answering import Answer, Choice, answer, count_cut, fitting, label_chances, ranked
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import TaskRecord
 from askfirst.records.relabel import current_label
+from askfirst.records.structure import conforming
 from askfirst.tasks import Example
 
 
@@ -30,24 +32,40 @@ class Asking:
         if not 0 <= self.abstain <= 1:
             raise InputError(f"--abstain is {self.abstain}. Give a share from 0 to 1, such as 0.05.")
 
-    def answers(self, inputs: Sequence[Example]) -> list[Answer]:
-        if cut := count_cut(self.model, inputs):
+    def answers(self, inputs: Sequence[Example], first: int = 1) -> list[Answer]:
+        """An answer for each input, of which `first` is the number of the first. One that cannot be read gets None."""
+        fits = fitting(self.model, inputs)
+        # If none fits at the very start, the fault is not in a row, and answering names it.
+        readable = list(compress(inputs, fits)) if any(fits) or first > 1 else inputs
+        if cut := count_cut(self.model, readable):
             self.listener(Note(f"Texts so long that the model read only a part of them: {cut}."))
         fixed = {task.question for task in self.model.tasks}
-        blank = {asked for asked in inputs if asked.question in fixed and not asked.context.strip()}
+        blank = {asked for asked in readable if asked.question in fixed and not asked.context.strip()}
         if blank:
             self.listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
-        found = zip(inputs, self.revise(answer(self.model, inputs)), strict=True)
-        return [self._finished(self._held(asked, one), asked in blank) for asked, one in found]
+        found, answers = iter(self.revise(answer(self.model, readable))), []
+        for number, (asked, fit) in enumerate(zip(inputs, fits, strict=True), first):
+            if fit:
+                answers.append(self._finished(self._held(asked, next(found), number), asked in blank))
+            else:
+                self.listener(Note(f"Input {number} has no answer: its question is longer than the model can read."))
+                answers.append(Answer(asked.question, asked.context, None, 0.0))
+        return answers
 
-    def _held(self, asked: Example, found: Answer) -> Answer:
-        """The answer, kept to the labels of the task if one was named."""
+    def _held(self, asked: Example, found: Answer, number: int) -> Answer:
+        """The answer, kept to the labels of a task that was named, or to the form of its question's sets or records."""
         task, model = self.task, self.model
         if not model.has_weights and not found.top:
             raise InputError(
                 f"This model is only a label memory, and has no labels for {asked.question!r}. "
                 "Ask a question that `askfirst info` lists."
             )
+        askers = [task] if task else [known for known in model.tasks if known.question == asked.question]
+        if askers and all(known.answer_kind != "text" and not known.questions for known in askers):
+            valid = max((conforming(found.answer or "", known) or "" for known in askers), key=len)
+            if not valid:
+                self.listener(Note(f"Input {number} has no answer: the model wrote no valid {askers[0].answer_kind}."))
+            return replace(found, answer=valid or None, confidence=found.confidence if valid else 0.0)
         if task is None or not task.bound_to_labels:
             return found
         if own := {label: math.log(max(chance, 1e-300)) for label, chance in found.top if label in task.labels}:
@@ -64,7 +82,7 @@ class Asking:
                 f"--abstain needs a label memory of {found.question!r}, and this model has none. "
                 "Leave it out, or learn the task with --method aqf-rq-memory or memory."
             )
-        top = (found.top or (Choice(found.answer or "", found.confidence),))[: self.top]
+        top = (found.top or (Choice(found.answer or "", found.confidence),) * bool(found.answer))[: self.top]
         if blank:
             found = replace(found, confidence=0.0, familiarity=found.familiarity and 0.0)
         return replace(found, top=top, answer=None if (found.familiarity or 0) < self.abstain else found.answer)

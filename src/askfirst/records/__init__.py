@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from askfirst.errors import InputError, suggest
 from askfirst.settings import Settings
 from askfirst.tasks import LabelReport, TaskSource
+from askfirst.tasks.structured import AnswerKind
 
 ANY_TASK = "[GEN]"
 """Stands for the task of a sample that began with the common token and that its question does not place."""
@@ -31,6 +32,7 @@ class TaskRecord(_Record):
 
     A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
+    Answers that are sets draw on `set_labels`, and JSON records on `fields`.
     The `untaught` labels were given to the label memory alone.
     """
 
@@ -39,6 +41,9 @@ class TaskRecord(_Record):
     question: str | None
     questions: dict[str, int] = {}
     labels: dict[str, int]
+    answer_kind: AnswerKind = "text"
+    set_labels: dict[str, int] = {}
+    fields: list[str] = []
     renamed: dict[str, str] = {}
     retired: list[str] = []
     metric: str
@@ -55,6 +60,11 @@ class TaskRecord(_Record):
     def bound_to_labels(self) -> bool:
         """Whether every answer is one of `labels`. Those of several questions say nothing of any one of them."""
         return bool(self.labels) and not self.questions
+
+    @property
+    def all_labels(self) -> dict[str, int]:
+        """The labels with their counts, whether an answer is one of them or a set."""
+        return self.labels or self.set_labels
 
     @property
     def has_label_question(self) -> bool:
@@ -81,6 +91,19 @@ class Retention(_Record):
     estimate: float
     probes: int
     dead_labels: list[str] = []
+
+
+class Coverage(_Record):
+    """What a score rests on: its test rows, and how many of the task's labels occur in them."""
+
+    rows: int
+    labels: int = 0
+    of_labels: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.rows:,} row{'s' * (self.rows != 1)}" + f", {self.labels} of {self.of_labels} labels" * bool(
+            self.of_labels
+        )
 
 
 class TrainingRecord(_Record):
@@ -113,6 +136,7 @@ class StageRecord(TrainingRecord):
     request: tuple[str, int, int] | None = None
     settings: Settings
     scores: dict[str, float | None]
+    coverage: dict[str, Coverage] = {}
     weights_alone: dict[str, float] = {}
     epoch_scores: list[dict[str, float | None]] = []
     label_reports: dict[str, LabelReport] = {}

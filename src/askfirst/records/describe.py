@@ -9,17 +9,20 @@ from typing import Any
 from askfirst.errors import InputError
 from askfirst.records import TaskRecord
 from askfirst.records.relabel import current_label
+from askfirst.records.structure import common_fields
 from askfirst.tasks import (
     Task,
     Telling,
     any_question_copies,
     common_questions,
     could_be_new_labels,
+    labels_in,
     near_duplicate_labels,
     set_strays_aside,
 )
 
 _ROWS_TO_SHOW_A_LABEL = 5
+_KINDS = {"text": "labels or plain text", "set": "sets of labels", "record": "JSON records"}
 
 
 def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured: Any) -> TaskRecord:
@@ -33,6 +36,9 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         question=task.question,
         questions={} if task.question is not None else common_questions(task.train),
         labels=task.labels,
+        answer_kind=task.answer_kind,
+        set_labels=task.set_labels,
+        fields=common_fields(task.train) if task.answer_kind == "record" else [],
         metric=task.metric,
         benchmark=task.is_benchmark,
         examples=len(task.train),
@@ -79,7 +85,14 @@ class _Extension:
                 f"{old.name} asks {old.question!r}, but this data asks {task.question!r}. "
                 "Use the same --question to extend it, or another --name for a new task."
             )
-        if old.labels and self._keeps_question and not could_be_new_labels(self._new_answers, len(task.train)):
+        kinds = old.answer_kind, task.answer_kind
+        # A single label is a set of one, and free text can be anything.
+        if kinds[0] != kinds[1] and kinds != ("set", "text") and (old.labels or old.answer_kind != "text"):
+            raise InputError(
+                f"{old.name} answers with {_KINDS[old.answer_kind]}, but this data has {_KINDS[task.answer_kind]}. "
+                "Check --answer-column and --lists, or use another --name for a new task."
+            )
+        if old.all_labels and self._keeps_question and not could_be_new_labels(self._new_answers, len(task.train)):
             raise InputError(
                 f"{old.name} answers with labels, but this data has {len(self._new_answers)} new answers that do not "
                 "look like labels and would be stored as such. "
@@ -95,11 +108,12 @@ class _Extension:
                 f"{len(others):,}. From now on `ask` needs --question for it, and does not keep to its labels. "
                 "If that is a slip, stop or `undo`, and give the old question with --question."
             )
+        found = self._answers if self.old.set_labels else self._labels
         if self._ends_labels:
             yield f"{name} now has a question whose answers are not labels, so it no longer keeps a list of them."
-        elif self.old.labels and (new := [label for label in self._labels if label not in self.old.labels]):
+        elif self.old.all_labels and (new := [label for label in found if label not in self.old.all_labels]):
             yield f"{name} has new labels: {', '.join(new)}."
-            for label, near in near_duplicate_labels(new, list(self.old.labels)):
+            for label, near in near_duplicate_labels(new, list(self.old.all_labels)):
                 yield f"{label!r} looks like the old label {near!r}. If they are one, use --rename '{near}={label}'."
 
     def merged(self, new: TaskRecord, repeated: bool) -> TaskRecord:
@@ -108,7 +122,11 @@ class _Extension:
         counts = {
             "question": old.question if self._keeps_question else None,
             "questions": self._questions,
-            "labels": {} if self._ends_labels else dict(Counter(old.labels) + self._labels),
+            "labels": {}
+            if self._ends_labels or old.answer_kind != "text"
+            else dict(Counter(old.labels) + self._labels),
+            "set_labels": dict(Counter(old.set_labels) + self._answers) if old.set_labels else {},
+            "fields": sorted({*old.fields, *new.fields}),
             "examples": old.examples + new.examples,
         }
         measured = {
@@ -146,12 +164,15 @@ class _Extension:
 
     @cached_property
     def _answers(self) -> Counter[str]:
-        answers = (current_label(example.answer, self.old) for example in self._telling.rows)
+        given = [example.answer for example in self._telling.rows]
+        if self.old.set_labels:
+            given = [label for example in self.task.train for label in labels_in(example.answer)]
+        answers = (current_label(answer, self.old) for answer in given)
         return Counter(answer for answer in answers if answer is not None)
 
     @cached_property
     def _new_answers(self) -> Counter[str]:
-        return Counter({answer: count for answer, count in self._answers.items() if answer not in self.old.labels})
+        return Counter({answer: count for answer, count in self._answers.items() if answer not in self.old.all_labels})
 
     @property
     def _ends_labels(self) -> bool:

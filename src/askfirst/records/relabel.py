@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from askfirst.errors import InputError, suggest
 from askfirst.records import TaskRecord
-from askfirst.tasks import Example, Task
+from askfirst.tasks import Example, Task, labels_in, set_text
 
 
 def current_label(label: str, task: TaskRecord) -> str | None:
@@ -15,8 +15,15 @@ def current_label(label: str, task: TaskRecord) -> str | None:
     return None if label in task.retired else label
 
 
+def current_answer(answer: str, task: TaskRecord) -> str | None:
+    """The answer under today's labels. A set loses a retired label, and a single retired label leaves None."""
+    if task.answer_kind == "set":
+        return set_text(now for label in labels_in(answer) if (now := current_label(label, task)))
+    return current_label(answer, task)
+
+
 def relabel(example: Example, task: TaskRecord) -> Example | None:
-    answers = tuple(label for answer in example.answers if (label := current_label(answer, task)) is not None)
+    answers = tuple(label for answer in example.answers if (label := current_answer(answer, task)) is not None)
     return replace(example, answers=answers) if answers else None
 
 
@@ -43,7 +50,7 @@ def change_labels(
             raise InputError(f"The label {label!r} is in two changes at once. Make them in separate stages.")
     changed = {task.name: task for task in tasks}
     for old, new in [*rename.items(), *((label, None) for label in retire)]:
-        owners = [task for task in changed.values() if old in task.labels]
+        owners = [task for task in changed.values() if old in task.all_labels]
         owners = [task for task in owners if task.name in learning] or owners
         if len(owners) > 1:
             names = " and ".join(task.name for task in owners)
@@ -52,21 +59,23 @@ def change_labels(
             changed[owners[0].name] = _change(owners[0], old, new)
         # A script that is run again finds its changes already made.
         elif not any(task.renamed.get(old) == new if new else old in task.retired for task in tasks):
-            labels = [label for task in tasks for label in task.labels]
+            labels = [label for task in tasks for label in task.all_labels]
             remedy = suggest(old, labels) if labels else "No task so far has a closed set of labels."
             raise InputError(f"No learned task has the label {old!r}. {remedy}")
     return list(changed.values())
 
 
 def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
-    labels = Counter(task.labels)
+    labels, field = Counter(task.all_labels), "set_labels" if task.set_labels else "labels"
+    if task.set_labels and new and labels_in(new) != [new]:
+        raise InputError(f"{new!r} cannot be a label in a set, which semicolons divide. Choose another name.")
     count = labels.pop(old)
     untaught = [label for label in task.untaught if label != old]
     if new is None:
-        return task.model_copy(update={"labels": dict(labels), "retired": [*task.retired, old], "untaught": untaught})
+        return task.model_copy(update={field: dict(labels), "retired": [*task.retired, old], "untaught": untaught})
     untaught += [new] if old in task.untaught and new not in labels else []
     labels[new] += count
     renamed = {was: new if now == old else now for was, now in task.renamed.items() if was != new} | {old: new}
     retired = [label for label in task.retired if label != new]
-    changes = {"labels": dict(labels), "renamed": renamed, "retired": retired, "untaught": untaught}
+    changes = {field: dict(labels), "renamed": renamed, "retired": retired, "untaught": untaught}
     return task.model_copy(update=changes)

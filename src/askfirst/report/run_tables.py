@@ -88,6 +88,19 @@ def score_matrices(results: Sequence[Result]) -> Table:
     return Table("scores", "Scores after each stage", ["Method", "Seed", "After", *heads, "Mean"], rows)
 
 
+def coverage(results: Sequence[Result]) -> Table:
+    """A table of what each score rests on, with a row for each stage that differs between the runs."""
+    tasks = tasks_of(results)
+    found = dict.fromkeys(
+        (str(number), stage.task, *(str(stage.coverage.get(task, "")) for task in tasks))
+        for result in results
+        for number, stage in enumerate(result.stages, 1)
+        if stage.coverage
+    )
+    note = "Scores that cover different rows, as when a task is extended, cannot be compared."
+    return Table("coverage", "What each score covers", ["Stage", "After", *tasks], [list(row) for row in found], note)
+
+
 def rescored(results: Sequence[Result]) -> Table:
     tasks = tasks_of(results)
     rows: list[list[Cell]] = [

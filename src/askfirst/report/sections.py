@@ -45,6 +45,7 @@ def _of_one_order(results: Sequence[Result]) -> list[Table | Plot]:
     drawn += [plots.curves(results)] if several_points else []
     builders = (
         run_tables.score_matrices,
+        run_tables.coverage,
         run_tables.rescored,
         run_tables.labels,
         run_tables.recall,

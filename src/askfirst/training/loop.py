@@ -117,6 +117,7 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         request=plan.request,
         settings=plan.settings,
         scores=evaluations[-1].scores,
+        coverage=evaluations[-1].coverage,
         weights_alone=evaluations[-1].weights_alone,
         epoch_scores=[evaluation.scores for evaluation in evaluations if checks.each_epoch],
         label_reports=evaluations[-1].label_reports,

@@ -14,6 +14,7 @@ from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import Encoded
 from askfirst.model.writing import Draft, write
 from askfirst.records import Probe, Probes, TaskRecord
+from askfirst.records.structure import conforming
 from askfirst.seeds import derive
 from askfirst.tasks import Example, Task, copy_check
 from askfirst.training import quotas
@@ -65,8 +66,9 @@ def _make_probes(model: LanguageModel, task: Task, listener: Listener) -> tuple[
         if attempt == 0 and formed:
             copied = 100 * (1 - len(fresh) / len(formed))
         for found in answer(model, fresh):
-            if found.answer and (not record.labels or found.answer in record.labels):
-                probe = Probe(question=found.question, context=found.context, answer=found.answer)
+            valid = conforming(found.answer or "", record)
+            if valid and (not record.labels or valid in record.labels):
+                probe = Probe(question=found.question, context=found.context, answer=valid)
                 probes[found.question, found.context] = probe
         if not (cues := _next_cues(task, record, list(probes.values()), derive(seed, attempt))):
             break
