@@ -15,7 +15,7 @@ from askfirst.report.plots import Plot
 from askfirst.report.sections import Section, sections
 from askfirst.report.study import Study, studies
 from askfirst.report.table import Figure, text, to_csv, to_latex, to_markdown
-from askfirst.store.files import remove, write_text, writing_to
+from askfirst.store.files import publish_into, sole_writer, writing_output, writing_to
 from askfirst.store.folder import ModelFolder
 
 _LISTING = ".askfirst-report"
@@ -40,8 +40,10 @@ def write_report(source: Path, out: Path | None = None) -> Written:
     if is_model:
         files[f"{runs[0][0].name}.run.json"] = f"{runs[0][0].model_dump_json(indent=1)}\n".encode()
     written = Written(page, page.with_name(f"{page.stem}_files"))
-    _replace_files(written.files, files)
-    write_text(page, _render(name, parts))
+    html = _render(name, parts)
+    with writing_output(page) as partial:
+        partial.write_text(html, encoding="utf-8")
+        _replace_files(written.files, files)
     return written
 
 
@@ -86,13 +88,10 @@ def _files(parts: _Parts) -> Iterator[tuple[str, bytes]]:
 
 def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
     """Write `files` in place of an earlier report's, so that no table outlives its runs. Other files stay."""
-    listing = folder / _LISTING
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        earlier = listing.read_text(encoding="utf-8").splitlines() if listing.exists() else []
-        for path in folder.iterdir():
-            if path.name in earlier and path.is_file():
-                remove(path)
-        listing.write_text("\n".join(files), encoding="utf-8")
+    with sole_writer(folder) as partial:
+        partial.mkdir()
         for name, content in files.items():
-            (folder / name).write_bytes(content)
+            (partial / name).write_bytes(content)
+        publish_into(partial, folder / _LISTING)

@@ -12,8 +12,10 @@ from askfirst.errors import InputError
 from askfirst.model.answering import answer_room
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import ANS, SEP
-from askfirst.store.files import PARTIAL, replacing
+from askfirst.store.files import PARTIAL, listed_in, publish, publish_into, real_path, remove, sole_writer, writing_to
 from askfirst.store.weights import share_like_folder
+
+_LISTING = f"{PARTIAL}-files"
 
 _TEMPLATE = """\
 {%- if messages | length < 2 or messages[0].role != 'system' or messages[1].role != 'user' -%}
@@ -63,8 +65,10 @@ answer = ask(messages)[0]["generated_text"][-1]["content"].strip()
 
 
 def check_destination(path: Path) -> None:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists. Export to a new or empty folder.")
+    """Refuse a destination that holds anything but what an unfinished export left."""
+    with writing_to(path):
+        if path.exists() and (not path.is_dir() or not all(map(_is_left_over, path.iterdir()))):
+            raise InputError(f"{path} already exists. Export to a new or empty folder.")
 
 
 def export(model: LanguageModel, scores: Mapping[str, float | None], path: Path) -> None:
@@ -74,18 +78,26 @@ def export(model: LanguageModel, scores: Mapping[str, float | None], path: Path)
     if model.settings.format != "chat":
         tokenizer.chat_template = _chat_template(model)
     decoding = GenerationConfig(do_sample=False, max_new_tokens=answer_room(model), eos_token_id=end, pad_token_id=end)
-    # An existing folder may be a mount point or someone's working folder, so it is filled, not replaced.
-    staging = path / f"model{PARTIAL}" if path.exists() else path
-    with replacing(staging.absolute()) as partial, quietly():
+    with sole_writer(path) as partial, quietly():
+        # Another export may have ended since the first check.
+        check_destination(path)
         network.save_pretrained(partial)
         tokenizer.save_pretrained(partial)
         decoding.save_pretrained(partial)
         (partial / "README.md").write_text(_card(model, scores), encoding="utf-8")
         share_like_folder(partial)
-    if staging != path:
-        for file in list(staging.iterdir()):
-            file.replace(path / file.name)
-        staging.rmdir()
+        # An existing folder may be a mount point or someone's working folder, so it is filled, not replaced.
+        if partial.parent == real_path(path):
+            for left in [entry for entry in path.iterdir() if entry.name in listed_in(path / _LISTING)]:
+                remove(left)
+            publish_into(partial, path / _LISTING)
+            (path / _LISTING).unlink()
+        else:
+            publish(partial, real_path(path))
+
+
+def _is_left_over(entry: Path) -> bool:
+    return entry.name.startswith(PARTIAL) or entry.name in listed_in(entry.with_name(_LISTING))
 
 
 def _chat_template(model: LanguageModel) -> str:

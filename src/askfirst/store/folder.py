@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, TypeAdapter
 
 from askfirst.errors import InputError
 from askfirst.hashing import checksum
 from askfirst.records import History, Probes
 from askfirst.settings import Settings
-from askfirst.store.files import PARTIAL, remove, replacing, write_text, writing_to
+from askfirst.store.files import PARTIAL, DiskFullError, locking, remove, replacing, write_text, writing_to
 from askfirst.tasks import Example
 
 FORMAT_VERSION = 2
@@ -63,7 +62,7 @@ class ModelFolder:
         cls.check_vacant(path)
         with writing_to(path):
             path.mkdir(parents=True, exist_ok=True)
-        with _lock(path):
+        with locking(path / _LOCK, path):
             cls.check_vacant(path)
             write_text(path / MANIFEST, _Manifest(created_with=settings).model_dump_json(indent=1))
         return cls(path)
@@ -146,7 +145,7 @@ class ModelFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with _lock(self.path):
+        with locking(self.path / _LOCK, self.path):
             self.refresh()
             self._sweep()
             yield
@@ -184,7 +183,12 @@ class ModelFolder:
             )
         for name in self.versions[-2].checksums:
             self._checked(name, self.versions[-2])
-        self._set_versions(self.versions[:-1])
+        try:
+            self._set_versions(self.versions[:-1])
+        except DiskFullError:
+            # The version that is to go makes room. If this is cut off, it counts as damaged and can still be undone.
+            remove(self.path / "versions" / self.version)
+            self._set_versions(self.versions[:-1])
         self._sweep()
 
     def drop_unfinished(self) -> None:
@@ -246,18 +250,3 @@ class ModelFolder:
             can_undo = len(self.versions) > 1 and name.startswith(f"versions/{self.version}")
             undo = ", or go back a stage with `askfirst undo`" if can_undo else ""
             raise InputError(f"{self.path} is damaged: {name} {state}. Restore it from a backup{undo}.") from error
-
-
-@contextmanager
-def _lock(path: Path) -> Iterator[None]:
-    """Hold the writer's lock, which the system frees when its process dies, however it dies."""
-    lock = FileLock(path / _LOCK, blocking=False, thread_local=False)
-    try:
-        with writing_to(path):
-            try:
-                lock.acquire()
-            except Timeout:
-                raise InputError(f"Another process is changing {path}. Wait for it to finish.") from None
-        yield
-    finally:
-        lock.release()
