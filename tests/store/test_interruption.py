@@ -6,6 +6,8 @@ import os
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -193,3 +195,77 @@ def test_a_new_model_resumes_a_repeat_too(base, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         learn_more(tmp_path / "model", interrupt, again=True)
     assert [stage.task for stage in learn_more(tmp_path / "model", again=True).stages] == ["signals"]
+
+
+def test_undo_works_on_a_really_full_disk(story, small_disk):
+    path = shutil.copytree(story[0], small_disk / "model")
+    Learner.open(path).learn(tiny.signals(8), epochs=1, probes=False)
+    with suppress(OSError):
+        (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).total))
+    assert shutil.disk_usage(small_disk).free == 0
+    Learner.open(path).undo()
+    assert answers(path) == story[1][1]
+
+
+@pytest.fixture
+def signal_in_third_step(monkeypatch):
+    """Sends the given signals between the third step's backward pass and its update. No other checkpoint is due."""
+
+    def arrange(*numbers):
+        calls, backpropagate = count(1), training.backpropagate
+
+        def signalled(*arguments, **options):
+            loss = backpropagate(*arguments, **options)
+            for number in numbers if next(calls) == 3 else ():
+                signal.raise_signal(number)
+            return loss
+
+        monkeypatch.setattr(training, "CHECKPOINT_SECONDS", float("inf"))
+        monkeypatch.setattr(training, "backpropagate", signalled)
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield arrange
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+def test_ctrl_c_inside_a_step_saves_the_whole_step(story, tmp_path, signal_in_third_step):
+    path, events = shutil.copytree(story[0], tmp_path / "model"), []
+    signal_in_third_step(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        learn_more(path, events.append)
+    assert events[-1] == Note("Saved a checkpoint after step 3.")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert_whole_and_resumable(path, story, listener=events.append)
+    assert Note("Resuming after step 3.") in events
+
+
+def test_a_second_ctrl_c_stops_at_once_and_saves_no_half_step(story, tmp_path, signal_in_third_step):
+    path = shutil.copytree(story[0], tmp_path / "model")
+    signal_in_third_step(signal.SIGINT, signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        learn_more(path)
+    assert not list(path.glob("unfinished/*/*.safetensors"))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_caller_s_handler_runs_after_the_checkpoint_and_may_let_training_go_on(story, tmp_path, signal_in_third_step):
+    path, checkpoints = shutil.copytree(story[0], tmp_path / "model"), []
+
+    def handler(number, frame):
+        checkpoints.append([file.name for file in path.glob("unfinished/*/*.safetensors")])
+
+    signal.signal(signal.SIGTERM, handler)
+    signal_in_third_step(signal.SIGTERM, signal.SIGTERM)
+    learn_more(path)
+    assert checkpoints == [["model.safetensors"]]
+    assert signal.getsignal(signal.SIGTERM) is handler
+    assert stored_weights(path) == story[2]
+
+
+def test_a_thread_that_may_set_no_handler_still_learns(story, tmp_path):
+    path = shutil.copytree(story[0], tmp_path / "model")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(learn_more, path).result()
+    assert stored_weights(path) == story[2]

@@ -1,10 +1,13 @@
 """The loop over training steps."""
 
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from types import FrameType
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -58,7 +61,8 @@ def train(
 ) -> Fit:
     """Train, going on from `checkpoint` if it holds anything.
 
-    `progress` gets the steps done and, whenever it is read back from the device, the loss.
+    `progress` gets the steps done and, whenever it is read back from the device, the loss. With a `checkpoint`,
+    Ctrl-C and SIGTERM take effect once the step under way is finished and saved.
     """
     processes, steps = backbone.processes, len(batches)
     parameters: dict[str, Tensor] = dict(backbone.trainable())
@@ -70,7 +74,7 @@ def train(
         losses[:first] = saved["losses"]
         del saved
     started = saved_at = time.monotonic()
-    with _training(backbone, settings) as sparse_tables:
+    with _training(backbone, settings) as sparse_tables, _HeldSignals(checkpoint is not None) as held:
         for step in range(first, steps):
             torch.manual_seed(derive(seed, step, processes.rank))
             for table in sparse_tables:
@@ -95,18 +99,69 @@ def train(
             losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
             done, now = step + 1, time.monotonic()
             check = backbone.device.type == "cpu" or done % _STEPS_BETWEEN_CHECKS_ON_A_GPU == 0 or done == steps
+            # Several processes learn of each other's signals only at the steps that they all check.
+            check = check or (processes.size == 1 and bool(held.signals))
             if check and not losses[:done].isfinite().all():
                 raise DivergedError(
                     f"The loss stopped being a number by step {done} of {steps}, so this stage was abandoned. "
                     f"Try a lower --lr than {settings.lr:g}, or --precision fp32."
                 )
             progress(done, float(loss) if check else None)
+            if not (checkpoint and check):
+                continue
+            interrupted = _in_any_process(bool(held.signals), backbone)
             # Scoring follows the last step, so the time since the last checkpoint counts for more there.
-            if checkpoint and check and now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
-                seconds = torch.tensor(resumed + now - started)
-                checkpoint.save(optimizer.state() | {"losses": losses[:done].clone(), "seconds": seconds})
+            if interrupted or now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
+                facts = {"seconds": torch.tensor(resumed + now - started), "interrupted": torch.tensor(interrupted)}
+                checkpoint.save(optimizer.state() | {"losses": losses[:done].clone()} | facts)
                 saved_at = time.monotonic()
+            if interrupted:
+                # A launcher ends every process when one exits, so all wait for the one that writes.
+                processes.on_main(lambda: None)
+                held.deliver()
     return Fit(losses.tolist(), resumed + time.monotonic() - started, resumed)
+
+
+class _HeldSignals:
+    """A context in which Ctrl-C and SIGTERM wait in `signals` for their own handlers. A second Ctrl-C does not wait."""
+
+    def __init__(self, wanted: bool) -> None:
+        self.signals: list[int] = []
+        # Only the main thread may set handlers.
+        self._wanted = wanted and threading.current_thread() is threading.main_thread()
+        self._handlers: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM) if self._wanted else ():
+            # A handler that was set outside Python, shown as None, could not be put back.
+            if signal.getsignal(number) not in (None, signal.SIG_IGN):
+                self._handlers[number] = signal.signal(number, self._hold)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        while self._handlers:
+            signal.signal(*self._handlers.popitem())
+        waiting, self.signals = self.signals, []
+        # SIGTERM goes first, since a KeyboardInterrupt would keep it from being passed on.
+        for number in sorted(set(waiting), reverse=True):
+            signal.raise_signal(number)
+
+    def deliver(self) -> None:
+        """Pass on the signals that wait. If their handlers let the program go on, hold the next ones too."""
+        self.__exit__()
+        self.__enter__()
+
+    def _hold(self, number: int, frame: FrameType | None) -> None:
+        insists = number == signal.SIGINT and number in self.signals
+        self.signals.append(number)
+        if insists:
+            self.deliver()
+
+
+def _in_any_process(true_here: bool, backbone: Backbone) -> bool:
+    count = torch.tensor(float(true_here), device=backbone.device)
+    backbone.processes.all_reduce([count])
+    return bool(count)
 
 
 def _thinning(backbone: Backbone, settings: Optimisation, seed: int) -> Thinning | None:

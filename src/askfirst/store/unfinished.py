@@ -80,10 +80,13 @@ class _CheckpointFile:
         size = sum(tensor.nbytes for tensor in tensors.values())
         # A checkpoint is three times the weights, and must leave room for the version that it leads to.
         if shutil.disk_usage(self.path.parent).free < (size if self.path.exists() else size * 4 / 3):
-            self.listener(Note("Going on without a new checkpoint: the disk has too little space for one."))
+            self.listener(Note("No new checkpoint is kept: the disk has too little space for one."))
             return
+        say = self.listener if tensors.get("interrupted") else ignore
+        say(Note("Writing a checkpoint. A second Ctrl-C would abandon it."))
         try:
             with replacing(self.path) as partial:
                 save_tensors(tensors, partial)
+            say(Note(f"Saved a checkpoint after step {len(tensors['losses'])}."))
         except InputError as error:
-            self.listener(Note(f"Going on without a new checkpoint, which could not be written: {error.__cause__}"))
+            self.listener(Note(f"No new checkpoint is kept, as it could not be written: {error.__cause__}"))
