@@ -2,17 +2,22 @@
 
 import os
 import re
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from types import FrameType
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from askfirst.cli import asking, data, demo, learning, models, options, research
-from askfirst.cli.display import say
+from askfirst.cli.display import guarded_streams, say
 from askfirst.errors import InputError, RetentionError
+from askfirst.store.files import remedy_for
 
 
 def _untyped(parameters: list[Any]) -> list[Any]:
@@ -73,16 +78,45 @@ def main() -> None:
     if not options.is_first_process():
         sys.stdout = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115 (open until the process ends)
     try:
-        _check_arguments()
-        app(prog_name="askfirst")
+        with _sigterm_as_interrupt(), guarded_streams():
+            _check_arguments()
+            app(prog_name="askfirst")
     except RetentionError as error:
         _fail(str(error), 3)
     except InputError as error:
         _fail(str(error), 2)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _fail(f"Cannot use {error.filename}: {error.strerror}. {remedy_for(error)}", 2)
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and not re.search("out of memory|can't allocate memory", str(error)):
             raise
         _fail("Out of memory. Try a lower --token-budget, --gradient-checkpointing, --lora or a smaller --base.", 2)
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """Let SIGTERM unwind the command as Ctrl-C does, and only then end the process."""
+    received = False
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal received
+        # `timeout` and some launchers send it twice, and the second must not cut the tidying short.
+        if not received:
+            received = True
+            raise KeyboardInterrupt
+
+    handler = signal.getsignal(signal.SIGTERM)
+    signal.signal(signal.SIGTERM, handler if handler == signal.SIG_IGN else interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
+            # The first process of a container outlives that.
+            sys.exit(128 + signal.SIGTERM)
 
 
 def _check_arguments() -> None:
@@ -94,5 +128,6 @@ def _check_arguments() -> None:
 
 def _fail(message: str, status: int) -> NoReturn:
     if options.is_first_process():
-        say(f"Error: {message}")
+        with guarded_streams():
+            say(f"Error: {message}")
     sys.exit(status)

@@ -1,7 +1,6 @@
 """`ask --input`: rows in, the same rows out with an answer and a confidence."""
 
 import csv
-import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,10 +9,11 @@ from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from askfirst.cli.display import json_text, visible
 from askfirst.cli.options import is_first_process
 from askfirst.errors import InputError
 from askfirst.events import Listener, Progress
-from askfirst.store.files import replacing
+from askfirst.store.files import real_path, writing_output
 from askfirst.tasks import spreadsheet_safe
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None) -> Shape:
     """Read the file through once, so that a fault in its last row is found before the first is answered."""
     if output and output.suffix.lower() not in {".csv", ".jsonl"}:
         raise InputError(f"Cannot write answers as {output.name}. End the name in .csv or .jsonl.")
-    if output and (output.is_dir() or output.resolve() == source.resolve()):
+    if output and (output.is_dir() or real_path(output) == source.resolve()):
         raise InputError(f"{output} is a folder or the input itself. Give another --output.")
     columns: dict[str, None] = {}
     count = 0
@@ -62,16 +62,18 @@ def answer_file(
     names = _free_names(shape.columns, added)
     with _opened(output, as_json) as file:
         writer = csv.writer(file, delimiter=";" if separator == ";" else ",", lineterminator="\r\n" if output else "\n")
+        # A terminal would obey the escape codes in a row. A file or a pipe gets the row as it is.
+        cell = (lambda value: visible(_cell(value))) if file.isatty() else _cell
         if not as_json:
-            writer.writerow(map(_cell, [*names.values(), *added]))
+            writer.writerow(map(cell, [*names.values(), *added]))
         for done, ((row, question, context), found) in enumerate(zip(originals, chain(first, answers), strict=True), 1):
             ours = {name: _rounded(found.get(name)) for name in added}
             if as_json:
                 read = {"question": question, "context": context}
                 theirs = {f"input_{k}" if read.get(k, v) != v else names[k]: v for k, v in row.items()}
-                print(json.dumps(read | theirs | ours, default=str), file=file)
+                print(json_text(read | theirs | ours), file=file)
             else:
-                writer.writerow(map(_cell, [*map(row.get, shape.columns), *ours.values()]))
+                writer.writerow(map(cell, [*map(row.get, shape.columns), *ours.values()]))
             if output or not sys.stdout.isatty():
                 listener(Progress("answering", done, shape.rows))
 
@@ -107,7 +109,7 @@ def _opened(output: Path | None, as_json: bool) -> Iterator[TextIO]:
         return
     # Without a byte-order mark Excel does not read a CSV file as UTF-8.
     with (
-        replacing(output) as partial,
+        writing_output(output) as partial,
         partial.open("w", encoding="utf-8" if as_json else "utf-8-sig", newline="") as file,
     ):
         yield file
@@ -115,5 +117,5 @@ def _opened(output: Path | None, as_json: bool) -> Iterator[TextIO]:
 
 def _cell(value: object) -> str:
     if isinstance(value, dict | list):
-        value = json.dumps(value, ensure_ascii=False, default=str)
+        value = json_text(value, ensure_ascii=False)
     return "" if value is None else spreadsheet_safe(str(value))
