@@ -9,7 +9,6 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from pyarrow import Table, parquet
 
 from askfirst import Learner
 from askfirst.cli.display import print_json
@@ -51,9 +50,9 @@ def learn(base, tmp_path):
 
 @pytest.fixture
 def ask(model, tmp_path):
-    row = {"text": "big \x1b[2Jred", "\x1b[1msize": 1, "more": [float("nan"), float("inf")]}
-    parquet.write_table(Table.from_pylist([row]), tmp_path / "rows.parquet")
-    return ["ask", model, "--input", tmp_path / "rows.parquet", "--context-column", "text"]
+    row = {"text": "big \x1b[2Jred", "\x1b[1msize": 1}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    return ["ask", model, "--input", tmp_path / "rows.jsonl", "--context-column", "text"]
 
 
 @contextmanager
@@ -149,9 +148,12 @@ def test_ask_yields_to_another_writer_of_its_output(askfirst, ask, tmp_path):
     assert (tmp_path / "out.csv").read_text() == "theirs"
 
 
-def test_json_never_holds_infinity_or_nan(askfirst, ask, capsys):
-    assert strict(askfirst(*ask, "--json").out)["more"] == [None, None]
-    assert "[null, null]" in askfirst(*ask).out
+def test_json_never_holds_infinity_or_nan(askfirst, ask, capsys, monkeypatch):
+    fields = {"confidence": float("nan"), "top": [{"confidence": float("inf")}]}
+    monkeypatch.setattr("askfirst.cli.answer_file.fields_of", lambda answer: fields)
+    row = strict(askfirst(*ask, "--json").out)
+    assert (row["confidence"], row["top"]) == (None, [{"confidence": None}])
+    assert "Infinity" not in askfirst(*ask).out
     print_json({"loss": -float("inf"), "text": "Infinity"})
     assert strict(capsys.readouterr().out) == {"loss": None, "text": "Infinity"}
 
