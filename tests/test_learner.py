@@ -267,7 +267,8 @@ def test_an_export_gives_the_same_answers_without_askfirst(tmp_path, architectur
     served = pipeline("text-generation", str(tmp_path / "plain"), device="cpu")
     chats = [[{"role": "system", "content": e.question}, {"role": "user", "content": e.context}] for e in task.test]
     assert [served(chat)[0]["generated_text"][-1]["content"].strip() for chat in chats] == answers
-    assert "Which colour?" in (tmp_path / "plain" / "README.md").read_text()
+    card = (tmp_path / "plain" / "README.md").read_text()
+    assert "Which colour?" in card and '"score_covers": "12 rows"' in card
 
 
 def test_lora_versions_are_small_can_be_undone_and_notice_a_changed_base(tmp_path):

@@ -240,14 +240,14 @@ class Learner:
     def export(self, path: str | PathLike[str]) -> None:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
         check_destination(_path(path))
-        model, scores = self._taught_model(), self._folder.history().stages[-1].scores_of_weights
+        model, last = self._taught_model(), self._folder.history().stages[-1]
         if any(
             type(part).answer is not Part.answer for part in getattr(RECIPES.get(model.settings.method), "parts", ())
         ):
             self._listener(
                 Note(f"An export has the weights alone, without what {model.settings.method} adds to answers.")
             )
-        self._runtime.processes.on_main(lambda: export(model, scores, _path(path)))
+        self._runtime.processes.on_main(lambda: export(model, last, _path(path)))
 
     def _nothing_to_learn(self, history: History, settings: Settings, known: list[TaskRecord]) -> Learned:
         if known != history.tasks:

@@ -1,6 +1,7 @@
 """Every bundled experiment on the real benchmarks at smoke scale, through to its report."""
 
 import os
+import re
 
 import pytest
 from tokenizers import ByteLevelBPETokenizer
@@ -73,13 +74,15 @@ def test_from_the_command_to_the_report(name, bench, tmp_path):
         assert {run.settings.objective for run in runs} == {"fused", "paper"}
 
     assert command("report", tmp_path).exit_code == 0
-    assert expected in (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert expected in page and "What each score covers" in page
 
 
 def test_a_dry_run_lists_shared_stages_once_and_writes_nothing(bench, tmp_path):
     narrowing = ["--method", "aqf-rq", "--set", "objective=fused", "--cache", tmp_path / "cache"]
     result = command("experiment", "headline", "--dry-run", *bench, *narrowing)
     assert "Runs: 2. Stages: 6, of which 5 differ and 5 need training." in result.stdout
+    assert re.search(r"gamma +0.2, 0.05", result.stdout)
     assert not list(tmp_path.iterdir())
 
 

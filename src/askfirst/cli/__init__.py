@@ -15,7 +15,8 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from askfirst.cli import asking, data, demo, learning, models, options, research
-from askfirst.cli.display import guarded_streams, say
+from askfirst.cli.display import say
+from askfirst.cli.streams import guarded_streams
 from askfirst.errors import InputError, RetentionError
 from askfirst.store.files import remedy_for
 

@@ -10,10 +10,10 @@ from typer import Argument, Context, Option
 
 from askfirst import tasks
 from askfirst.cli import options
-from askfirst.cli.display import out, say, table
+from askfirst.cli.display import json_text, out, say, table
 from askfirst.cli.reading import file_options
 from askfirst.errors import InputError
-from askfirst.plugins import load_plugin
+from askfirst.plugins import load_plugins
 
 TaskArgument = Annotated[
     str,
@@ -83,8 +83,7 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Score anyone's answers against a benchmark's test split or a whole file. Loads no model."""
-    for plugin in plugins or ():
-        load_plugin(plugin)
+    load_plugins(plugins)
     if task == str(predictions) == "-":
         raise InputError("Standard input can hold only one of TASK and PREDICTIONS. Give the other as a file.")
     load = partial(tasks.load_task, task, data_dir=data_dir, hold_out=False, **file_options(context.params))
@@ -100,7 +99,7 @@ def score(
             "Give one answer a line in the examples' order, with an empty line where there is none."
         )
     result = tasks.score(loaded.metric, answers[: len(examples)], examples, benchmark=loaded.is_benchmark)
-    print(json.dumps({"metric": loaded.metric, "score": result}) if as_json else f"{loaded.metric} {result:.2f}")
+    print(json_text({"metric": loaded.metric, "score": result}) if as_json else f"{loaded.metric} {result:.2f}")
 
 
 def _clip(text: str, width: int = 200) -> str:

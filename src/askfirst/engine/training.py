@@ -1,13 +1,10 @@
 """The loop over training steps."""
 
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from types import FrameType
-from typing import Any, Protocol, Self
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +15,7 @@ from askfirst.engine.optimizer import Optimisation, Optimizer
 from askfirst.engine.packing import upload
 from askfirst.engine.resuming import Checkpoint
 from askfirst.engine.sequences import Weighted
+from askfirst.engine.signals import HeldSignals
 from askfirst.engine.thinning import Thinning
 from askfirst.errors import DivergedError, InputError
 from askfirst.seeds import derive
@@ -74,7 +72,7 @@ def train(
         losses[:first] = saved["losses"]
         del saved
     started = saved_at = time.monotonic()
-    with _training(backbone, settings) as sparse_tables, _HeldSignals(checkpoint is not None) as held:
+    with _training(backbone, settings) as sparse_tables, HeldSignals(checkpoint is not None) as held:
         for step in range(first, steps):
             torch.manual_seed(derive(seed, step, processes.rank))
             for table in sparse_tables:
@@ -120,42 +118,6 @@ def train(
                 processes.on_main(lambda: None)
                 held.deliver()
     return Fit(losses.tolist(), resumed + time.monotonic() - started, resumed)
-
-
-class _HeldSignals:
-    """A context in which Ctrl-C and SIGTERM wait in `signals` for their own handlers. A second Ctrl-C does not wait."""
-
-    def __init__(self, wanted: bool) -> None:
-        self.signals: list[int] = []
-        # Only the main thread may set handlers.
-        self._wanted = wanted and threading.current_thread() is threading.main_thread()
-        self._handlers: dict[int, Any] = {}
-
-    def __enter__(self) -> Self:
-        for number in (signal.SIGINT, signal.SIGTERM) if self._wanted else ():
-            # A handler that was set outside Python, shown as None, could not be put back.
-            if signal.getsignal(number) not in (None, signal.SIG_IGN):
-                self._handlers[number] = signal.signal(number, self._hold)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        while self._handlers:
-            signal.signal(*self._handlers.popitem())
-        waiting, self.signals = self.signals, []
-        # SIGTERM goes first, since a KeyboardInterrupt would keep it from being passed on.
-        for number in sorted(set(waiting), reverse=True):
-            signal.raise_signal(number)
-
-    def deliver(self) -> None:
-        """Pass on the signals that wait. If their handlers let the program go on, hold the next ones too."""
-        self.__exit__()
-        self.__enter__()
-
-    def _hold(self, number: int, frame: FrameType | None) -> None:
-        insists = number == signal.SIGINT and number in self.signals
-        self.signals.append(number)
-        if insists:
-            self.deliver()
 
 
 def _in_any_process(true_here: bool, backbone: Backbone) -> bool:

@@ -2,7 +2,6 @@
 
 import copy
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 from transformers import GenerationConfig
@@ -12,6 +11,7 @@ from askfirst.errors import InputError
 from askfirst.model.answering import answer_room
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import ANS, SEP
+from askfirst.records import StageRecord
 from askfirst.store.files import PARTIAL, listed_in, publish, publish_into, real_path, remove, sole_writer, writing_to
 from askfirst.store.weights import share_like_folder
 
@@ -36,8 +36,8 @@ tags: [askfirst, continual-learning]
 
 # A model taught with askfirst
 
-It began as the base model below and learned these tasks in turn. The scores, from 0 to 100, are those after its
-last stage; null means that the test data was no longer at hand.
+It began as the base model below and learned these tasks in turn. The scores, from 0 to 100, are those of these
+weights after the last stage; null means that the test data was no longer at hand.
 
 ```json
 {facts}
@@ -71,7 +71,7 @@ def check_destination(path: Path) -> None:
             raise InputError(f"{path} already exists. Export to a new or empty folder.")
 
 
-def export(model: LanguageModel, scores: Mapping[str, float | None], path: Path) -> None:
+def export(model: LanguageModel, last: StageRecord, path: Path) -> None:
     check_destination(path)
     network = copy.deepcopy(model.adapters).merge_and_unload() if model.adapters else model.backbone.model
     tokenizer, end = copy.deepcopy(model.tokenizer), model.layout.end
@@ -84,7 +84,7 @@ def export(model: LanguageModel, scores: Mapping[str, float | None], path: Path)
         network.save_pretrained(partial)
         tokenizer.save_pretrained(partial)
         decoding.save_pretrained(partial)
-        (partial / "README.md").write_text(_card(model, scores), encoding="utf-8")
+        (partial / "README.md").write_text(_card(model, last), encoding="utf-8")
         share_like_folder(partial)
         # An existing folder may be a mount point or someone's working folder, so it is filled, not replaced.
         if partial.parent == real_path(path):
@@ -106,12 +106,16 @@ def _chat_template(model: LanguageModel) -> str:
     return _TEMPLATE.replace("PROMPT", f"{start!r} ~ {first} ~ {SEP!r} ~ {second} ~ {ANS!r}")
 
 
-def _card(model: LanguageModel, scores: Mapping[str, float | None]) -> str:
+def _card(model: LanguageModel, last: StageRecord) -> str:
     """The model card. Users' text goes in as JSON strings in a code block, where none of it is read as Markdown."""
-    settings = model.settings
+    settings, scores = model.settings, last.scores_of_weights
     tasks = [
         task.model_dump(include={"name", "question", "metric"})
-        | {"labels": list(task.labels), "score": None if (score := scores.get(task.name)) is None else round(score, 1)}
+        | {
+            "labels": list(task.all_labels),
+            "score": None if (score := scores.get(task.name)) is None else round(score, 1),
+        }
+        | ({"score_covers": str(last.coverage[task.name])} if task.name in last.coverage else {})
         for task in model.tasks
     ]
     base = Path(settings.base).name if Path(settings.base).is_absolute() else settings.base
