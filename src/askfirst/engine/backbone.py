@@ -46,7 +46,10 @@ class Backbone:
 
     @property
     def max_length(self) -> int:
-        return int(getattr(self._config, "max_position_embeddings", None) or 2**20)
+        """The most tokens in a sequence. Past its first window, LongRoPE would rescale a whole batch for one row."""
+        config = self._config
+        stated = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None) or 2**20
+        return int(min([stated, *_longrope_windows(getattr(config, "rope_parameters", None))]))
 
     @property
     def cache_bytes_per_token(self) -> int:
@@ -155,6 +158,15 @@ class _WatchedPlan(attention.TreePlan):
         self.layers.add(layer)
         self.saw_window |= options.window is not None
         return super().attend(layer, query, key, value, options)
+
+
+def _longrope_windows(rope: object) -> Iterator[int]:
+    """The first window of each LongRoPE in `rope`, which is one set of parameters, or a set for each kind of layer."""
+    if isinstance(rope, dict):
+        if rope.get("rope_type") == "longrope":
+            yield rope["original_max_position_embeddings"]
+        for nested in rope.values():
+            yield from _longrope_windows(nested)
 
 
 def _dropout_places(model: nn.Module) -> Iterator[tuple[nn.Module, str]]:

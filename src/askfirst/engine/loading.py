@@ -3,37 +3,62 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import torch
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
-from transformers.utils import logging
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+)
+from transformers.utils import find_adapter_config_file, logging
 from transformers.utils.hub import cached_file, extract_commit_hash
 
 from askfirst.errors import InputError
 
 _LOAD_ERRORS = (OSError, ValueError, SafetensorError, HFValidationError)
 
+TRANSFORMERS_LOCK = RLock()
+"""Held while a model is loaded or reshaped. Transformers loads by patching `tie_weights`, torch's default dtype and
+more for the whole process, and two threads that overlap would each restore the other's patch."""
+
 
 def load_config(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Any:
     """The configuration of a causal language model. Any other kind is refused."""
     try:
-        config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
+        with TRANSFORMERS_LOCK:
+            adapter = find_adapter_config_file(name, revision=revision)
+            where = {"revision": revision, "trust_remote_code": trust_remote_code}
+            config = None if adapter else AutoConfig.from_pretrained(name, **where)
     except _LOAD_ERRORS as error:
         raise _cannot_load(name, error) from error
+    if config is None:
+        raise InputError(
+            f"{name} holds a PEFT adapter, which cannot be a base. Merge it into its model with PEFT's "
+            "merge_and_unload(), save that and its tokenizer in a new folder, and give the folder as --base."
+        )
     kind = config.model_type
+    causal = kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or (
+        trust_remote_code
+        and (type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in getattr(config, "auto_map", ()))
+    )
     if getattr(config, "is_encoder_decoder", False):
         problem = "an encoder-decoder, which cannot write its own inputs for replay"
     elif kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False):
         problem = "an encoder, which cannot write text"
-    elif kind not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not trust_remote_code:
-        problem = "not a causal language model"
-    else:
+    elif causal:
         return config
-    raise InputError(f"{name} ({kind}) is {problem}. Choose a decoder-only --base, such as openai-community/gpt2.")
+    elif config.get_text_config() is not config:
+        problem = "a multimodal model whose text part Transformers cannot load alone"
+    else:
+        problem = "not a causal language model"
+    raise InputError(
+        f"{name} ({kind}) is {problem}. Choose a decoder-only --base for text, such as openai-community/gpt2."
+    )
 
 
 def exact_revision(name: str, revision: str | None = None, trust_remote_code: bool = False) -> str | None:
@@ -45,8 +70,14 @@ def exact_revision(name: str, revision: str | None = None, trust_remote_code: bo
 
 
 def load_pretrained(
-    name: str, revision: str | None = None, trust_remote_code: bool = False, dtype: torch.dtype = torch.float32
+    name: str,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    dtype: torch.dtype = torch.float32,
+    *,
+    frozen: bool = False,
 ) -> tuple[Any, Any]:
+    """A model and its tokenizer. Only one that stays `frozen` under adapters may be quantized, by bitsandbytes."""
     config = load_config(name, revision, trust_remote_code)
     where = {"revision": revision, "trust_remote_code": trust_remote_code}
     # Transformers' fused attention cannot cap scores.
@@ -58,8 +89,19 @@ def load_pretrained(
             model, loaded = AutoModelForCausalLM.from_pretrained(
                 name, dtype=dtype, use_safetensors=True, use_kernels=False, output_loading_info=True, **capped, **where
             )
-    except _LOAD_ERRORS as error:
+    except (*_LOAD_ERRORS, ImportError, RuntimeError) as error:
+        # A quantizer reports a missing package or device in any of these ways, but not as a failure to read files.
+        if _is_quantized(config) and not isinstance(error, OSError | SafetensorError):
+            raise _quantized(name) from error
+        if isinstance(error, RuntimeError):
+            raise
         raise _cannot_load(name, error) from error
+    if getattr(model, "is_quantized", False):
+        if not frozen or model.quantization_method != "bitsandbytes":
+            raise _quantized(name)
+    # Transformers restores some formats to plain weights. Of one that it does not know, it drops the scales.
+    elif _is_quantized(config) and loaded["unexpected_keys"]:
+        raise _quantized(name)
     if missing := sorted(loaded["missing_keys"]):
         raise InputError(
             f"{name} lacks weights that a language model needs, such as {missing[0]}. Choose another base."
@@ -76,18 +118,32 @@ def load_pretrained(
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without Transformers' bars for reading and writing weights. The hub's download bars are not affected."""
-    earlier = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        logging.set_tqdm_hook(earlier)
+    """Read or write weights one thread at a time, without Transformers' bars. The hub's download bars remain."""
+    with TRANSFORMERS_LOCK:
+        earlier = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+        try:
+            yield
+        finally:
+            logging.set_tqdm_hook(earlier)
+
+
+def _is_quantized(config: Any) -> bool:
+    return any(getattr(part, "quantization_config", None) for part in (config, config.get_text_config()))
+
+
+def _quantized(name: str) -> InputError:
+    return InputError(
+        f"{name} is quantized, so its weights cannot learn. Give the model that it was made from as --base. "
+        "Only a bitsandbytes base can be used as it is, with --lora and after `pip install bitsandbytes`."
+    )
 
 
 def _cannot_load(name: str, error: Exception) -> InputError:
     first_line = str(error).strip().split("\n")[0]
     if "trust_remote_code" in str(error):
         return InputError(f"{name} runs code of its own. If you trust it, add --trust-remote-code.")
+    if isinstance(error, ImportError):
+        return InputError(f"{name} needs a package that is missing: {first_line} Install it, or choose another --base.")
     if Path(name).is_dir():
         return InputError(
             f"Cannot load a model from {name}: {first_line} "

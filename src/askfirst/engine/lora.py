@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
@@ -19,6 +19,7 @@ def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
         r=rank,
         lora_alpha=2 * rank,
         target_modules="all-linear",
+        exclude_modules=[name for module, name in names.items() if _is_linear_in_name_only(module)] or None,
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in names),
         trainable_token_indices=token_ids if tied else {names[inputs]: token_ids, names[outputs]: token_ids},
     )
@@ -35,6 +36,18 @@ def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
     embedding = model.get_input_embeddings().token_adapter
     embedding.forward = partial(_embed, embedding)
     return wrapper
+
+
+@torch.no_grad()
+def _is_linear_in_name_only(module: nn.Module) -> bool:
+    """Whether a subclass of `Linear` returns something that no adapter can be added to, as some experts' routers do."""
+    if not isinstance(module, nn.Linear) or type(module).forward is nn.Linear.forward:
+        return False
+    try:
+        output = module(module.weight.new_zeros(1, module.in_features))
+    except (TypeError, ValueError, RuntimeError, IndexError):
+        return True
+    return not isinstance(output, Tensor) or output.shape != (1, module.out_features)
 
 
 def token_rows(layer: Any) -> tuple[Any, Tensor, Tensor] | None:

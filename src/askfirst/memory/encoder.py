@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 
 import torch
 from torch import Tensor
 from transformers.utils.hub import cached_file, extract_commit_hash
 
 from askfirst.engine.hardware import Runtime
-from askfirst.engine.loading import quietly
+from askfirst.engine.loading import TRANSFORMERS_LOCK, quietly
 from askfirst.errors import InputError
 
 _REMEMBERED_TEXTS = 10_000
@@ -19,7 +20,8 @@ class Encoder:
     """A sentence-transformers model. `revision` is its exact commit on the hub, or None for a folder."""
 
     def __init__(self, name: str, revision: str | None, runtime: Runtime) -> None:
-        from sentence_transformers import SentenceTransformer
+        with TRANSFORMERS_LOCK:
+            from sentence_transformers import SentenceTransformer
 
         try:
             if not Path(name).is_dir():
@@ -39,20 +41,26 @@ class Encoder:
             ) from error
         self.name, self.revision = name, revision
         self._recent: dict[str, Tensor] = {}
+        self._in_use = Lock()
+        """Learners share one encoder, and its tokenizer keeps each call's padding and truncation as state."""
 
     def vectors(self, texts: Sequence[str]) -> Tensor:
         """A unit vector for each text. Recent ones are remembered, since test texts come again after every stage."""
-        known = self._recent if len(self._recent) < _REMEMBERED_TEXTS else {}
-        if new := [text for text in dict.fromkeys(texts) if text not in known]:
-            found = self._model.encode(new, convert_to_numpy=True, normalize_embeddings=True, show_progress_bar=False)
-            known.update(zip(new, torch.from_numpy(found), strict=True))
-        self._recent = known
+        with self._in_use:
+            known = self._recent if len(self._recent) < _REMEMBERED_TEXTS else {}
+            if new := [text for text in dict.fromkeys(texts) if text not in known]:
+                found = self._model.encode(
+                    new, convert_to_numpy=True, normalize_embeddings=True, show_progress_bar=False
+                )
+                known.update(zip(new, torch.from_numpy(found), strict=True))
+            self._recent = known
         return torch.stack([known[text] for text in texts])
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         """The share of the texts' tokens that the encoder's vocabulary lacks."""
         tokenizer = self._model.tokenizer
-        rows = tokenizer(list(texts), add_special_tokens=False, truncation=True)["input_ids"]
+        with self._in_use:
+            rows = tokenizer(list(texts), add_special_tokens=False, truncation=True)["input_ids"]
         return float(sum(row.count(tokenizer.unk_token_id) for row in rows) / max(1, sum(map(len, rows))))
 
 

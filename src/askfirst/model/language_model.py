@@ -11,7 +11,7 @@ from askfirst.engine.backbone import Backbone
 from askfirst.engine.decoding import Continuation, decode
 from askfirst.engine.hardware import Runtime
 from askfirst.engine.likelihood import log_probabilities
-from askfirst.engine.loading import load_pretrained
+from askfirst.engine.loading import TRANSFORMERS_LOCK, load_pretrained
 from askfirst.engine.resuming import Ticker
 from askfirst.engine.sequences import Prompt, Tokens
 from askfirst.engine.vocabulary import add_tokens, give_meaning
@@ -39,8 +39,11 @@ class LanguageModel:
 
     @classmethod
     def from_base(cls, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = ()) -> Self:
-        frozen = runtime.hardware.dtype if settings.lora else torch.float32
-        network, tokenizer = load_pretrained(settings.base, settings.revision, runtime.trust_remote_code, frozen)
+        frozen = bool(settings.lora)
+        dtype = runtime.hardware.dtype if frozen else torch.float32
+        network, tokenizer = load_pretrained(
+            settings.base, settings.revision, runtime.trust_remote_code, dtype, frozen=frozen
+        )
         return cls(network, tokenizer, settings, runtime, tasks)
 
     @classmethod
@@ -104,11 +107,13 @@ class LanguageModel:
         if self.adapters is not None:
             learned, network = lora.adapter_weights(network), self.adapters.unload()
         tokens = reserved_tokens(tasks)
-        add_tokens(network, self.tokenizer, tokens)
-        if rank := self.settings.lora:
-            ids = self.tokenizer.convert_tokens_to_ids(list(tokens))
-            self.adapters = lora.add_adapters(network, rank, ids, derive(self.settings.seed, "lora"))
-            if learned:
-                lora.set_adapter_weights(network, learned)
+        # Resizing ties the weights again, and adapters are drawn from the process's one random generator.
+        with TRANSFORMERS_LOCK:
+            add_tokens(network, self.tokenizer, tokens)
+            if rank := self.settings.lora:
+                ids = self.tokenizer.convert_tokens_to_ids(list(tokens))
+                self.adapters = lora.add_adapters(network, rank, ids, derive(self.settings.seed, "lora"))
+        if learned:
+            lora.set_adapter_weights(network, learned)
         self.backbone = Backbone(network, self.runtime.hardware, self.runtime.processes)
         self.configure(self.settings)
