@@ -6,9 +6,13 @@ import subprocess
 import sys
 
 import pytest
+import torch
+from accelerate import PartialState
 
 from askfirst import Learner
 from askfirst.engine import training
+from askfirst.engine.processes import Processes
+from askfirst.errors import InputError
 from askfirst.events import Progress
 from tests import tiny
 
@@ -24,7 +28,7 @@ SETTINGS = {
 }
 
 
-def on_two_processes(path, files, config):
+def launched(*program):
     launch = [
         sys.executable,
         "-m",
@@ -33,10 +37,15 @@ def on_two_processes(path, files, config):
         "--standalone",
         "--local-addr=127.0.0.1",
     ]
-    learn = ["-m", "askfirst", "learn", path, *files, "--config", config, "--device=cpu", "--precision=fp32", "--json"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    done = subprocess.run([*launch, *learn], capture_output=True, text=True, env=os.environ | loopback)
+    done = subprocess.run([*launch, *program], capture_output=True, text=True, env=os.environ | loopback)
     assert done.returncode == 0, done.stderr
+    return done
+
+
+def on_two_processes(path, files, config):
+    learn = ["-m", "askfirst", "learn", path, *files, "--config", config, "--device=cpu", "--precision=fp32", "--json"]
+    done = launched(*learn)
     return json.loads(done.stdout)["stages"], done.stderr
 
 
@@ -78,3 +87,49 @@ def test_a_stage_begun_by_one_process_is_finished_by_two(job, tmp_path, monkeypa
     stages, said = on_two_processes(tmp_path / "model", files, config)
     assert said.count("Resuming after step 7") == 1
     assert_same(stages, alone)
+
+
+SLOW_MAIN = """
+import time
+from datetime import timedelta
+
+import torch
+from askfirst.engine.processes import Processes
+
+processes = Processes.join(torch.device("cpu"))
+torch.distributed.barrier()
+torch.distributed.distributed_c10d._set_pg_timeout(timedelta(seconds=0.2))
+
+
+def save():
+    time.sleep(1 if processes.is_main else 0)
+    return "saved"
+
+
+assert processes.on_main(save) == "saved"
+save()
+processes.all_reduce([total := torch.ones(1)])
+assert total == 2
+assert processes.map(lambda share: [save() for _ in share], [0, 1]) == ["saved"] * 2
+"""
+
+
+def test_a_slow_main_process_outlasts_the_groups_own_time_limit(tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_MAIN)
+    launched(tmp_path / "slow.py")
+
+
+@pytest.mark.parametrize(
+    ("device", "environment", "cause"),
+    [
+        ("cpu", {"WORLD_SIZE": "2"}, "RANK is not set"),
+        ("cuda", {"WORLD_SIZE": "2", "RANK": "1"}, "MASTER_ADDR is not set"),
+        ("cuda", {"WORLD_SIZE": "2", "RANK": "1", "MASTER_ADDR": "127.0.0.1"}, "LOCAL_RANK"),
+        ("cpu", {"WORLD_SIZE": "two", "RANK": "1", "MASTER_ADDR": "127.0.0.1"}, "'two'"),
+    ],
+)
+def test_several_processes_without_a_group_are_refused(monkeypatch, device, environment, cause):
+    monkeypatch.setattr(os, "environ", environment)
+    monkeypatch.setattr(PartialState, "_shared_state", {})
+    with pytest.raises(InputError, match=f"no group of processes to join: .*{cause}.*torchrun"):
+        Processes.join(torch.device(device))

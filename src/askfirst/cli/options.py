@@ -62,4 +62,4 @@ Plugins = Annotated[
 
 def is_first_process() -> bool:
     """Under torchrun every process runs the command, and one speaks."""
-    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    return os.environ.get("RANK", "0") == "0" or (os.environ.get("WORLD_SIZE") or "1") == "1"

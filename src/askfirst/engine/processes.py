@@ -4,10 +4,18 @@ import atexit
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as distributed
+
+from askfirst.errors import InputError
+
+# The others wait while the main process saves, and torch gives up after 10 or 30 minutes. A process that has died is
+# noticed by the launcher, not by this limit.
+_LONGEST_WAIT = timedelta(days=1)
 
 Input = TypeVar("Input")
 Value = TypeVar("Value")
@@ -22,14 +30,27 @@ class Processes:
 
     @classmethod
     def join(cls, device: torch.device) -> "Processes":
-        if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        """Join the group that the environment describes. Without one, each process would write as the main one."""
+        if (size := os.environ.get("WORLD_SIZE") or "1") == "1":
             return cls()
         from accelerate import PartialState
 
         if not distributed.is_initialized():
+            if missing := [name for name in ("RANK", "MASTER_ADDR") if not os.environ.get(name)]:
+                raise _no_group(size, f"{missing[0]} is not set")
             atexit.register(_leave)
-        state = PartialState(cpu=device.type == "cpu")
-        return cls(state.process_index, state.num_processes)
+        try:
+            PartialState(cpu=device.type == "cpu")
+        except (ValueError, distributed.DistError) as error:
+            raise _no_group(size, str(error).strip().split("\n")[0].rstrip(".")) from error
+        if not distributed.is_initialized():
+            raise _no_group(size, f"none forms on {device.type}, for want of LOCAL_RANK or of a backend")
+        _patient_group(distributed.group.WORLD)
+        return cls(distributed.get_rank(), distributed.get_world_size())
+
+    @property
+    def _group(self) -> Any:
+        return _patient_group(distributed.group.WORLD)
 
     @property
     def is_main(self) -> bool:
@@ -43,7 +64,7 @@ class Processes:
         if self.size == 1:
             return work(items)
         shares: list[Any] = [None] * self.size
-        distributed.all_gather_object(shares, work(self.shard(items)))
+        distributed.all_gather_object(shares, work(self.shard(items)), group=self._group)
         return [shares[index % self.size][index // self.size] for index in range(len(items))]
 
     def on_main(self, work: Callable[[], Value]) -> Value:
@@ -56,7 +77,7 @@ class Processes:
                 outcome[0] = work()
             except Exception as error:
                 outcome[1] = error
-        distributed.broadcast_object_list(outcome)
+        distributed.broadcast_object_list(outcome, group=self._group)
         if outcome[1] is not None:
             raise outcome[1]
         result: Value = outcome[0]
@@ -65,8 +86,22 @@ class Processes:
     def all_reduce(self, tensors: Iterable[torch.Tensor]) -> None:
         """Replace each tensor by its sum over the processes."""
         if self.size > 1:
-            for pending in [distributed.all_reduce(tensor, async_op=True) for tensor in tensors]:
+            for pending in [distributed.all_reduce(tensor, group=self._group, async_op=True) for tensor in tensors]:
                 pending.wait()
+
+
+@cache
+def _patient_group(world: object) -> Any:
+    """All the processes of `world` again, with our time limit, whoever made `world` and with whatever limit."""
+    atexit.register(_patient_group.cache_clear)
+    return distributed.new_group(timeout=_LONGEST_WAIT)
+
+
+def _no_group(size: str, cause: str) -> InputError:
+    return InputError(
+        f"WORLD_SIZE is {size}, but there is no group of processes to join: {cause}. "
+        "Start askfirst with torchrun, on cpu or cuda, or unset WORLD_SIZE to run one process."
+    )
 
 
 def _leave() -> None:
