@@ -85,6 +85,14 @@ def test_export_fills_an_empty_folder_and_spares_its_neighbours(path, tmp_path):
     assert (tmp_path / "out.partial").exists()
 
 
+def test_a_quantized_model_is_not_exported(path, tmp_path, monkeypatch):
+    learner = Learner.open(path)
+    learner.ask("red", task="colours")
+    monkeypatch.setattr("transformers.GPT2LMHeadModel.is_quantized", True, raising=False)
+    with pytest.raises(InputError, match="quantized base"):
+        learner.export(tmp_path / "out")
+
+
 def test_a_newer_format_is_named_as_such(path):
     (path / MANIFEST).write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="newer askfirst"):

@@ -128,7 +128,7 @@ def _check_arguments() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    if options.is_first_process():
-        with guarded_streams():
-            say(f"Error: {message}")
+    where = "" if options.is_first_process() else f" in process {os.environ['RANK']}"
+    with guarded_streams():
+        say(f"Error{where}: {message}")
     sys.exit(status)

@@ -6,7 +6,7 @@ from pathlib import Path
 from askfirst.errors import InputError
 from askfirst.experiments.commit import stated_commit
 from askfirst.experiments.results import Reading, Run, portable, without_paths
-from askfirst.records.relabel import current_label
+from askfirst.records.relabel import current_answer
 from askfirst.store.folder import ModelFolder
 
 _PROBES_OF_A_TASK = 8
@@ -32,7 +32,7 @@ def run_of_model(path: Path) -> tuple[Run, list[Reading]]:
         seen: Counter[str] = Counter()
         ranked = []
         for probe in made:
-            if (answer := current_label(probe.answer, history.task(task))) is not None:
+            if (answer := current_answer(probe.answer, history.task(task))) is not None:
                 ranked.append((seen[answer], probe.model_copy(update={"answer": answer})))
                 seen[answer] += 1
         first = sorted(ranked, key=lambda pair: pair[0])[:_PROBES_OF_A_TASK]

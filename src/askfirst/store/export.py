@@ -73,6 +73,8 @@ def check_destination(path: Path) -> None:
 
 def export(model: LanguageModel, last: StageRecord, path: Path) -> None:
     check_destination(path)
+    if getattr(model.backbone.model, "is_quantized", False):
+        raise InputError("Adapters cannot be merged into a quantized base. Learn on the unquantized base to export.")
     network = copy.deepcopy(model.adapters).merge_and_unload() if model.adapters else model.backbone.model
     tokenizer, end = copy.deepcopy(model.tokenizer), model.layout.end
     if model.settings.format != "chat":
