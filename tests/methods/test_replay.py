@@ -42,7 +42,7 @@ def scripted(samples, tasks=(MOOD, ROLES), **settings):
         return [replace(next(source), question=draft.cue.question) if draft.cue else next(source) for draft in drafts]
 
     asking = {"layout": SimpleNamespace(question_first=True), "encode": list, "batches": [], "cues": []}
-    return SimpleNamespace(tasks=tasks, settings=history.settings, task=history.task, write=write, **asking)
+    return SimpleNamespace(state={}, tasks=tasks, settings=history.settings, task=history.task, write=write, **asking)
 
 
 def replay_of(model, total):

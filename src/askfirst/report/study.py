@@ -169,7 +169,7 @@ def _variant(run: Run, facts: _Facts, varying: set[tuple[str, str]], some_replay
 
 def _replayed_more(stages: Sequence[StageRecord]) -> bool:
     """Whether a stage replayed more than the default share, as a small task after a large one does if γ is unset."""
-    return any(stage.passes / stage.epochs > (1 + DEFAULT_GAMMA) * stage.examples + 1 for stage in stages)
+    return any(stage.passes > stage.epochs * ((1 + DEFAULT_GAMMA) * stage.examples + 1) for stage in stages)
 
 
 def _best(same: Sequence[Result]) -> Result:
