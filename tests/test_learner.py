@@ -128,7 +128,7 @@ def test_more_data_extends_a_task_under_new_label_names(learner, events):
     assert stage.scores["signals"] > 90
     assert stage.retention["signals"].estimate > 80
     assert learner.ask("big old wet new red", task="signals") == "halt"
-    assert learner.ask("big old wet new blue", task="signals") != "wait"
+    assert learner.ask("big old wet new blue") == learner.ask("big old wet new blue", task="signals") != "wait"
     answers = [sample.example.answer for sample in learner.replay(30)]
     assert len(answers) == 30 and {"go", "goes"} <= set(answers) <= {"halt", "go", "goes"}
 

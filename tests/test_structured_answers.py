@@ -37,6 +37,7 @@ def records(size=12):
         (SETS, "", None),
         (RECORDS, '{"size": 2, "who": "Ann", "item": [{"size": 1, "x": 0}]}', '{"item": [{"size": 1}], "size": 2}'),
         (RECORDS, "{}", "{}"),
+        (RECORDS, '{"size": NaN}', None),
         (RECORDS, '{"who": "Ann"}', None),
         (RECORDS, '{"item": "tent"', None),
     ],

@@ -17,6 +17,8 @@ from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
 from askfirst.evaluation.scoring import AnswerReviser, EvalSet, Evaluation, evaluate, question_scores
 from askfirst.events import Listener, Note, ignore
+from askfirst.methods.label_memory import LabelMemory
+from askfirst.methods.recipe import Recipe
 from askfirst.methods.recipes import RECIPES, recipe_for, with_format
 from askfirst.methods.sampling import Replay
 from askfirst.model.answering import Answer
@@ -189,9 +191,12 @@ class Learner:
                 if asking is None or trainings != self._trainings:
                     model, trainings = self._model(), self._trainings
                     record = None if task is None else model.task(task)
-                    asking = Asking(model, self._reviser(model), record, top, abstain, self._listener)
+                    asking = Asking(model, self._reviser(model), None, top, abstain, self._listener)
                 history = History(settings=model.settings, tasks=model.tasks)
                 pairs = [_pair(question, one) for one in batch]
+                # To name neither question nor task is to mean the model's only task.
+                only = len(model.tasks) == 1 and task is None and all(asked is None for asked, _ in pairs)
+                asking = replace(asking, task=model.tasks[0] if only else record)
                 answers = asking.answers(
                     [Example(history.question(q, task), text, ("",)) for q, text in pairs], done + 1
                 )
@@ -225,6 +230,8 @@ class Learner:
         model = self._taught_model()
         stage = Stage(recipe_for(model.settings).stage([], model.settings), model, seed, listener=self._listener)
         replay = Replay(stage, count)
+        if task is not None and model.task(task).name not in replay.quotas:
+            raise InputError(f"Only the label memory has learned {task}, so the model cannot write samples of it.")
         # The common begin token gives samples of every task, so more are needed to find those of one.
         needed = count * len(model.tasks) if model.settings.begin == "gen" else count
         quotas = replay.quotas if task is None else {model.task(task).name: needed}
@@ -241,12 +248,9 @@ class Learner:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
         check_destination(_path(path))
         model, last = self._taught_model(), self._folder.history().stages[-1]
-        if any(
-            type(part).answer is not Part.answer for part in getattr(RECIPES.get(model.settings.method), "parts", ())
-        ):
-            self._listener(
-                Note(f"An export has the weights alone, without what {model.settings.method} adds to answers.")
-            )
+        parts = _recipe_of(model).parts if model.settings.method in RECIPES else ()
+        if revising := [part.state_name for part in parts if type(part).answer is not Part.answer]:
+            self._listener(Note(f"An export has the weights alone, and answers without {' and '.join(revising)}."))
         self._runtime.processes.on_main(lambda: export(model, last, _path(path)))
 
     def _nothing_to_learn(self, history: History, settings: Settings, known: list[TaskRecord]) -> Learned:
@@ -291,7 +295,7 @@ class Learner:
             return list
         if self._revising is None or self._revising[0] != self._folder.version:
             last = max(len(self._folder.history().stages) - 1, 0)
-            parts = recipe_for(model.settings, model.tasks).stage([], model.settings, last).acting
+            parts = _recipe_of(model).stage([], model.settings, last).acting
             self._revising = (self._folder.version, answer_reviser(parts, model))
         return self._revising[1]
 
@@ -346,6 +350,11 @@ class Learner:
 def _path(given: str | PathLike[str]) -> Path:
     """The path as it is meant now, whatever the working folder becomes."""
     return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (never raises)
+
+
+def _recipe_of(model: LanguageModel) -> Recipe:
+    """The method that the model's last stage really had."""
+    return recipe_for(model.settings, with_memory=LabelMemory().state_name in model.state)
 
 
 def _pair(question: str | None, given: object) -> tuple[str | None, str]:

@@ -60,7 +60,8 @@ def plan(
             )
     for task in tasks:
         task.split("train")
-    recipe = recipe_for(settings, history.tasks)
+    # Labels that only the memory knows would be lost without it.
+    recipe = recipe_for(settings, with_memory=any(task.untaught for task in history.tasks))
     if recipe.joint and len({task.name for task in tasks}) < len(tasks):
         raise InputError("Two of the tasks have one name, and this method learns them at once. Join or rename them.")
 

@@ -94,7 +94,7 @@ def test_top_and_abstain(learner):
 
 def test_a_label_with_one_row_stays_out_and_is_named(learner, events, tmp_path):
     learner.learn(Task("signals", (*tiny.signals(24, seed=1).train, Example("Which signal?", "fox", ("yelp",)))))
-    assert "they are never given: yelp" in notes_of(events)
+    assert "trained on them can give them: yelp" in notes_of(events)
     assert "yelp" not in " ".join(load_file(ModelFolder(tmp_path / "m").weights() / "parts.safetensors"))
 
 
@@ -134,6 +134,41 @@ def test_a_memory_goes_on_with_any_method_and_keeps_its_labels(learner, base, me
     assert result.scores == {"signals": 100, "pets": 100}
     assert result.stages[0].weights_alone["signals"] == 0 and not result.stages[0].replay
     assert learner.learn(tiny.animals(8), epochs=1).scores["signals"] == 100
+
+
+def test_the_saved_model_answers_as_its_last_stage_was_scored(learner, base, tmp_path, events):
+    result = learner.learn(tiny.signals(), base=base, method="finetune", again=True, epochs=1, probes=False)
+    assert result.scores == learner.evaluate().scores == {"signals": 100}
+    learner.export(tmp_path / "plain")
+    assert "answers without LabelMemory" in notes_of(events)
+    learner.learn(tiny.animals(8))
+    assert "has no LabelMemory, so this stage deletes" in notes_of(events)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        Task("signals", (*tiny.signals(12, seed=1).train, Example("Which signal ?", "red", ("stop",)))),
+        Task("essay", [Example("Which signal?", f"text {n}", (f"essay {n}",)) for n in range(9)]),
+    ],
+    ids=["a stray question", "free answers"],
+)
+def test_data_that_would_silence_a_memory_alone_is_refused(learner, base, task):
+    with pytest.raises(InputError, match="Only the label memory knows signals"):
+        learner.learn(task, base=base, method="aqf-rq-memory")
+
+
+def test_a_memory_of_too_few_rows_is_refused(encoder, tmp_path):
+    with pytest.raises(InputError, match="needs two labels"):
+        Learner.create(tmp_path, method="memory", encoder=encoder).learn(tiny.signals(6))
+
+
+def test_a_model_that_cannot_write_gains_labels_and_can_be_given_its_old_rows_again(base, encoder, tmp_path):
+    learner = Learner.create(tmp_path, base=base, method="finetune", encoder=encoder, probes=False, **LEARNS)
+    learner.learn(tiny.signals(), more := tiny.signals(48, 2, tiny.SIGNALS | {"fox": "yelp"}))
+    assert learner.learn(pets(), method="memory").scores["pets"] > 90
+    learner.learn(tiny.signals(), more, again=True)
+    assert {"yelp", "stop", "purr"} < {label for label, _ in next(learner.ask_many([RED], top=9)).top}
 
 
 def test_a_task_without_labels_never_loads_the_encoder(base, tmp_path):

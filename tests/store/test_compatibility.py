@@ -1,12 +1,13 @@
 """What has been written once must open in every later release. The paths stored in `format1` are relative to it."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 from safetensors.torch import load_file
 
-from askfirst import Example, Learner
+from askfirst import Example, Learner, load_task
 from askfirst.experiments import results
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import digest
@@ -57,6 +58,15 @@ def test_the_tensors_of_format_1_s_loss_move_to_their_part(format1):
     after = load_file(ModelFolder(Path("lora")).weights() / "parts.safetensors")
     assert {f"OnlineEWC/{name}" for name in before} == set(after)
     assert all((after[f"OnlineEWC/{name}"] >= 0.9499 * old).all() for name, old in before.items() if "fisher" in name)
+
+
+def test_more_data_for_a_task_of_format_1_is_read_without_sets_or_records(format1):
+    rows = [{"text": one.context, "labels": [one.answer, "go"]} for one in tiny.signals(12, seed=1).train]
+    Path("more.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    more = load_task("more.jsonl", name="signals", question="Which signal?")
+    assert more.answer_kind == "set"
+    Learner.open("real").learn(more, epochs=1)
+    assert set(Learner.open("real").history.task("signals").labels) == {"stop", "go", "wait"}
 
 
 def test_data_keeps_its_digest():

@@ -62,7 +62,7 @@ def ask(
     history = folder.read(folder.history)
     with listening() as listener:
         if input is None:
-            question = history.question(question, task)
+            history.question(question, task)
             if os.path.isfile(str(text)):  # noqa: PTH113 (any text may be given, and this never raises)
                 say(f"Answering about the words {text!r}. To answer the rows of that file, use --input.")
             text = sys.stdin.read().strip() if text == "-" else str(text)

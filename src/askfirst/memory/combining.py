@@ -16,6 +16,7 @@ from askfirst.tasks import Example
 _SHARE_OF_WEIGHTS, _SHARE_OF_WEIGHTS_ALONE = 0.25, 0.6
 _NO_TRUST_BELOW, _FULL_TRUST_FROM = 0.6, 0.85
 _CANDIDATES, _WIDEST_GAP, _SURE = 4, 7.0, 0.9
+_FAMILIAR = 0.01
 
 
 def trust(skill: float) -> float:
@@ -37,11 +38,12 @@ def combine(
 
     combined = []
     for answer, label, view, chances in zip(answers, said, views, scored, strict=True):
-        # Neither judge can speak to a label that it was never taught.
-        if label and label not in view.chances:
-            found = replace(answer, answer=label)
-        elif next(iter(view.chances)) not in taught:
+        # Neither judge can speak to a label that it was never taught. If each has such a one, familiarity decides.
+        unknown_to_memory = label is not None and label not in view.chances
+        if next(iter(view.chances)) not in taught and (not unknown_to_memory or view.familiarity >= _FAMILIAR):
             found = ranked(answer, view.chances)
+        elif unknown_to_memory:
+            found = replace(answer, answer=label)
         else:
             chances |= {label: math.log(max(answer.confidence, 1e-30))} if label else {}
             left = max(1 - sum(map(math.exp, chances.values())), 1e-6)

@@ -81,6 +81,15 @@ class Memory:
         sums = self.sums.get(str(task.question))
         return [label for label in task.labels if not sums or (task.name, label) not in sums.totals]
 
+    def knows_of(self, task: TaskRecord) -> bool:
+        return len(self.lacks(task)) < len(task.labels)
+
+    def is_new(self, task: TaskRecord, digest: str) -> bool:
+        """Whether the task's data with this digest has yet to be summed. From now on it counts as summed."""
+        key = ("summed", task.name, digest)
+        new, self._tensors[key] = key not in self._tensors or not self.knows_of(task), torch.ones(())
+        return new
+
     def learn(self, task: TaskRecord, examples: Sequence[Example], progress: Ticker = quiet) -> float | None:
         """Add the examples, and return the share of them that it gets right without having seen them."""
         texts = Counter(label for label, _ in {(example.answer, example.context) for example in examples})

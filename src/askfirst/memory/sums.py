@@ -20,6 +20,7 @@ _SHRINKAGE = 0.03
 _LEAST_VARIANCE = 0.02
 _FOLDS, _MOST_ROWS_LEFT_OUT = 5, 1500
 _TEMPERATURES = torch.logspace(-1.6, 1, 79)
+_ROWS, _RIGHT, _SCORES = 0, 1, slice(2, None)
 _DISTANCES = torch.logspace(-4, 0.5, 256)
 
 
@@ -101,7 +102,7 @@ class Sums:
 
     def cross_validate(self, labels: Sequence[str], rows: Tensor) -> float | None:
         """Classify rows that were just added, leaving them out a fold at a time, and return the share that is right."""
-        if len({label for _, label in self.totals}) < 2:
+        if len(self.labels) < 2:
             return None
         # Every fold has rows of every label, and leaves some of each in the sums.
         order = [row for own in _places(labels).values() for row in own]
@@ -112,22 +113,32 @@ class Sums:
             scores, truth = without.scores(rows[fold]), [without.labels.index(labels[row]) for row in fold]
             # As in Platt's scaling, a little doubt keeps rows that are all right from asking for certainty.
             wanted = torch.eye(len(without.labels))[truth] * (1 - doubt) + doubt / len(without.labels)
-            trials[2:] += torch.stack([((scores / one).softmax(1) - wanted).square().sum() for one in _TEMPERATURES])
-            trials[:2] += torch.tensor([len(fold), float((scores.argmax(1) == torch.tensor(truth)).sum())])
+            trials[_SCORES] += torch.stack(
+                [((scores / one).softmax(1) - wanted).square().sum() for one in _TEMPERATURES]
+            )
+            trials[[_ROWS, _RIGHT]] += torch.tensor([len(fold), float((scores.argmax(1) == torch.tensor(truth)).sum())])
         # Earlier trials were of smaller sums, and count for less the more these have grown.
         self.trials = self.trials * (1 - len(rows) / sum(float(own.sum()) for own in self.spreads.values())) + trials
-        return float(trials[1] / trials[0])
+        return float(trials[_RIGHT] / trials[_ROWS])
+
+    @property
+    def labels(self) -> set[str]:
+        return {label for _, label in self.totals}
 
     @property
     def temperature(self) -> float:
         """The divisor that made the scores of left-out rows the best probabilities."""
-        return float(_TEMPERATURES[self.trials[2:].argmin()])
+        return float(_TEMPERATURES[self.trials[_SCORES].argmin()])
 
     @property
     def skill(self) -> float:
         """The accuracy on left-out rows, on a scale from 0 for guessing to 1 for no error."""
-        chance = 1 / len({label for _, label in self.totals})
-        return (float(self.trials[1] / self.trials[0]) - chance) / (1 - chance) if chance < 1 and self.trials[0] else 0
+        chance = 1 / len(self.labels)
+        return (
+            (float(self.trials[_RIGHT] / self.trials[_ROWS]) - chance) / (1 - chance)
+            if chance < 1 and self.trials[_ROWS]
+            else 0
+        )
 
     def familiarity(self, rows: Tensor, means: Tensor) -> Tensor:
         """For each row, the share of the summed rows that lie further from their label's mean than it does from any."""

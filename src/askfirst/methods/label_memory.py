@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from askfirst.errors import InputError
 from askfirst.events import Note, ticker
 from askfirst.methods.label_cues import LabelCues
 from askfirst.methods.language_modelling import LanguageModelling
@@ -31,6 +32,7 @@ class LabelMemory(SamplingPart):
     """Keeps running sums of an encoder's vectors for each question with labels. Other tasks never load the encoder."""
 
     needs_old_tasks = False
+    _loaded: Memory | None = field(default=None, init=False, repr=False, compare=False)
 
     def before_stage(self, stage: Stage) -> None:
         plan, known = stage.plan, list(stage.model.tasks)
@@ -38,15 +40,16 @@ class LabelMemory(SamplingPart):
         if memory.sums:
             # A wrong encoder must be found even by a stage that has no labels of its own.
             memory.encoder()
+        arriving = {(task.name, example.answer) for task in plan.tasks for example in task.train}
         for record in known:
-            if record.has_label_question and record.generative and memory.lacks(record) == list(record.labels):
+            missing = any((record.name, label) not in arriving for label in record.labels)
+            if record.has_label_question and record.generative and missing and not memory.knows_of(record):
                 self._recall(record, stage)
-        for task in plan.tasks:
+        for task, digest in zip(plan.tasks, plan.digests, strict=True):
             record = describe(task, known, task.name in plan.repeated)
             known[record.slot : record.slot + 1] = [record]
             memory.follow(known)
-            is_new = task.name not in plan.repeated or memory.lacks(record) == list(record.labels)
-            if record.has_label_question and is_new:
+            if record.has_label_question and memory.is_new(record, digest):
                 self._learn(record, task, stage)
         self.state = memory.state()
 
@@ -86,7 +89,7 @@ class LabelMemory(SamplingPart):
     def _memory(self, model: LanguageModel) -> Memory:
         from askfirst.memory.memory import Memory
 
-        if "_loaded" not in vars(self):
+        if self._loaded is None:
             self._loaded = Memory(self.state, model.tasks, model.settings.encoder, model.runtime)
         return self._loaded
 
@@ -100,10 +103,12 @@ class LabelMemory(SamplingPart):
             )
         if (right := memory.learn(record, task.train, ticker(listener, f"remembering {task.name}"))) is not None:
             listener(Note(f"The label memory alone gets {right:.1%} of the new rows of {task.name} right, unseen."))
+        sums, cause = memory.sums.get(str(record.question)), f"come with {LEAST_ROWS} different texts at once"
+        if not stage.plan.trains and (sums is None or len(sums.labels) < 2):
+            raise InputError(f"A label memory needs two labels that each {cause}, and {task.name} has not. Add rows.")
         if rare := memory.lacks(record):
-            fate = "only the weights can give them" if stage.plan.trains else "they are never given"
-            cause = f"These labels of {task.name} have not come with {LEAST_ROWS} different texts at once"
-            listener(Note(f"{cause}, so the memory leaves them out and {fate}: {', '.join(rare)}."))
+            fate = "only weights that were trained on them can give them"
+            listener(Note(f"Some labels of {task.name} have not {cause} to the memory, so {fate}: {', '.join(rare)}."))
 
     def _recall(self, record: TaskRecord, stage: Stage) -> None:
         """Fill the memory from samples, for a task that was learned without it."""

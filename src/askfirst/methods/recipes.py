@@ -1,6 +1,5 @@
 """The built-in methods, and the registry that plug-ins add theirs to."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from askfirst.errors import InputError, suggest
@@ -18,7 +17,6 @@ from askfirst.methods.replay_per_label import ReplayPerLabel
 from askfirst.methods.replay_questions import ReplayQuestions
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
-from askfirst.records import TaskRecord
 from askfirst.settings import Settings
 
 AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated), ReplayQuestions(0.2)])
@@ -60,14 +58,14 @@ def with_format(settings: Settings) -> Settings:
     return settings if settings.format else settings.updated({"format": recipe_for(settings).format})
 
 
-def recipe_for(settings: Settings, known: Sequence[TaskRecord] = ()) -> Recipe:
-    """The named recipe, with whatever the settings override, and with the memory if only that knows some labels."""
+def recipe_for(settings: Settings, *, with_memory: bool = False) -> Recipe:
+    """The named recipe, with whatever the settings override, and with the label memory if the model needs it."""
     if settings.method not in RECIPES:
         remedy = f"{suggest(settings.method, RECIPES)} If a plug-in defines it, add --plugin FILE."
         raise InputError(f"There is no method {settings.method!r}. {remedy}")
     overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
     recipe = replace(RECIPES[settings.method], **overrides)
-    if any(task.untaught for task in known) and LabelMemory() not in recipe.parts:
+    if with_memory and LabelMemory() not in recipe.parts:
         recipe = replace(recipe, parts=(LabelMemory(), *recipe.parts))
     if recipe.rq_weight and recipe.format == "bcqa":
         raise InputError(

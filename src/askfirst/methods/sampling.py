@@ -14,7 +14,7 @@ from askfirst.events import ticker
 from askfirst.model.answering import answer
 from askfirst.model.layout import Encoded
 from askfirst.model.writing import Draft, Sample, write
-from askfirst.records import ANY_TASK, ReplayCount, TaskRecord, weights_know
+from askfirst.records import ANY_TASK, ReplayCount, TaskRecord, task_named, weights_know
 from askfirst.records.relabel import relabel
 from askfirst.records.structure import conforming
 from askfirst.seeds import derive
@@ -163,7 +163,7 @@ class Replay:
 
     def _fillings(self, task: str, count: int) -> list[_Filling]:
         orders, origin = (
-            [Order(self._model.task(task), count)],
+            [Order(task_named(task, self._tasks), count)],
             ANY_TASK if self._model.settings.begin == "gen" else task,
         )
         for part in self._parts:

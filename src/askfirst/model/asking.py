@@ -53,21 +53,24 @@ class Asking:
         return answers
 
     def _held(self, asked: Example, found: Answer, number: int) -> Answer:
-        """The answer, kept to the labels of a task that was named, or to the form of its question's sets or records."""
+        """The answer, kept to the form of its question's sets or records, or to the labels of a task that was named."""
         task, model = self.task, self.model
         if not model.has_weights and not found.top:
             raise InputError(
                 f"This model is only a label memory, and has no labels for {asked.question!r}. "
                 "Ask a question that `askfirst info` lists."
             )
-        askers = [task] if task else [known for known in model.tasks if known.question == asked.question]
-        if askers and all(known.answer_kind != "text" and not known.questions for known in askers):
-            valid = max((conforming(found.answer or "", known) or "" for known in askers), key=len)
+        askers = [task] if task else [one for one in model.tasks if asked.question in (one.question, *one.questions)]
+        if askers and all(one.answer_kind != "text" for one in askers):
+            valid = max((conforming(found.answer or "", one) or "" for one in askers), key=len)
             if not valid:
                 self.listener(Note(f"Input {number} has no answer: the model wrote no valid {askers[0].answer_kind}."))
             return replace(found, answer=valid or None, confidence=found.confidence if valid else 0.0)
-        if task is None or not task.bound_to_labels:
-            return found
+        return self._as_label(asked, found, task) if task and task.bound_to_labels else found
+
+    def _as_label(self, asked: Example, found: Answer, task: TaskRecord) -> Answer:
+        """The best of the task's labels: from a ranking that a part has made, or else by the weights."""
+        model = self.model
         if own := {label: math.log(max(chance, 1e-300)) for label, chance in found.top if label in task.labels}:
             return ranked(found, own)
         label = current_label(found.answer or "", task)
@@ -82,7 +85,8 @@ class Asking:
                 f"--abstain needs a label memory of {found.question!r}, and this model has none. "
                 "Leave it out, or learn the task with --method aqf-rq-memory or memory."
             )
-        top = (found.top or (Choice(found.answer or "", found.confidence),) * bool(found.answer))[: self.top]
+        top = found.top or ((Choice(found.answer, found.confidence),) if found.answer else ())
         if blank:
-            found = replace(found, confidence=0.0, familiarity=found.familiarity and 0.0)
-        return replace(found, top=top, answer=None if (found.familiarity or 0) < self.abstain else found.answer)
+            found = replace(found, confidence=0.0, familiarity=None if found.familiarity is None else 0.0)
+        withheld = (found.familiarity or 0) < self.abstain
+        return replace(found, top=top[: self.top], answer=None if withheld else found.answer)

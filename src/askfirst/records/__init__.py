@@ -32,7 +32,8 @@ class TaskRecord(_Record):
 
     A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
-    Answers that are sets draw on `set_labels`, and JSON records on `fields`.
+    Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task of format 1
+    `predates_kinds`, and may have learned either as plain text.
     The `untaught` labels were given to the label memory alone.
     """
 
@@ -42,6 +43,7 @@ class TaskRecord(_Record):
     questions: dict[str, int] = {}
     labels: dict[str, int]
     answer_kind: AnswerKind = "text"
+    predates_kinds: bool = True
     set_labels: dict[str, int] = {}
     fields: list[str] = []
     renamed: dict[str, str] = {}
@@ -101,9 +103,8 @@ class Coverage(_Record):
     of_labels: int = 0
 
     def __str__(self) -> str:
-        return f"{self.rows:,} row{'s' * (self.rows != 1)}" + f", {self.labels} of {self.of_labels} labels" * bool(
-            self.of_labels
-        )
+        rows = "1 row" if self.rows == 1 else f"{self.rows:,} rows"
+        return f"{rows}, {self.labels} of {self.of_labels} labels" if self.of_labels else rows
 
 
 class TrainingRecord(_Record):
@@ -202,8 +203,12 @@ Probes = dict[str, list[Probe]]
 
 
 def weights_know(tasks: Sequence[TaskRecord]) -> list[TaskRecord]:
-    """The tasks that were not given to the label memory alone."""
-    return [task for task in tasks if not task.labels or task.labels.keys() - task.untaught]
+    """The tasks without the labels that only the label memory was given, and without those that have no others."""
+    known = []
+    for task in tasks:
+        labels = {label: count for label, count in task.labels.items() if label not in task.untaught}
+        known += [task.model_copy(update={"labels": labels})] if labels or not task.labels else []
+    return known
 
 
 def task_named(name: str, tasks: Sequence[TaskRecord]) -> TaskRecord:

@@ -37,6 +37,7 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         questions={} if task.question is not None else common_questions(task.train),
         labels=task.labels,
         answer_kind=task.answer_kind,
+        predates_kinds=False,
         set_labels=task.set_labels,
         fields=common_fields(task.train) if task.answer_kind == "record" else [],
         metric=task.metric,
@@ -52,6 +53,13 @@ def check_extension(task: Task, known: Sequence[TaskRecord]) -> None:
     """Refuse more data for a known task if it is plainly another task's."""
     if extension := _Extension.of(task, known):
         extension.check()
+    for old in (old for old in known if old.untaught and (old.name == task.name or old.question == task.question)):
+        if not describe(task, known, repeated=False).has_label_question:
+            raise InputError(
+                f"Only the label memory knows {old.name}, and it needs every row of that task to ask {old.question!r}, "
+                f"and that question to have labels. {task.name} breaks this: correct its questions, or give it its "
+                "own --name and --question."
+            )
 
 
 def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
@@ -87,7 +95,8 @@ class _Extension:
             )
         kinds = old.answer_kind, task.answer_kind
         # A single label is a set of one, and free text can be anything.
-        if kinds[0] != kinds[1] and kinds != ("set", "text") and (old.labels or old.answer_kind != "text"):
+        bound = old.answer_kind != "text" or (old.labels and not old.predates_kinds)
+        if bound and kinds[0] != kinds[1] and kinds != ("set", "text"):
             raise InputError(
                 f"{old.name} answers with {_KINDS[old.answer_kind]}, but this data has {_KINDS[task.answer_kind]}. "
                 "Check --answer-column and --lists, or use another --name for a new task."

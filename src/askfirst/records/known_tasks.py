@@ -7,10 +7,16 @@ from typing import Any
 from askfirst.errors import InputError, suggest
 from askfirst.records import History
 from askfirst.tasks import MissingQuestionError, Task, load_task, name_of_file
+from askfirst.tasks.own_data import as_plain_text
 
 
 def load_for(history: History, source: Any, **options: Any) -> Task:
-    """As `load_task`, except that a file of a known task needs no question: it asks that task's."""
+    """As `load_task`, except that a file of a known task asks that task's question, and is read as its others were."""
+    task = _with_question(history, source, **options)
+    return as_plain_text(task) if any(old.name == task.name and old.predates_kinds for old in history.tasks) else task
+
+
+def _with_question(history: History, source: Any, **options: Any) -> Task:
     if isinstance(source, Task):
         return source
     if isinstance(source, list | tuple) and any(isinstance(one, Task | str | PathLike) for one in source):

@@ -114,7 +114,7 @@ def _card(model: LanguageModel, last: StageRecord) -> str:
     tasks = [
         task.model_dump(include={"name", "question", "metric"})
         | {
-            "labels": list(task.all_labels),
+            "labels": [label for label in task.all_labels if label not in task.untaught],
             "score": None if (score := scores.get(task.name)) is None else round(score, 1),
         }
         | ({"score_covers": str(last.coverage[task.name])} if task.name in last.coverage else {})

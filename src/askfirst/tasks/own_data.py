@@ -4,6 +4,7 @@ import gc
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
@@ -42,7 +43,15 @@ def _without_collection() -> Iterator[None]:
 
 @_without_collection()
 def load_own_data(
-    data: Any, *, dev: Any, test: Any, name: str | None, metric: str | None, options: ReadOptions, use: RowUse
+    data: Any,
+    *,
+    dev: Any,
+    test: Any,
+    name: str | None,
+    metric: str | None,
+    options: ReadOptions,
+    use: RowUse,
+    plain_text: bool = False,
 ) -> Task:
     """Read a task whose `data`, `dev` and `test` are each a Path or an object in memory."""
     path = data if isinstance(data, Path) else None
@@ -56,13 +65,16 @@ def load_own_data(
             "Data in memory has no file to take a name from. Give one, as in load_task(rows, name='tickets')."
         )
     notes: list[str] = []
-    rows, columns, kind = _read(data, name, options, notes)
+    rows, columns, kind = _read(data, name, options, notes, plain_text=plain_text)
     held_out: tuple[int, ...] = ()
     if test is None:
         train, test_rows, held_out = _divide(name, rows, use, notes)
         test_kind = kind
     else:
-        train, (test_rows, _, test_kind) = rows, _read(test, f"the test data of {name}", options, notes)
+        train, (test_rows, _, test_kind) = (
+            rows,
+            _read(test, f"the test data of {name}", options, notes, plain_text=plain_text),
+        )
         kind = "set" if test_kind == "set" else kind
         notes += [] if lamol else _overlap_note(name, train, test_rows)
     dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes).examples
@@ -90,6 +102,26 @@ def load_own_data(
         notes=tuple(notes),
         reading=ReadingChoices(columns, reason, held_out),
     )
+
+
+def as_plain_text(task: Task) -> Task:
+    """The task read again from its files with no sets or records, as before those were known."""
+    if task.answer_kind == "text" or not (source := task.source) or not source.path or source.options.lists:
+        return task
+    use: RowUse = "test" if not task.train else "train" if source.trained_on_all else "split"
+    test, metric = source.test_path and Path(source.test_path), None if task.metric_was_guessed else task.metric
+    again = load_own_data(
+        Path(source.path),
+        dev=None,
+        test=test,
+        name=task.name,
+        metric=metric,
+        options=source.options,
+        use=use,
+        plain_text=True,
+    )
+    note = f"{task.name} was first learned without sets or records, so its answers are read that way again."
+    return replace(again, dev=task.dev, notes=(*again.notes, f"{note} To change that, use a new --name."))
 
 
 def _divide(

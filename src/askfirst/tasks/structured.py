@@ -31,11 +31,15 @@ def record_text(record: Any) -> str:
 def record_in(answer: str) -> dict[str, Any] | list[dict[str, Any]] | None:
     """The JSON object, or list of objects, that an answer is; None if it is anything else."""
     try:
-        record = json.loads(answer)
+        record = json.loads(answer, parse_constant=_not_json)
     except (ValueError, RecursionError):
         return None
     objects = record if isinstance(record, list) else [record]
     return record if all(isinstance(one, dict) for one in objects) else None
+
+
+def _not_json(constant: str) -> None:
+    raise ValueError(f"JSON has no {constant}")
 
 
 def field_values(record: Any) -> list[tuple[tuple[str, ...], str]]:

@@ -37,6 +37,8 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
     """Teach the stage's model in place."""
     started, plan, model = time.monotonic(), stage.plan, stage.model
     parts = with_state(plan.acting, model)
+    if dropped := sorted(model.state.keys() - {part.state_name for part in parts}):
+        stage.listener(Note(f"{plan.settings.method} has no {' or '.join(dropped)}, so this stage deletes its state."))
     if not plan.trains:
         _remember_only(stage, parts)
         return Trained(_record(stage, seconds=time.monotonic() - started), [])

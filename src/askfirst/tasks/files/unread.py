@@ -46,7 +46,10 @@ def check_unread(table: RecordTable, columns: Columns, *, context_given: bool) -
                 f"{table.name}, column {name!r}, holds images or sound, and only text is learned. "
                 "Remove it, or name the text to learn from with --context-column."
             )
-        named_as_text = values and (is_media or role_of(re.sub(r" ?(pair|\d|b)$", "", key(name))) == "context")
+        instructs = key(name) in ("system", "system prompt", "history")
+        named_as_text = values and (
+            is_media or instructs or role_of(re.sub(r" ?(pair|\d|b)$", "", key(name))) == "context"
+        )
         is_text = named_as_text or (not is_bookkeeping(name) and 2 * sum(map(_is_prose, values)) > len(values))
         if is_text and not any(repr(name) in note for note in table.notes):
             texts.append(name)
