@@ -440,6 +440,9 @@ def test_an_input_that_is_no_text_is_refused(learner, given):
 def test_a_data_frame_is_asked_row_by_row_and_one_question_needs_no_naming(learner):
     frame = pandas.DataFrame({"text": ["big old wet new red", "big old wet new green"], "id": [1, 2]})
     assert [found.answer for found in learner.ask_many(frame)] == ["stop", "go"]
+    assert {found.question for found in learner.ask_many(frame.assign(question="Why?"))} == {"Why?"}
+    with pytest.raises(InputError, match="a dictionary"):
+        next(learner.ask_many({"text": ["red"]}))
 
 
 def test_a_path_means_what_it_did_when_it_was_given(learner, path, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import pytest
 
 from askfirst import InputError, Learner, load_task
 from askfirst.records import TaskRecord
+from askfirst.records.describe import advice
 from askfirst.records.structure import common_fields, conforming
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import labels_in
@@ -88,3 +89,10 @@ def test_a_task_keeps_its_kind_of_answer(learner):
     rows = [{"text": one.context, "answer": {"pet": one.answer}} for one in tiny.animals(12).train]
     with pytest.raises(InputError, match="answers with sets of labels, but this data has JSON records"):
         learner.learn(load_task(rows, name="tags", question="Which signal?"))
+    with pytest.raises(InputError, match="'go, stop' looks like several labels"):
+        learner.learn(load_task([{"text": "red", "label": "go, stop"}] * 2, name="tags", question="Which signal?"))
+
+
+def test_sets_whose_labels_are_not_stored_are_pointed_out():
+    assert "will not be held" in " ".join(advice(tags(3), []))
+    assert not list(advice(tags(), []))

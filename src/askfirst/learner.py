@@ -27,7 +27,7 @@ from askfirst.model.language_model import LanguageModel
 from askfirst.model.writing import Sample
 from askfirst.planning import plan, relabelled, settle
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
-from askfirst.records.known_tasks import load_for
+from askfirst.records.known_tasks import load_for, rows_to_ask
 from askfirst.records.relabel import change_labels, relabel_all
 from askfirst.settings import SettingChanges, Settings
 from askfirst.store.eval_sets import EvalSets
@@ -35,7 +35,7 @@ from askfirst.store.export import check_destination, export
 from askfirst.store.folder import ModelFolder
 from askfirst.store.folder_stages import FolderStages
 from askfirst.store.weights import load_weights
-from askfirst.tasks import Example, Task, load_task, sample_tests, stream_inputs
+from askfirst.tasks import Example, Task, load_task, sample_tests
 from askfirst.training.loop import Checks, learn_stages
 from askfirst.training.part import Part, Stage, StagePlan, answer_reviser
 
@@ -182,7 +182,9 @@ class Learner:
         `top` likeliest answers, and is None if its familiarity is below `abstain`.
         """
         if hasattr(inputs, "columns") or hasattr(inputs, "column_names"):
-            inputs = (row[1:] for row in stream_inputs(inputs, question=question or self.history.own_question(task)))
+            inputs = (row[1:] for row in rows_to_ask(self.history, inputs, question, task))
+        elif isinstance(inputs, Mapping):
+            raise InputError("Cannot ask about a dictionary. Give its texts as a list, or make it a DataFrame.")
         remaining, done, asking = iter([inputs] if isinstance(inputs, str) else inputs), 0, None
         trainings = 0
         while batch := list(islice(remaining, _ASKED_AT_ONCE)):

@@ -60,7 +60,8 @@ def test_the_memory_alone_learns_month_after_month_and_goes_back(learner, tmp_pa
     result = learner.learn(pets())
     assert result.scores == {"signals": 100, "pets": 100} and result.stages[0].epochs == 0
     assert [Learner.open(tmp_path / "m").ask(text) for text in (RED, CAT)] == ["stop", "purr"]
-    assert learner.ask(CAT, task="signals") in tiny.SIGNALS.values()
+    [held] = learner.ask_many([CAT], task="signals")
+    assert held.answer in tiny.SIGNALS.values() and held.confidence < 0.1
     assert {file.name for file in ModelFolder(tmp_path / "m").weights().iterdir()} == {
         "history.json",
         "parts.safetensors",
@@ -105,7 +106,7 @@ def test_a_script_that_the_encoder_lacks_is_pointed_out(learner, events):
 
 
 def test_what_a_memory_alone_cannot_do_is_refused(learner, tmp_path):
-    with pytest.raises(InputError, match="closed set of labels, and animals does not"):
+    with pytest.raises(InputError, match="closed set, and animals does not"):
         learner.learn(tiny.animals())
     with pytest.raises(InputError, match="has no labels for 'Why"):
         learner.ask(RED, question="Why?")

@@ -15,8 +15,9 @@ from askfirst.cli.reading import FILE_OPTIONS, file_options, read_tasks
 from askfirst.errors import InputError
 from askfirst.events import Listener
 from askfirst.plugins import load_plugins
+from askfirst.records.known_tasks import rows_to_ask
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks import LabelReport, MissingQuestionError, stream_inputs
+from askfirst.tasks import LabelReport
 from askfirst.tasks.benchmarks import benchmark_named
 from askfirst.tasks.confusion import UNKNOWN
 
@@ -69,14 +70,8 @@ def ask(
             [answer] = _open(context, listener).ask_many([text], question=question, task=task, top=top, abstain=abstain)
             _show_answer(answer, as_json)
             return
-        # With no task named, a file's own questions come before the model's only one.
-        own = history.task(task).question if task is not None else None
         given = {key: value for key, value in file_options(context.params).items() if key != "question"}
-        rows = partial(stream_inputs, input, question=question or (None if question_column else own), **given)
-        try:
-            rows()
-        except MissingQuestionError:
-            rows = partial(rows, question=history.question(None, task))
+        rows = partial(rows_to_ask, history, input, question, task, **given)
         shape = survey(rows(note=say), input, output)
         answer_all = partial(_open(context, listener).ask_many, task=task, top=top, abstain=abstain)
         answer_file(rows(), shape, answer_all, output, as_json, separator, listener)

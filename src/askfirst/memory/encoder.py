@@ -23,6 +23,8 @@ class Encoder:
         with TRANSFORMERS_LOCK:
             from sentence_transformers import SentenceTransformer
 
+        if Path(name).is_absolute() and not Path(name).is_dir():
+            raise InputError(f"Cannot load the label memory's encoder: {name} is gone. Put it, or a link to it, there.")
         try:
             if not Path(name).is_dir():
                 revision = extract_commit_hash(cached_file(name, "config.json", revision=revision), None)

@@ -117,6 +117,8 @@ class LabelMemory(SamplingPart):
         samples = Replay(replace(stage, plan=cued), count).generate(record.name, count)
         question = str(record.question).strip()
         examples = [sample.example for sample in samples if sample.example.question == question]
-        self._memory(stage.model).learn(record, examples)
-        note = f"{record.name} was learned without the label memory, which now knows it from {len(examples)} samples"
-        stage.listener(Note(f"{note} that the model wrote. That is rougher than its real rows would be."))
+        memory = self._memory(stage.model)
+        memory.learn(record, examples)
+        known = len(record.labels) - len(memory.lacks(record))
+        note = f"{record.name} was learned without the label memory, which now knows {known} of its labels"
+        stage.listener(Note(f"{note} from samples that the model wrote. That is rougher than real rows."))

@@ -125,8 +125,8 @@ class Recipe:
         for task in () if self.trains else tasks:
             if not describe(task, known, repeated=False).has_label_question:
                 raise InputError(
-                    f"{self.name} learns only tasks that ask one question and answer with a closed set of labels, and "
-                    f"{task.name} does not. See how it is read with `askfirst inspect`, or use another --method."
+                    f"{self.name} learns only tasks that ask one question and answer with one label of a closed set, "
+                    f"and {task.name} does not. See how it is read with `askfirst inspect`, or use another --method."
                 )
 
     def stage(self, tasks: Sequence[Task], settings: Settings, number: int = 0) -> StagePlan:

@@ -72,7 +72,7 @@ class Asking:
         """The best of the task's labels: from a ranking that a part has made, or else by the weights."""
         model = self.model
         if own := {label: math.log(max(chance, 1e-300)) for label, chance in found.top if label in task.labels}:
-            return ranked(found, own)
+            return ranked(found, own, normalise=False)
         label = current_label(found.answer or "", task)
         if not model.has_weights or (label in task.labels and self.top < 2):
             return replace(found, answer=label if label in task.labels else None, top=())

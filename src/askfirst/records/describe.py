@@ -1,5 +1,6 @@
 """What is noted about a task before it is learned, and what the user should know about it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -67,6 +68,8 @@ def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
     if extension := _Extension.of(task, known):
         yield from extension.advice()
         return
+    if task.answer_kind == "set" and not task.set_labels:
+        yield f"The labels of {task.name} repeat too little to be stored, so answers will not be held to them."
     if task.question is not None and (same := [old.name for old in known if old.question == task.question]):
         yield (
             f"{task.name} asks the same question as {', '.join(same)}, so the model must tell them apart by their "
@@ -101,6 +104,9 @@ class _Extension:
                 f"{old.name} answers with {_KINDS[old.answer_kind]}, but this data has {_KINDS[task.answer_kind]}. "
                 "Check --answer-column and --lists, or use another --name for a new task."
             )
+        joined = (new for new in self._new_answers if old.set_labels.keys() & map(str.strip, re.split("[,|]", new)))
+        if task.answer_kind == "text" and (cell := next(joined, None)):
+            raise InputError(f"{old.name} answers with sets, and {cell!r} looks like several labels. Give --lists set.")
         if old.all_labels and self._keeps_question and not could_be_new_labels(self._new_answers, len(task.train)):
             raise InputError(
                 f"{old.name} answers with labels, but this data has {len(self._new_answers)} new answers that do not "

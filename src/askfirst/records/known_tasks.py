@@ -1,12 +1,13 @@
 """Reading a file in the light of what a model already knows."""
 
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from askfirst.errors import InputError, suggest
 from askfirst.records import History
-from askfirst.tasks import MissingQuestionError, Task, load_task, name_of_file
+from askfirst.tasks import MissingQuestionError, Task, load_task, name_of_file, stream_inputs
 from askfirst.tasks.own_data import as_plain_text
 
 
@@ -14,6 +15,17 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
     """As `load_task`, except that a file of a known task asks that task's question, and is read as its others were."""
     task = _with_question(history, source, **options)
     return as_plain_text(task) if any(old.name == task.name and old.predates_kinds for old in history.tasks) else task
+
+
+def rows_to_ask(
+    history: History, source: Any, question: str | None, task: str | None, **options: Any
+) -> Iterator[tuple[dict[str, Any], str, str]]:
+    """Each row with its question and context. The question is the given one, the task's, the row's or the only one."""
+    own = None if task is None or options.get("question_column") else history.task(task).question
+    try:
+        return stream_inputs(source, question=question or own, **options)
+    except MissingQuestionError:
+        return stream_inputs(source, question=history.question(None, task), **options)
 
 
 def _with_question(history: History, source: Any, **options: Any) -> Task:

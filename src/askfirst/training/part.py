@@ -133,7 +133,8 @@ class StagePlan:
     def test_data(self, task: Task) -> list[TestData]:
         """Where the task's test examples can be found again, if anywhere."""
         limit, seed = self.settings.test_limit, self.settings.seed
-        return [TestData(source=task.source, limit=limit, seed=seed)] if task.source else []
+        source = task.source
+        return [TestData(source=source, limit=limit, seed=seed)] if source and not source.trained_on_all else []
 
     @property
     def checksums(self) -> dict[str, str]:
