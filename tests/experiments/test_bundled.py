@@ -40,7 +40,7 @@ CASES = {
         "dev split",
     ),
     "long-stream": ("--method aqf-rq --set objective=fused", 1, "clinc."),
-    "intents": (f"--order {HWU} --set objective=fused {FEW}", 1, "hwu.8"),
+    "intents": (f"--order {HWU} --set limit=64 --set test_limit=4 --set objective=fused", 1, "hwu.8"),
     "blurred": ("--method aqf-rq-plus --set objective=paper", 1, "blurred by 33%"),
 }
 
@@ -69,7 +69,7 @@ def test_from_the_command_to_the_report(name, bench, tmp_path):
     assert result.exit_code == 0, result.stderr
     runs = [run for run, _ in find_runs(tmp_path)]
     assert len(runs) == count and all(list(run.untrained) == run.order for run in runs)
-    assert {scale_of(run.stages) for run in runs} == {"smoke"}
+    assert {scale_of(run.stages) for run in runs} == {"custom" if name == "intents" else "smoke"}
     if "objective" not in narrowing:
         assert {run.settings.objective for run in runs} == {"fused", "paper"}
 
