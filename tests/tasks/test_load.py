@@ -208,3 +208,8 @@ def test_lamols_woz_is_scored_by_dialogue_only_with_its_answers_file(write):
     assert (task.metric, reload_test(task.source)) == ("dsem", task.test)
     answers.unlink()
     assert reload_test(task.source) is None
+
+
+def test_a_description_that_holds_the_data_is_refused(write):
+    with pytest.raises(InputError, match="too long to describe a task"):
+        load_task(write("t.toml", f'train = "a.csv"\nquestion = "{"why " * 30_000}"'))

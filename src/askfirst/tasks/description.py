@@ -13,6 +13,7 @@ from askfirst.tasks.source import ReadOptions
 _PATHS = ("source", "dev", "test", "data_dir")
 _KEYS = ("train", *_PATHS, "name", "metric", "hold_out", "train_on_all", *ReadOptions.model_fields)
 _SWITCHES = ("hold_out", "train_on_all", "no_header", "no_quoting")
+_MAX_CHARACTERS = 100_000
 
 
 def read_toml(path: Path, encoding: str = "utf-8") -> dict[str, Any]:
@@ -27,8 +28,11 @@ def read_toml(path: Path, encoding: str = "utf-8") -> dict[str, Any]:
 
 def read_description(path: Path) -> dict[str, Any]:
     """The arguments of `load_task` that the file gives, with `train` as `source` and paths made absolute."""
+    text = TextFile(DataFile(path), None)
+    if len(text.read(_MAX_CHARACTERS + 1)) > _MAX_CHARACTERS:
+        raise InputError(f"{path} is too long to describe a task. Keep the examples in a data file and name it here.")
     settings: dict[str, Any] = {}
-    for key, value in read_toml(path, TextFile(DataFile(path), None).encoding).items():
+    for key, value in read_toml(path, text.encoding).items():
         name = key.replace("-", "_")
         if name not in _KEYS:
             raise InputError(f"{path} has an unknown key, {key!r}. {suggest(name.lower(), _KEYS)}")
