@@ -194,7 +194,7 @@ class Learner:
                     model, trainings = self._model(), self._trainings
                     record = None if task is None else model.task(task)
                     asking = Asking(model, self._reviser(model), None, top, abstain, self._listener)
-                history = History(settings=model.settings, tasks=model.tasks)
+                    history = History(settings=model.settings, tasks=model.tasks)
                 pairs = [_pair(question, one) for one in batch]
                 # To name neither question nor task is to mean the model's only task.
                 only = len(model.tasks) == 1 and task is None and all(asked is None for asked, _ in pairs)
@@ -324,9 +324,10 @@ class Learner:
         return self._folder.read(load)
 
     def _taught_model(self) -> LanguageModel:
-        if not self.history.stages:
+        history = self.history
+        if not history.stages:
             raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
-        if not self.history.has_weights:
+        if not history.has_weights:
             raise InputError(
                 f"{self._folder.path} is only a label memory, and has no weights to write samples or to export. "
                 "Learn its data with another --method and --again."

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from askfirst.errors import InputError, suggest
 from askfirst.experiments.results import Stream
-from askfirst.plugins import load_plugin
+from askfirst.plugins import load_plugins
 from askfirst.settings import Settings
 from askfirst.tasks.description import read_toml
 
@@ -88,8 +88,8 @@ def read_experiment(name_or_file: str | Path, more_plugins: Sequence[Path] = ())
     content = read_toml(path)
     with located(str(path)):
         file = _check(_ExperimentFile, content)
-        plugins = tuple(load_plugin(_find_plugin(plugin, path.parent)) for plugin in file.plugins)
-    plugins += tuple(map(load_plugin, more_plugins))
+        plugins = load_plugins(_find_plugin(plugin, path.parent) for plugin in file.plugins)
+    plugins += load_plugins(more_plugins)
     with located(f"{path}, [settings]"):
         check_settings(file.settings)
     blocks = []

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from askfirst.methods.recipes import RECIPES, recipe_for
+from askfirst.methods.recipes import RECIPES, with_format
 from askfirst.settings import DEFAULT_GAMMA, Settings
 
 
@@ -38,4 +38,4 @@ def variant_of(settings: Settings) -> Variant:
 
 
 def default_variant() -> Variant:
-    return variant_of(Settings(format=recipe_for(Settings()).format))
+    return variant_of(with_format(Settings()))

@@ -93,9 +93,9 @@ def count_cut(model: LanguageModel, inputs: Sequence[Example]) -> int:
 
 def fitting(model: LanguageModel, inputs: Sequence[Example]) -> list[bool]:
     """For each input, whether its question leaves room for an answer."""
-    questions = [Example(asked.question, "", ("",)) for asked in inputs]
     if not model.has_weights:
         return [True] * len(inputs)
+    questions = [Example(asked.question, "", ("",)) for asked in inputs]
     return [one is not None for one in model.layout.encode(questions, _answer_rooms(model, inputs))]
 
 
