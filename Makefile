@@ -20,7 +20,6 @@ wheel: .venv/installed
 	.ci/wheel
 
 bench: .venv/installed
-	@$(PIP) --editable '.[bench]' >&2
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 results: .venv/installed

@@ -20,8 +20,9 @@ from askfirst.engine.sequences import Weighted
 from askfirst.engine.thinning import Thinning
 from askfirst.engine.training import train
 from askfirst.methods.recipes import recipe_for, with_format
+from askfirst.model.frame import ANS, SEP
 from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import ANS, SEP, task_token
+from askfirst.model.layout import task_token
 from askfirst.records import ANY_TASK
 from askfirst.settings import Settings
 from askfirst.tasks import load_task

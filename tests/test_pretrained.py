@@ -10,8 +10,9 @@ from askfirst.engine.decoding import decode
 from askfirst.engine.loading import exact_revision
 from askfirst.engine.loss import backpropagate
 from askfirst.engine.sequences import Prompt
+from askfirst.model.frame import ANS, SEP
 from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import ANS, GEN, SEP
+from askfirst.model.layout import GEN
 from askfirst.settings import Settings
 from askfirst.tasks import Example, demo_tasks
 from askfirst.training.objective import Item, Objective

@@ -5,9 +5,17 @@ from functools import cache
 from types import SimpleNamespace
 
 import pytest
+import sentencepiece
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, BertConfig, BertModel, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    BertConfig,
+    BertModel,
+    LlamaTokenizer,
+    PreTrainedTokenizerFast,
+)
 
 from askfirst.engine.hardware import Runtime, choose_hardware
 from askfirst.engine.processes import Processes
@@ -112,6 +120,22 @@ def model(architecture="gpt2", vocab_size=None, spread=0.02, seed=0):
 def save_base(path, architecture="gpt2", **options):
     model(architecture, **options).save_pretrained(path)
     tokenizer().save_pretrained(path)
+    return str(path)
+
+
+def save_sentencepiece_base(path):
+    """A Llama with a real tokenizer.model, which puts a token and a space before every text."""
+    path.mkdir()
+    with (path / "tokenizer.model").open("wb") as file:
+        words = iter([" ".join([*COLOURS, *ANIMALS, *FILLER, "Which colour? system user assistant"])])
+        options = {"model_type": "bpe", "vocab_size": 340, "byte_fallback": True, "minloglevel": 2}
+        sentencepiece.SentencePieceTrainer.train(sentence_iterator=words, model_writer=file, **options)
+    words = LlamaTokenizer.from_pretrained(path, add_bos_token=True, legacy=False, chat_template=CHAT_TEMPLATE)
+    words.add_tokens(["<|start|>", "<|stop|>"], special_tokens=True)
+    words.save_pretrained(path)
+    network = model("llama", vocab_size=len(words))
+    network.config.rope_parameters["rope_theta"] = 500.0
+    network.save_pretrained(path)
     return str(path)
 
 

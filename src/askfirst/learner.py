@@ -11,18 +11,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
 
+from askfirst.answerer import Answerer, last_recipe
 from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
 from askfirst.engine.loading import exact_revision
 from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
-from askfirst.evaluation.scoring import AnswerReviser, EvalSet, Evaluation, evaluate, question_scores
+from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate, question_scores
 from askfirst.events import Listener, Note, ignore
 from askfirst.methods.label_memory import LabelMemory
-from askfirst.methods.recipe import Recipe
 from askfirst.methods.recipes import RECIPES, recipe_for, with_format
 from askfirst.methods.sampling import Replay
 from askfirst.model.answering import Answer
-from askfirst.model.asking import Asking
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.writing import Sample
 from askfirst.planning import plan, relabelled, settle
@@ -34,10 +33,10 @@ from askfirst.store.eval_sets import EvalSets
 from askfirst.store.export import check_destination, export
 from askfirst.store.folder import ModelFolder
 from askfirst.store.folder_stages import FolderStages
-from askfirst.store.weights import load_weights
+from askfirst.store.models import current_model, untrained_model
 from askfirst.tasks import Example, Task, load_task, sample_tests
 from askfirst.training.loop import Checks, learn_stages
-from askfirst.training.part import Part, Stage, StagePlan, answer_reviser
+from askfirst.training.part import Part, Stage, StagePlan
 
 _ASKED_AT_ONCE = 1024
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -69,12 +68,35 @@ def _exclusive(method: _Method) -> _Method:
 class Learner:
     """A model that learns task after task. Make one with `create` or `open`."""
 
-    def __init__(self, folder: ModelFolder, runtime: Runtime, listener: Listener, data_dir: Path | None) -> None:
+    def __init__(
+        self,
+        folder: ModelFolder,
+        runtime: Runtime,
+        listener: Listener,
+        data_dir: Path | None,
+        requested: tuple[str, str] = ("auto", "auto"),
+    ) -> None:
         self._folder, self._runtime, self._eval_sets = folder, runtime, EvalSets(data_dir)
         self._listener = listener if runtime.processes.is_main else ignore
-        self._loaded: tuple[str | None, LanguageModel] | None = None
-        self._one_thread, self._trainings = threading.RLock(), 0
-        self._revising: tuple[str | None, AnswerReviser] | None = None
+        self._requested, self._one_thread = requested, threading.RLock()
+        # The weights are held once: as the last `learn` left them, with their version, or frozen for answering.
+        self._trained: tuple[str | None, LanguageModel] | None = None
+        self._frozen: Answerer | None = None
+
+    def __repr__(self) -> str:
+        try:
+            history = self.history
+        except InputError:
+            return f"<Learner {self._folder.path}, which cannot be read>"
+        base = f" on {history.settings.base}" if history.has_weights else ""
+        tasks = [task.name for task in history.tasks]
+        return f"<Learner {self._folder.path}: {history.settings.method}{base}, tasks {tasks}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the folder's path and how it was opened, but neither the weights nor the listener."""
+        (device, precision), trust = self._requested, self._runtime.trust_remote_code
+        where: dict[str, Any] = {"device": device, "precision": precision, "trust_remote_code": trust}
+        return partial(type(self).open, **where, data_dir=self._eval_sets.data_dir), (self._folder.path,)
 
     @classmethod
     def create(
@@ -95,7 +117,7 @@ class Learner:
         folder = runtime.processes.on_main(lambda: ModelFolder.create(_path(path), chosen))
         if runtime.processes.is_main:
             listener(Note(f"Starting a new model in {path}."))
-        return cls(folder, runtime, listener, _path(data_dir) if data_dir else None)
+        return cls(folder, runtime, listener, _path(data_dir) if data_dir else None, (device, precision))
 
     @classmethod
     def open(
@@ -109,8 +131,10 @@ class Learner:
         listener: Listener = ignore,
     ) -> Self:
         """Open a model. Its weights are read when they are first needed."""
-        runtime = _runtime(device, precision, trust_remote_code)
-        return cls(ModelFolder(_path(path)), runtime, listener, _path(data_dir) if data_dir else None)
+        runtime = _runtime(device, precision, trust_remote_code, may_only_answer=True)
+        return cls(
+            ModelFolder(_path(path)), runtime, listener, _path(data_dir) if data_dir else None, (device, precision)
+        )
 
     @property
     def history(self) -> History:
@@ -129,6 +153,8 @@ class Learner:
         **settings: Unpack[SettingChanges],
     ) -> Learned:
         """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
+        if self._runtime.hardware.int8:
+            raise InputError("int8 is only for answering. Learn with the precision auto, fp32, bf16 or fp16.")
         load = partial(load_for, self.history, data_dir=self._eval_sets.data_dir)
         loaded, to_watch = [load(task) for task in tasks], [load(task, hold_out=False) for task in watch]
         retire = [retire] if isinstance(retire, str) else retire
@@ -145,16 +171,14 @@ class Learner:
             watched = [EvalSet.of(task.subset(None, chosen.test_limit, chosen.seed)) for task in to_watch]
             self._listener(Note(f"Running on {self._runtime}."))
             keep_freed_memory()
-            model = self._model() if history.has_weights else self._untrained(history, chosen, stages[0].trains)
-            # The weights change in place, so they are trusted again only once they are saved.
-            self._loaded, self._revising, model.tasks = None, None, known
-            self._trainings += 1
+            model = self._starting_model(history, chosen, stages[0].trains)
+            model.tasks = known
             model.configure(chosen)
             self._check_ahead(model, stages)
             checks = Checks(True, chosen.probes, chosen.min_retention or 0, watched=watched)
             store = FolderStages(self._folder, model, self._eval_sets, self._listener)
             learn_stages(stages, store, checks, self._listener)
-            self._loaded, added = (self._folder.version, model), self._folder.history().stages[len(history.stages) :]
+            self._trained, added = (self._folder.version, model), self._folder.history().stages[len(history.stages) :]
         return Learned(added[-1].scores, added)
 
     def ask(self, context: str, *, question: str | None = None, task: str | None = None) -> str:
@@ -185,25 +209,14 @@ class Learner:
             inputs = (row[1:] for row in rows_to_ask(self.history, inputs, question, task))
         elif isinstance(inputs, Mapping):
             raise InputError("Cannot ask about a dictionary. Give its texts as a list, or make it a DataFrame.")
-        remaining, done, asking = iter([inputs] if isinstance(inputs, str) else inputs), 0, None
-        trainings = 0
-        while batch := list(islice(remaining, _ASKED_AT_ONCE)):
+        remaining, answerer = enumerate([inputs] if isinstance(inputs, str) else inputs, 1), None
+        while batch := [(number, *_pair(question, one)) for number, one in islice(remaining, _ASKED_AT_ONCE)]:
             with self._one_thread:
-                # One version answers all, unless this learner has meanwhile trained those very weights.
-                if asking is None or trainings != self._trainings:
-                    model, trainings = self._model(), self._trainings
-                    record = None if task is None else model.task(task)
-                    asking = Asking(model, self._reviser(model), None, top, abstain, self._listener)
-                    history = History(settings=model.settings, tasks=model.tasks)
-                pairs = [_pair(question, one) for one in batch]
-                # To name neither question nor task is to mean the model's only task.
-                only = len(model.tasks) == 1 and task is None and all(asked is None for asked, _ in pairs)
-                asking = replace(asking, task=model.tasks[0] if only else record)
-                answers = asking.answers(
-                    [Example(history.question(q, task), text, ("",)) for q, text in pairs], done + 1
-                )
+                # One version answers all.
+                answerer = answerer or self._answerer()
+                queries = [answerer.query(text, asked, task, top, abstain, number) for number, asked, text in batch]
+                [answers] = answerer.answers([queries], self._listener)
             yield from answers
-            done += len(batch)
 
     @_exclusive
     def evaluate(
@@ -219,8 +232,8 @@ class Learner:
             if eval_sets.setdefault(one.name, one) is not one:
                 raise InputError(f"Two of the tasks are called {one.name!r}. Score them one at a time.")
         self._listener(Note(f"Running on {self._runtime}."))
-        model = self._model()
-        result = evaluate(model, list(eval_sets.values()), self._listener, self._reviser(model))
+        answerer = self._answerer()
+        result = evaluate(answerer.model, list(eval_sets.values()), self._listener, answerer.reviser(self._listener))
         for name, answers in result.predictions.items():
             if scores := question_scores(eval_sets[name], answers, history.tasks):
                 result.question_scores[name] = scores
@@ -229,7 +242,8 @@ class Learner:
     @_exclusive
     def replay(self, count: int = 10, *, task: str | None = None, seed: int = 0) -> list[Sample]:
         """Up to `count` samples of what the model remembers, of one task or shared among all."""
-        model = self._taught_model()
+        self._check_taught()
+        model = self._answerer().model
         stage = Stage(recipe_for(model.settings).stage([], model.settings), model, seed, listener=self._listener)
         replay = Replay(stage, count)
         if task is not None and model.task(task).name not in replay.quotas:
@@ -249,11 +263,18 @@ class Learner:
     def export(self, path: str | PathLike[str]) -> None:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
         check_destination(_path(path))
-        model, last = self._taught_model(), self._folder.history().stages[-1]
-        parts = _recipe_of(model).parts if model.settings.method in RECIPES else ()
-        if revising := [part.state_name for part in parts if type(part).answer is not Part.answer]:
+        self._check_taught()
+        self._runtime.processes.on_main(partial(self._folder.read, partial(self._export, _path(path))))
+
+    def _export(self, path: Path) -> None:
+        # Adapters that were merged in half precision would lose their smaller updates.
+        exact = replace(self._runtime, hardware=choose_hardware("cpu", "fp32"))
+        history, model = self._folder.history(), current_model(self._folder, exact, ignore)
+        parts = last_recipe(model).parts if model.settings.method in RECIPES else ()
+        idle = () if LabelMemory().state_name in model.state else (LabelMemory(),)
+        if revising := [part.state_name for part in parts if type(part).answer is not Part.answer and part not in idle]:
             self._listener(Note(f"An export has the weights alone, and answers without {' and '.join(revising)}."))
-        self._runtime.processes.on_main(lambda: export(model, last, _path(path)))
+        export(model, history, path, self._listener)
 
     def _nothing_to_learn(self, history: History, settings: Settings, known: list[TaskRecord]) -> Learned:
         if known != history.tasks:
@@ -290,17 +311,6 @@ class Learner:
         task = load_for(history, given, data_dir=data_dir, hold_out=False)
         return _as_known(task.subset(None, limit, seed), split, history.tasks)
 
-    def _reviser(self, model: LanguageModel) -> AnswerReviser:
-        """What the method does to answers. It is made once for a version, as a part may have much to load."""
-        if model.settings.method not in RECIPES:
-            self._listener(Note(f"{model.settings.method} needs its --plugin FILE, so the weights answer alone."))
-            return list
-        if self._revising is None or self._revising[0] != self._folder.version:
-            last = max(len(self._folder.history().stages) - 1, 0)
-            parts = _recipe_of(model).stage([], model.settings, last).acting
-            self._revising = (self._folder.version, answer_reviser(parts, model))
-        return self._revising[1]
-
     @contextmanager
     def _locked(self) -> Iterator[None]:
         with ExitStack() as lock:
@@ -308,22 +318,30 @@ class Learner:
             self._folder.refresh()
             yield
 
-    def _model(self) -> LanguageModel:
-        def load() -> LanguageModel:
-            folder = self._folder
-            if self._loaded is None or self._loaded[0] != folder.version:
-                self._loaded, history = None, folder.history()
-                if folder.version is None:
-                    model = self._untrained(history, with_format(history.settings), with_base=True)
-                else:
-                    saved = folder.weights(), history.settings, self._runtime, history.tasks
-                    model = self._announce(load_weights(*saved, trained=history.has_weights))
-                self._loaded = (folder.version, model)
-            return self._loaded[1]
+    def _take_model(self) -> LanguageModel:
+        """The current version, for the caller to change in place. Until it is saved, it cannot be trusted again."""
+        trained, self._trained, self._frozen = self._trained, None, None
+        if trained and trained[0] == self._folder.version:
+            return trained[1]
+        del trained
+        return current_model(self._folder, self._runtime, self._listener)
 
-        return self._folder.read(load)
+    def _starting_model(self, history: History, settings: Settings, trains: bool) -> LanguageModel:
+        if history.has_weights:
+            return self._take_model()
+        model = untrained_model(history, settings, self._runtime, self._listener, with_base=trains)
+        model.state, self._frozen = self._take_model().state if history.stages else {}, None
+        return model
 
-    def _taught_model(self) -> LanguageModel:
+    def _answerer(self) -> Answerer:
+        def newest() -> Answerer:
+            if self._frozen is None or self._frozen.version != self._folder.version:
+                self._frozen = Answerer(self._folder.version, self._folder.history(), self._take_model())
+            return self._frozen
+
+        return self._folder.read(newest)
+
+    def _check_taught(self) -> None:
         history = self.history
         if not history.stages:
             raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
@@ -332,32 +350,11 @@ class Learner:
                 f"{self._folder.path} is only a label memory, and has no weights to write samples or to export. "
                 "Learn its data with another --method and --again."
             )
-        return self._model()
-
-    def _untrained(self, history: History, settings: Settings, with_base: bool) -> LanguageModel:
-        """A model to start from where no weights have learned yet, with any tasks that its label memory knows."""
-        if with_base:
-            self._listener(Note(f"Loading {settings.base}."))
-        model = (LanguageModel.from_base if with_base else LanguageModel.without_weights)(settings, self._runtime)
-        for task in history.tasks:
-            model.set_task(task)
-        model.state = self._model().state if history.stages else {}
-        return self._announce(model)
-
-    def _announce(self, model: LanguageModel) -> LanguageModel:
-        if model.has_weights and (reason := model.backbone.why_padded):
-            self._listener(Note(f"This base runs in padded batches, which is slower: {reason}."))
-        return model
 
 
 def _path(given: str | PathLike[str]) -> Path:
     """The path as it is meant now, whatever the working folder becomes."""
     return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (never raises)
-
-
-def _recipe_of(model: LanguageModel) -> Recipe:
-    """The method that the model's last stage really had."""
-    return recipe_for(model.settings, with_memory=LabelMemory().state_name in model.state)
 
 
 def _pair(question: str | None, given: object) -> tuple[str | None, str]:
@@ -369,8 +366,8 @@ def _pair(question: str | None, given: object) -> tuple[str | None, str]:
     raise InputError(f"Cannot ask about {given!r:.60}. Give each input as a text, or as a (question, context) pair.")
 
 
-def _runtime(device: str, precision: str, trust_remote_code: bool) -> Runtime:
-    hardware = choose_hardware(device, precision)
+def _runtime(device: str, precision: str, trust_remote_code: bool, may_only_answer: bool = False) -> Runtime:
+    hardware = choose_hardware(device, precision, may_only_answer=may_only_answer)
     return Runtime(hardware, Processes.join(hardware.device), trust_remote_code)
 
 

@@ -40,7 +40,7 @@ class Settings(BaseModel):
     objective: Literal["fused", "paper"] = "fused"
     lora: int = Field(0, ge=0)
 
-    method: str = "aqf-rq-plus"
+    method: str = "aqf-rq-memory"
     encoder: str = Field("sentence-transformers/all-MiniLM-L12-v2", min_length=1)
     gamma: float | None = Field(None, ge=0, le=1)
     lm_weight: float | None = Field(None, ge=0)
@@ -145,7 +145,9 @@ class SettingChanges(TypedDict, total=False):
 
 def fingerprint(settings: Settings, *more: object) -> str:
     """A hash of `more` and of the settings that decide a stage's weights, leaving out those at their defaults."""
-    return hash_of(settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}, exclude_defaults=True), *more)[:24]
+    changed = settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}, exclude_defaults=True)
+    # The default method differs between releases, so it is always named.
+    return hash_of(changed | {"method": settings.method}, *more)[:24]
 
 
 def _explain(error: ValidationError) -> str:

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from askfirst.model.frame import ANS, SEP
 from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import ANS, GEN, SEP
+from askfirst.model.layout import GEN
 from askfirst.records import ANY_TASK
 from askfirst.settings import Settings
 from askfirst.tasks import Example

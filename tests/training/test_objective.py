@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from askfirst.engine.loss import backpropagate
 from askfirst.engine.sequences import Teacher
+from askfirst.model.frame import ANS, SEP
 from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import ANS, GEN, SEP, Encoded
+from askfirst.model.layout import GEN, Encoded
 from askfirst.settings import Settings
 from askfirst.training.batches import Batches, Pool
 from askfirst.training.objective import Item, Objective

@@ -14,7 +14,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from askfirst.cli import asking, data, demo, learning, models, options, research
+from askfirst.cli import asking, data, demo, learning, models, options, research, serving
 from askfirst.cli.display import say
 from askfirst.cli.streams import guarded_streams
 from askfirst.errors import InputError, RetentionError
@@ -50,6 +50,7 @@ for command in (
     asking.replay,
     models.info,
     models.undo,
+    serving.serve,
     models.export,
     research.experiment,
     research.report,

@@ -7,17 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice, tee
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from askfirst.cli.display import json_text, visible
 from askfirst.cli.options import is_first_process
 from askfirst.errors import InputError
 from askfirst.events import Listener, Progress
+from askfirst.model.answering import Answer, fields_of
 from askfirst.store.files import real_path, writing_output
 from askfirst.tasks import spreadsheet_safe
-
-if TYPE_CHECKING:
-    from askfirst.model.answering import Answer
 
 Row = tuple[dict[str, Any], str, str]
 
@@ -47,7 +45,7 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None) -> Shape:
 def answer_file(
     rows: Iterable[Row],
     shape: Shape,
-    answer_all: Callable[[Iterable[tuple[str, str]]], Iterator["Answer"]],
+    answer_all: Callable[[Iterable[tuple[str, str]]], Iterator[Answer]],
     output: Path | None,
     as_json: bool,
     separator: str | None,
@@ -76,13 +74,6 @@ def answer_file(
                 writer.writerow(map(cell, [*map(row.get, shape.columns), *ours.values()]))
             if output or not sys.stdout.isatty():
                 listener(Progress("answering", done, shape.rows))
-
-
-def fields_of(answer: "Answer") -> dict[str, Any]:
-    """What is reported of an answer: `top` only if it was asked for, and `familiarity` only if there is one."""
-    fields: dict[str, Any] = {"answer": answer.answer, "confidence": answer.confidence}
-    fields |= {} if answer.familiarity is None else {"familiarity": answer.familiarity}
-    return fields | ({"top": [choice._asdict() for choice in answer.top]} if answer.top else {})
 
 
 def _rounded(value: Any) -> Any:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 from askfirst.cli import options
-from askfirst.cli.answer_file import answer_file, fields_of, survey
+from askfirst.cli.answer_file import answer_file, survey
 from askfirst.cli.display import listening, out, print_json, say, table, visible
 from askfirst.cli.reading import FILE_OPTIONS, file_options, read_tasks
 from askfirst.errors import InputError
 from askfirst.events import Listener
+from askfirst.model.answering import Answer, with_input
 from askfirst.plugins import load_plugins
 from askfirst.records.known_tasks import rows_to_ask
 from askfirst.store.folder import ModelFolder
@@ -23,7 +24,6 @@ from askfirst.tasks.confusion import UNKNOWN
 
 if TYPE_CHECKING:
     from askfirst.learner import Learner
-    from askfirst.model.answering import Answer
 
 
 def ask(
@@ -182,9 +182,9 @@ def _open(context: Context, listener: Listener) -> "Learner":
     return Learner.open(given["model"], listener=listener, **where)
 
 
-def _show_answer(answer: "Answer", as_json: bool) -> None:
+def _show_answer(answer: Answer, as_json: bool) -> None:
     if as_json:
-        print_json({"question": answer.question, "context": answer.context} | fields_of(answer))
+        print_json(with_input(answer))
         return
     print("null" if answer.answer is None else "\n".join(map(visible, answer.answer.split("\n"))))
     familiarity = "" if answer.familiarity is None else f"; familiarity: {answer.familiarity:.2f}"

@@ -97,10 +97,7 @@ def export(
     from askfirst.learner import Learner
 
     with listening() as listener:
-        learner = Learner.open(
-            model, device="cpu", precision="fp32", trust_remote_code=trust_remote_code, listener=listener
-        )
-        learner.export(destination)
+        Learner.open(model, device="cpu", trust_remote_code=trust_remote_code, listener=listener).export(destination)
     say(f"Exported to {destination}.")
 
 

@@ -50,7 +50,9 @@ TrainOnAll = Annotated[
 ]
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_HARDWARE)]
-Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.", rich_help_panel=_HARDWARE)]
+Precision = Annotated[
+    str, Option(help="auto, fp32, bf16, fp16, or to answer on a CPU int8.", rich_help_panel=_HARDWARE)
+]
 TrustRemoteCode = Annotated[
     bool, Option("--trust-remote-code", help="Let the base model run code of its own.", rich_help_panel=_HARDWARE)
 ]

@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 
 from askfirst.engine import attention
+from askfirst.engine.frozen import freeze_linears
 from askfirst.engine.hardware import Hardware
 from askfirst.engine.head import Head
 from askfirst.engine.packing import Packed, pack, upload
 from askfirst.engine.processes import Processes
+from askfirst.errors import InputError
 
 _PACKABLE_LAYERS = {"full_attention", "sliding_attention"}
 
@@ -26,6 +28,7 @@ class Backbone:
         self.token_budget = hardware.token_budget
         self.learning_rows: Tensor | None = None
         """The only tokens whose output weights need a gradient, if not all do."""
+        self._frozen_head: Head | None = None
         self._config = model.config.get_text_config()
         self._own_attention = model.config._attn_implementation
         self._own_dropout = {place: getattr(*place) for place in _dropout_places(model)}
@@ -65,7 +68,21 @@ class Backbone:
             setattr(*place, own if rate is None else rate)
 
     def head(self) -> Head:
-        return Head(self.model, self.hardware.dtype, self.learning_rows)
+        return self._frozen_head or Head(self.model, self.hardware.dtype, self.learning_rows)
+
+    def freeze(self, int8: bool = False) -> None:
+        """Convert the weights for fast answers. The model can then neither learn nor be saved."""
+        packed = pack([(5, 9, 3)])
+
+        def trial() -> None:
+            with self.inferring(), self.reading(packed, [0]):
+                pass
+
+        if self.packs and freeze_linears(self.model.base_model, trial, int8):
+            self._frozen_head = self.head()
+            self._frozen_head.freeze(int8)
+        elif int8:
+            raise InputError("This base's layers cannot be converted to int8. Leave --precision out.")
 
     def run(self, tokens: Tensor, positions: Tensor, plan: attention.AttentionPlan) -> Tensor:
         """The last hidden state of each token of one row."""
@@ -91,13 +108,16 @@ class Backbone:
     @contextmanager
     def inferring(self) -> Iterator[None]:
         training = self.model.training
-        self.model.eval()
+        # Each switch of mode visits every module, which is felt in a single answer.
+        if training:
+            self.model.eval()
         try:
             # One outer autocast block casts each weight once, not once for every token.
             with torch.no_grad(), self.hardware.autocast():
                 yield
         finally:
-            self.model.train(training)
+            if training:
+                self.model.train()
 
     def padded_logits(self, rows: Sequence[Sequence[int]]) -> Tensor:
         with self.hardware.autocast():

@@ -15,10 +15,11 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 @dataclass(frozen=True)
 class Hardware:
-    """A device and the precision of its arithmetic."""
+    """A device and the precision of its arithmetic. With `int8`, a frozen model's linear layers have eight bits."""
 
     device: torch.device
     precision: str
+    int8: bool = False
 
     @property
     def dtype(self) -> torch.dtype:
@@ -41,7 +42,7 @@ class Hardware:
             return f"Apple GPU, {self.precision}"
         name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
         threads = torch.get_num_threads()
-        return f"{name} CPU, {threads} thread{'s' * (threads > 1)}, {self.precision}"
+        return f"{name} CPU, {threads} thread{'s' * (threads > 1)}, {'int8' if self.int8 else self.precision}"
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,16 @@ class Runtime:
         return f"{self.hardware}, {self.processes.size} processes" if self.processes.size > 1 else str(self.hardware)
 
 
-def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+def choose_hardware(device: str = "auto", precision: str = "auto", *, may_only_answer: bool = False) -> Hardware:
+    if precision == "int8":
+        if not may_only_answer or device not in ("auto", "cpu"):
+            raise InputError("int8 is only for answering, on a CPU. Use the precision auto, fp32, bf16 or fp16.")
+        return Hardware(torch.device("cpu"), "fp32", int8=True)
     chosen = _device(device)
     if precision == "auto":
         precision = _fastest_precision(chosen)
     if precision not in DTYPES:
-        raise InputError(f"Unknown precision {precision!r}. Use auto, fp32, bf16 or fp16.")
+        raise InputError(f"Unknown precision {precision!r}. Use auto, fp32, bf16, fp16, or to answer int8.")
     return Hardware(chosen, precision)
 
 

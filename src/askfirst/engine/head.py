@@ -1,25 +1,16 @@
 """The output layer, applied by hand so that it runs only where there is a target and a few rows at a time."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from askfirst.engine.frozen import Product, frozen_product, linear
 from askfirst.engine.lora import token_rows
 
-# On x86 CPUs oneDNN multiplies a few rows by a wide matrix up to three times as fast as the default BLAS.
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 # A half-precision product is widened in a copy before it is added. This many rows of both stay in a CPU's cache.
 _ROWS_IN_CACHE = 2048
-
-
-def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`functional.linear`, without gradients."""
-    if _HAS_ONEDNN and rows.device.type == "cpu" and rows.dtype == weight.dtype == torch.float32:
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-        return result
-    return functional.linear(rows, weight, bias)
 
 
 class Head:
@@ -38,11 +29,16 @@ class Head:
         self._working_bias = None if self._bias is None else self._bias.detach().to(dtype)
         self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         self._cap = getattr(config, "final_logit_softcapping", None)
+        self._dtype = dtype
+        self._product: Product = partial(linear, weight=self._working_weight, bias=self._working_bias)
+
+    def freeze(self, int8: bool) -> None:
+        """Make `logits` faster, at the price of `backward`."""
+        self._product = frozen_product(self._working_weight, self._working_bias, self._dtype, int8)
+        del self._working_weight
 
     def logits(self, hidden: Tensor) -> Tensor:
-        logits = linear(
-            hidden.detach().to(self._working_weight.dtype), self._working_weight, self._working_bias
-        ).float()
+        logits = self._product(hidden.detach().to(self._dtype)).float()
         if self._scale != 1:
             logits.mul_(self._scale)
         return logits if self._cap is None else logits.div_(self._cap).tanh_().mul_(self._cap)

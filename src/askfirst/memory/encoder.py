@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 from threading import Lock
 
@@ -39,24 +40,27 @@ class Encoder:
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Cannot load the label memory's encoder {name}: {str(error).strip().splitlines()[0]} "
-                "Check the name and the network, or put its folder back. --encoder takes a hub name or a folder."
+                "Check the name and the network, or put its folder back. --encoder takes a hub name or a folder, "
+                "and a new model with --method aqf-rq-plus needs none."
             ) from error
         self.name, self.revision = name, revision
-        self._recent: dict[str, Tensor] = {}
+        self._recent: dict[bytes, Tensor] = {}
         self._in_use = Lock()
         """Learners share one encoder, and its tokenizer keeps each call's padding and truncation as state."""
 
     def vectors(self, texts: Sequence[str]) -> Tensor:
         """A unit vector for each text. Recent ones are remembered, since test texts come again after every stage."""
+        # A server must hold on to neither its users' texts nor their size.
+        keys = [sha256(text.encode()).digest() for text in texts]
         with self._in_use:
             known = self._recent if len(self._recent) < _REMEMBERED_TEXTS else {}
-            if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in known}:
                 found = self._model.encode(
-                    new, convert_to_numpy=True, normalize_embeddings=True, show_progress_bar=False
+                    list(new.values()), convert_to_numpy=True, normalize_embeddings=True, show_progress_bar=False
                 )
                 known.update(zip(new, torch.from_numpy(found), strict=True))
             self._recent = known
-        return torch.stack([known[text] for text in texts])
+        return torch.stack([known[key] for key in keys])
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         """The share of the texts' tokens that the encoder's vocabulary lacks."""

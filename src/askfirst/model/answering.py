@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from askfirst.engine.resuming import Ticker, quiet
 from askfirst.engine.sequences import Prompt
@@ -41,14 +41,38 @@ class Answer:
     familiarity: float | None = None
 
 
+def fields_of(found: Answer) -> dict[str, Any]:
+    """What is reported of an answer: `top` only if it was asked for, and `familiarity` only if there is one."""
+    fields: dict[str, Any] = {"answer": found.answer, "confidence": found.confidence}
+    fields |= {} if found.familiarity is None else {"familiarity": found.familiarity}
+    return fields | ({"top": [choice._asdict() for choice in found.top]} if found.top else {})
+
+
+def with_input(found: Answer) -> dict[str, Any]:
+    """An answer as `ask --json` and the server give it."""
+    return {"question": found.question, "context": found.context} | fields_of(found)
+
+
 def answer(
     model: LanguageModel, inputs: Sequence[Example], *, room: int | None = None, progress: Ticker = quiet
 ) -> list[Answer]:
     """Greedy, unconstrained answers of at most `room` tokens. A model without weights gives empty ones."""
+    return answer_encoded(model, inputs, encode_inputs(model, inputs), room=room, progress=progress)
+
+
+def answer_encoded(
+    model: LanguageModel,
+    inputs: Sequence[Example],
+    encoded: Sequence[Encoded],
+    *,
+    room: int | None = None,
+    progress: Ticker = quiet,
+) -> list[Answer]:
+    """As `answer`, for inputs that are tokenized already."""
     if not model.has_weights:
         return [Answer(asked.question, asked.context, "", 0.0) for asked in inputs]
     room = room or answer_room(model)
-    prompts = [Prompt(model.layout.prompt(model.asking, one), room) for one in _encode_inputs(model, inputs)]
+    prompts = [Prompt(model.layout.prompt(model.asking, one), room) for one in encoded]
     return [
         Answer(asked.question, asked.context, model.layout.text(result.tokens), math.exp(result.log_probability))
         for asked, result in zip(inputs, model.decode(prompts, progress), strict=True)
@@ -65,7 +89,7 @@ def label_chances(
     layout, names = model.layout, list({label: None for _, own in asked for label in own})
     encoded = model.encode([Example("", "", (label,)) for label in names])
     endings = {label: (*one.answer, layout.end) for label, one in zip(names, encoded, strict=True)}
-    prompts = [layout.prompt(model.asking, one) for one in _encode_inputs(model, [example for example, _ in asked])]
+    prompts = [layout.prompt(model.asking, one) for one in encode_inputs(model, [example for example, _ in asked])]
     pairs = [(prompt, endings[label]) for prompt, (_, own) in zip(prompts, asked, strict=True) for label in own]
     found = iter(model.log_probabilities(pairs))
     return [{label: next(found) for label in own} for own in labels]
@@ -88,20 +112,25 @@ def answer_room(model: LanguageModel) -> int:
 
 def count_cut(model: LanguageModel, inputs: Sequence[Example]) -> int:
     """How many of the inputs lose the end of their context."""
-    return sum(example.truncated for example in _encode_inputs(model, inputs)) if model.has_weights else 0
+    return sum(example.truncated for example in encode_inputs(model, inputs))
 
 
-def fitting(model: LanguageModel, inputs: Sequence[Example]) -> list[bool]:
-    """For each input, whether its question leaves room for an answer."""
+def readable(model: LanguageModel, inputs: Sequence[Example]) -> Sequence[Encoded | None]:
+    """The inputs as tokens, or None for one whose question leaves no room for an answer."""
     if not model.has_weights:
-        return [True] * len(inputs)
-    questions = [Example(asked.question, "", ("",)) for asked in inputs]
-    return [one is not None for one in model.layout.encode(questions, _answer_rooms(model, inputs))]
+        return encode_inputs(model, inputs)
+    return model.layout.encode(_without_answers(inputs), _answer_rooms(model, inputs))
 
 
-def _encode_inputs(model: LanguageModel, inputs: Sequence[Example]) -> list[Encoded]:
-    blank = [Example(asked.question, asked.context, ("",)) for asked in inputs]
-    return model.encode(blank, _answer_rooms(model, inputs))
+def encode_inputs(model: LanguageModel, inputs: Sequence[Example]) -> list[Encoded]:
+    """The inputs as tokens, refusing one that does not fit. A model without weights has no tokens."""
+    if not model.has_weights:
+        return [Encoded((), (), ())] * len(inputs)
+    return model.encode(_without_answers(inputs), _answer_rooms(model, inputs))
+
+
+def _without_answers(inputs: Sequence[Example]) -> list[Example]:
+    return [Example(asked.question, asked.context, ("",)) for asked in inputs]
 
 
 def _answer_rooms(model: LanguageModel, inputs: Sequence[Example]) -> list[int]:

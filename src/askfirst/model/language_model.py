@@ -16,6 +16,7 @@ from askfirst.engine.resuming import Ticker
 from askfirst.engine.sequences import Prompt, Tokens
 from askfirst.engine.vocabulary import add_tokens, give_meaning
 from askfirst.errors import InputError
+from askfirst.model.frame import Frame, chat_frame, marker_frame
 from askfirst.model.layout import GEN, Encoded, Layout, reserved_tokens, task_token
 from askfirst.records import ANY_TASK, TaskRecord, task_named
 from askfirst.seeds import derive
@@ -33,6 +34,7 @@ class LanguageModel:
         self.tokenizer, self.settings, self.runtime, self.tasks = tokenizer, settings, runtime, list(tasks)
         self.state: dict[str, dict[str, Tensor]] = {}
         self.adapters: Any = None
+        self.chat_frame: Frame | None = None
         self.has_weights = network is not None
         if self.has_weights:
             self._equip(network, len(tasks))
@@ -55,7 +57,12 @@ class LanguageModel:
         self.settings = settings
         if not self.has_weights:
             return
-        self.layout = Layout(self.tokenizer, settings.format, min(settings.max_length, self.backbone.max_length))
+        if settings.format == "chat":
+            frame = self.chat_frame = self.chat_frame or chat_frame(self.tokenizer)
+        else:
+            frame = marker_frame(self.tokenizer)
+        longest = min(settings.max_length, self.backbone.max_length)
+        self.layout = Layout(self.tokenizer, frame, settings.format != "bcqa", longest)
         self.backbone.token_budget = settings.token_budget or self.runtime.hardware.token_budget
 
     def task(self, name: str) -> TaskRecord:

@@ -5,16 +5,15 @@ bcqa   B C [SEP] Q [ANS] A [EOS]
 chat   B, then the base's own template, with Q as the system message and C as the user's
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from askfirst.engine.sequences import Tokens
-from askfirst.errors import InputError
+from askfirst.model.frame import ANS, SEP, Frame, Joint
 from askfirst.tasks import Example
 
-SEP, ANS, GEN = "[SEP]", "[ANS]", "[GEN]"
+GEN = "[GEN]"
 TASK_TOKENS_IN_BLOCK = 16
 LENGTH_SLACK = 8
 """How many tokens longer than any that was learned an answer or a sample may be."""
@@ -45,24 +44,11 @@ class Encoded:
         return Encoded(self.question + self.answer, self.context, ())
 
 
-@dataclass(frozen=True)
-class _Frame:
-    """The fixed tokens around the three fields, and the text that is joined to the front of each field."""
-
-    lead: Tokens
-    opening: Tokens
-    middle: Tokens
-    closing: Tokens
-    end: int
-    glue: tuple[str, ...] = (" ", " ", " ")
-
-
 class Layout:
     """One format's way from examples to token sequences and back."""
 
-    def __init__(self, tokenizer: Any, format: str | None, max_length: int) -> None:
-        self._tokenizer, self.max_length, self.question_first = tokenizer, max_length, format != "bcqa"
-        self._frame = frame = _chat_frame(tokenizer) if format == "chat" else _marker_frame(tokenizer)
+    def __init__(self, tokenizer: Any, frame: Frame, question_first: bool, max_length: int) -> None:
+        self._tokenizer, self.frame, self.question_first, self.max_length = tokenizer, frame, question_first, max_length
         self.lead, self.end = frame.lead, frame.end
         # Beside the frame, a sequence has up to two tokens to begin and one to end.
         self.overhead = len(frame.lead + frame.opening + frame.middle + frame.closing) + 3
@@ -74,7 +60,7 @@ class Layout:
 
     def encode(self, examples: Sequence[Example], answer_rooms: Sequence[int] = ()) -> list[Encoded | None]:
         """Tokenize examples. A long one loses its text's end or its chat's start, and is None if still too long."""
-        first, second, third = self._frame.glue
+        first, second, third = self.frame.joints
         questions = self._tokenize([e.question for e in examples], first if self.question_first else second)
         contexts = self._tokenize([e.context for e in examples], second if self.question_first else first)
         encoded: list[Encoded | None] = []
@@ -88,29 +74,32 @@ class Layout:
             encoded.append(Encoded(question, fitting, answer, len(context) > room) if room >= 0 else None)
         return encoded
 
+    def answer_tokens(self, answer: str) -> Tokens:
+        return self._tokenize([answer], self.frame.joints[-1])[0]
+
     def start(self, begin: Tokens) -> Tokens:
         """What a sample is generated from."""
-        return self.lead + begin + self._frame.opening
+        return self.lead + begin + self.frame.opening
 
     def up_to_context(self, begin: Tokens, example: Encoded) -> Tokens:
-        return self.start(begin) + (example.question + self._frame.middle if self.question_first else ())
+        return self.start(begin) + (example.question + self.frame.middle if self.question_first else ())
 
     def prompt(self, begin: Tokens, example: Encoded) -> Tokens:
         """Everything before the answer."""
-        between = () if self.question_first else self._frame.middle + example.question
-        return self.up_to_context(begin, example) + example.context + between + self._frame.closing
+        between = () if self.question_first else self.frame.middle + example.question
+        return self.up_to_context(begin, example) + example.context + between + self.frame.closing
 
     def sequence(self, begin: Tokens, example: Encoded) -> Tokens:
         return (*self.prompt(begin, example), *example.answer, self.end)
 
     def inner_ends(self, written: Tokens) -> int:
         """How many end tokens a sample still has before its last, once `written` has followed `start`."""
-        return (self._frame.middle + self._frame.closing).count(self.end) - written.count(self.end)
+        return (self.frame.middle + self.frame.closing).count(self.end) - written.count(self.end)
 
     def parse(self, tokens: Sequence[int]) -> Example | None:
         """The example in what follows `start` and precedes the end token; None unless it is well formed."""
-        first, rest = _split(tuple(tokens), self._frame.middle)
-        second, answer = _split(rest, self._frame.closing)
+        first, rest = _split(tuple(tokens), self.frame.middle)
+        second, answer = _split(rest, self.frame.closing)
         if self._special.intersection(first + second + answer):
             return None
         question, context = map(self.text, (first, second) if self.question_first else (second, first))
@@ -119,14 +108,12 @@ class Layout:
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
 
-    def _tokenize(self, texts: list[str], glue: str) -> list[Tokens]:
+    def _tokenize(self, texts: list[str], joint: Joint) -> list[Tokens]:
         distinct = [text for text in dict.fromkeys(texts) if text.strip()]
         known: dict[str, Tokens] = {}
         for start in range(0, len(distinct), 4096):
             part = distinct[start : start + 4096]
-            options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-            found = self._tokenizer([glue + text.strip() for text in part], **options)["input_ids"]
-            known.update(zip(part, map(tuple, found), strict=True))
+            known.update(zip(part, joint.tokenize(self._tokenizer, [text.strip() for text in part]), strict=True))
         return [known.get(text, ()) for text in texts]
 
 
@@ -135,37 +122,3 @@ def _split(tokens: Tokens, marker: Tokens) -> tuple[Tokens, Tokens]:
         if tokens[start : start + len(marker)] == marker:
             return tokens[:start], tokens[start + len(marker) :]
     return tokens, ()
-
-
-def _marker_frame(tokenizer: Any) -> _Frame:
-    if tokenizer.eos_token_id is None:
-        raise InputError("This base's tokenizer has no end-of-text token. Set its eos_token, or choose another base.")
-    # Models that were trained with a token at the very start do badly without it.
-    lead = (tokenizer.bos_token_id,) if tokenizer.encode("a")[0] == tokenizer.bos_token_id else ()
-    sep, ans = tokenizer.convert_tokens_to_ids([SEP, ANS])
-    return _Frame(lead, (), (sep,), (ans,), tokenizer.eos_token_id)
-
-
-def _chat_frame(tokenizer: Any) -> _Frame:
-    """Render the template around three placeholders, and keep what it wrote between them."""
-    from jinja2 import TemplateError
-
-    remedy = "Choose an instruction-tuned base that takes a system message, or use --format bqca."
-    if not tokenizer.chat_template:
-        raise InputError(f"--format chat needs a chat template, and this base has none. {remedy}")
-    messages = [{"role": role, "content": f"@@{role}@@"} for role in ("system", "user", "assistant")]
-    try:
-        rendered = tokenizer.apply_chat_template(messages, tokenize=False)
-    except TemplateError as error:
-        raise InputError(f"This base's chat template refuses our messages ({error}). {remedy}") from None
-    parts = re.fullmatch("(.*)@@system@@(.+)@@user@@(.+)@@assistant@@(.+)", rendered, re.DOTALL)
-    if not parts:
-        raise InputError(f"This base's chat template does not keep the three messages in order. {remedy}")
-    # A space before a field belongs to the field's first token.
-    opening, middle, closing, ending = (
-        tuple(tokenizer.encode(part.rstrip(" "), add_special_tokens=False)) for part in parts.groups()
-    )
-    glue = tuple(part[len(part.rstrip(" ")) :] for part in parts.groups()[:3])
-    end = next((token for token in ending if token in tokenizer.added_tokens_decoder), tokenizer.eos_token_id)
-    lead = opening[:1] if opening[:1] == (tokenizer.bos_token_id,) and tokenizer.bos_token_id not in middle else ()
-    return _Frame(lead, opening[len(lead) :], middle, closing, end, glue)

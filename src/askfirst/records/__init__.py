@@ -166,6 +166,11 @@ class History(_Record):
         """Whether any stage has trained the base. Until then, there is at most a label memory."""
         return any(stage.epochs for stage in self.stages)
 
+    @property
+    def takes_any_question(self) -> bool:
+        """Whether every task had a new question in every row, as a file of chats with no system message has."""
+        return bool(self.tasks) and all(task.question is None and not task.questions for task in self.tasks)
+
     def task(self, name: str) -> TaskRecord:
         return task_named(name, self.tasks)
 

@@ -43,6 +43,7 @@ class ModelFolder:
 
     def __init__(self, path: Path) -> None:
         self.path, self._manifest = path, _Manifest(created_with=Settings())
+        self._parsed: bytes | None = None
         self.refresh()
 
     @staticmethod
@@ -72,13 +73,15 @@ class ModelFolder:
             state = "is not an askfirst model" if self.path.exists() else "does not exist"
             raise InputError(f"{self.path} {state}. Check the path, or make a model there with `askfirst learn`.")
         with self._reading(MANIFEST):
-            content = json.loads((self.path / MANIFEST).read_bytes())
+            if (written := (self.path / MANIFEST).read_bytes()) == self._parsed:
+                return
+            content = json.loads(written)
             if content["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"{self.path} was written by a newer askfirst (format {content['format_version']}; "
                     f"this one reads {FORMAT_VERSION}). Upgrade askfirst."
                 )
-            self._manifest = _Manifest.model_validate(content)
+            self._manifest, self._parsed = _Manifest.model_validate(content), written
 
     @property
     def format_version(self) -> int:
@@ -213,7 +216,7 @@ class ModelFolder:
         """Replace the manifest. It takes this release's format, so that no older one drops what it does not know."""
         manifest = self._manifest.model_copy(update={"versions": versions, "format_version": FORMAT_VERSION})
         write_text(self.path / MANIFEST, manifest.model_dump_json(indent=1))
-        self._manifest = manifest
+        self._manifest, self._parsed = manifest, None
 
     def _sweep(self) -> None:
         """Remove the versions that the manifest does not name: pruned, undone or never finished."""

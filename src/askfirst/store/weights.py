@@ -13,12 +13,14 @@ from askfirst.engine.loading import load_pretrained, quietly
 from askfirst.errors import InputError
 from askfirst.methods.penalty import Penalty
 from askfirst.methods.recipes import RECIPES
+from askfirst.model.frame import Frame, chat_frame
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import TaskRecord
 from askfirst.settings import Settings
 
 _ADAPTERS, _FINGERPRINT = "adapters.safetensors", "base_fingerprint"
 _STATE, _FORMAT_1_STATE = "parts.safetensors", "kept.safetensors"
+_FRAME = "frame.json"
 
 
 def save_weights(model: LanguageModel, folder: Path) -> None:
@@ -30,6 +32,8 @@ def save_weights(model: LanguageModel, folder: Path) -> None:
         with quietly():
             model.backbone.model.save_pretrained(folder)
         model.tokenizer.save_pretrained(folder, save_jinja_files=False)
+    if model.has_weights and model.settings.format == "chat":
+        (folder / _FRAME).write_text(model.layout.frame.model_dump_json(indent=1), encoding="utf-8")
     if state := {f"{part}/{name}": tensor for part, own in model.state.items() for name, tensor in own.items()}:
         save_tensors(state, folder / _STATE)
     share_like_folder(folder)
@@ -62,10 +66,19 @@ def load_weights(
         lora.set_adapter_weights(model.backbone.model, adapters)
     else:
         model = LanguageModel(*load_pretrained(str(folder), None, runtime.trust_remote_code), settings, runtime, tasks)
+    if trained and settings.format == "chat":
+        model.chat_frame = _saved_frame(folder, model)
+        model.configure(settings)
     for path, tensor in _saved_state(folder, settings).items():
         part, _, name = path.partition("/")
         model.state.setdefault(part, {})[name] = tensor.to(runtime.hardware.device, copy=True)
     return model
+
+
+def _saved_frame(folder: Path, model: LanguageModel) -> Frame:
+    if (folder / _FRAME).exists():
+        return Frame.model_validate_json((folder / _FRAME).read_bytes())
+    return chat_frame(model.tokenizer, piecewise=True)
 
 
 def _saved_state(folder: Path, settings: Settings) -> dict[str, Tensor]:

@@ -17,12 +17,14 @@ from askfirst.events import Note, Progress
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import Encoded, reserved_tokens
 from askfirst.model.writing import Sample
-from askfirst.records import TrainingRecord
+from askfirst.records import TrainingRecord, duration
 from askfirst.records.describe import describe
 from askfirst.settings import Settings
 from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
 from askfirst.training.part import Part, Stage, Training, with_state
+
+_STEPS_TO_TIME, _SECONDS_WORTH_A_NOTE = 3, 60
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,14 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
         part.before_training(stage, training)
     _save_state(parts, model)
     batches, paused = batches_of(training, plan.settings, stage.seed), 0.0
+    first_ends: list[float] = []
 
     def progress(done: int, loss: float | None) -> None:
         nonlocal paused
         stage.listener(Progress(f"learning {plan.name}", done, len(batches), loss))
+        if len(first_ends) <= _STEPS_TO_TIME:
+            first_ends.append(time.monotonic() - paused)
+            _forecast(stage, first_ends, len(batches) - done)
         # The last epoch is over only once the parts have had their say.
         if after_epoch and done % batches.steps_in_epoch == 0 and done < len(batches):
             paused -= time.monotonic()
@@ -113,6 +119,15 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
         model.set_task(record.model_copy(update={**taught, "untaught": untaught}))
     new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     return Training(new, [], objective, optimisation(model))
+
+
+def _forecast(stage: Stage, ends: list[float], steps_left: int) -> None:
+    """Say how long training will take, once a few steps have `ends`. The first, which allocates memory, is left out."""
+    seconds = (ends[-1] - ends[0]) / _STEPS_TO_TIME * steps_left
+    if len(ends) > _STEPS_TO_TIME and seconds >= _SECONDS_WORTH_A_NOTE:
+        stage.listener(
+            Note(f"Training the weights on {stage.plan.name} will take about {duration(round(seconds, -1))}.")
+        )
 
 
 def _remember_only(stage: Stage, parts: Sequence[Part]) -> None:

@@ -1,0 +1,54 @@
+"""One version of a model, made ready to answer. `Learner` and the server both ask through it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from askfirst.evaluation.scoring import AnswerReviser
+from askfirst.events import Listener, Note
+from askfirst.methods.label_memory import LabelMemory
+from askfirst.methods.recipe import Recipe
+from askfirst.methods.recipes import RECIPES, recipe_for
+from askfirst.model.answering import Answer
+from askfirst.model.asking import Asking, Query
+from askfirst.model.language_model import LanguageModel
+from askfirst.records import History
+from askfirst.tasks import Example
+from askfirst.training.part import answer_reviser
+
+
+class Answerer:
+    """Takes over `model` and freezes it, so that it answers faster and can no longer learn or be saved."""
+
+    def __init__(self, version: str | None, history: History, model: LanguageModel) -> None:
+        self.version, self.history, self.model = version, history, model
+        if model.has_weights:
+            model.backbone.freeze(model.runtime.hardware.int8)
+
+    def query(
+        self, context: str, question: str | None, task: str | None, top: int = 0, abstain: float = 0.0, number: int = 1
+    ) -> Query:
+        """What a user means. To name neither question nor task is to mean the model's only one."""
+        history = self.history
+        asked = Example(history.question(question, task), context, ("",))
+        only = history.tasks[0] if len(history.tasks) == 1 and question is None else None
+        return Query(asked, only if task is None else history.task(task), top, abstain, number)
+
+    def answers(self, requests: Sequence[Sequence[Query]], listener: Listener) -> list[list[Answer]]:
+        return Asking(self.model, self.reviser(listener), listener).answers(*requests)
+
+    def reviser(self, listener: Listener) -> AnswerReviser:
+        """What the method does to answers."""
+        if (method := self.model.settings.method) in RECIPES:
+            return self._reviser
+        listener(Note(f"{method} needs its --plugin FILE, so the weights answer alone."))
+        return list
+
+    @cached_property
+    def _reviser(self) -> AnswerReviser:
+        last = max(len(self.history.stages) - 1, 0)
+        return answer_reviser(last_recipe(self.model).stage([], self.model.settings, last).acting, self.model)
+
+
+def last_recipe(model: LanguageModel) -> Recipe:
+    """The method that the model's last stage really had."""
+    return recipe_for(model.settings, with_memory=LabelMemory().state_name in model.state)

@@ -1,0 +1,41 @@
+"""The `serve` command."""
+
+import os
+from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Option
+
+from askfirst.cli import options
+from askfirst.cli.display import listening, say
+from askfirst.errors import InputError
+from askfirst.plugins import load_plugins
+from askfirst.serve.listening import listen, url_of
+from askfirst.store.folder import ModelFolder
+
+
+def serve(
+    model: options.Model,
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs $ASKFIRST_API_KEY.")] = (
+        "127.0.0.1"
+    ),
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    trust_remote_code: options.TrustRemoteCode = False,
+    plugins: options.Plugins = None,
+) -> None:
+    """Answer over HTTP, at /ask and in OpenAI's form, always with the model's newest version."""
+    if missing := [name for name in ("fastapi", "uvicorn", "prometheus_client") if not find_spec(name)]:
+        raise InputError(f"The server needs {missing[0]}, which is not installed. Run: pip install 'askfirst[serve]'")
+    load_plugins(plugins)
+    ModelFolder(model)
+    key = os.environ.get("ASKFIRST_API_KEY", "").strip() or None
+    with listen(host, port, key) as socket, listening() as listener:
+        from askfirst.engine.hardware import Runtime, choose_hardware
+        from askfirst.engine.processes import Processes
+        from askfirst.serve.server import run_server
+
+        runtime = Runtime(choose_hardware(device, precision, may_only_answer=True), Processes(), trust_remote_code)
+        say(f"Listening at {url_of(socket)}, on {runtime}.")
+        run_server(model, socket, key, runtime, listener)

@@ -1,0 +1,1 @@
+"""`askfirst serve`: a model folder behind HTTP. It needs the extra `askfirst[serve]`."""

@@ -1,0 +1,43 @@
+"""`POST /ask`, which answers as `askfirst ask --json` does."""
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from askfirst.answerer import Answerer
+from askfirst.model.answering import Answer, with_input
+from askfirst.model.asking import Query
+from askfirst.serve.batching import Job
+from askfirst.serve.limits import LONGEST_LIST, RefusalError
+
+
+class Asked(BaseModel):
+    """One text, and what to ask about it."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+    context: str
+    question: str | None = None
+    task: str | None = None
+    top: int | None = Field(None, ge=0)
+    abstain: float | None = Field(None, ge=0, le=1)
+
+
+_LIST = TypeAdapter(list[Asked])
+
+
+def ask_job(body: object) -> Job:
+    """The job for one object or for a list of them. Its reply has the same form."""
+    if isinstance(body, list) and len(body) > LONGEST_LIST:
+        raise RefusalError(413, f"A list may have {LONGEST_LIST} texts, and this has {len(body):,}. Send it in parts.")
+    items = _LIST.validate_python(body) if isinstance(body, list) else [Asked.model_validate(body)]
+    as_list = isinstance(body, list)
+
+    def queries(answerer: Answerer) -> list[Query]:
+        return [
+            answerer.query(item.context, item.question, item.task, item.top or 0, item.abstain or 0, number)
+            for number, item in enumerate(items, 1)
+        ]
+
+    def reply(answerer: Answerer, answers: list[Answer]) -> object:
+        found = [with_input(answer) | {"version": answerer.version} for answer in answers]
+        return found if as_list else found[0]
+
+    return Job(max(len(items), 1), queries, reply)

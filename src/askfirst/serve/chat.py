@@ -1,0 +1,151 @@
+"""OpenAI's chat completions, as far as a model that always gives its likeliest answer can honour them."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from askfirst.answerer import Answerer
+from askfirst.model.answering import Answer, answer_room, encode_inputs, fields_of
+from askfirst.model.asking import Query
+from askfirst.records.conversation import question_and_context
+from askfirst.serve.batching import Job
+from askfirst.serve.limits import RefusalError
+from askfirst.tasks import Example
+from askfirst.tasks.files.cells import CellError
+from askfirst.tasks.files.chats import USUAL_SPEAKERS, turns_of
+
+# The values at which a parameter asks for nothing that we do not do. Null always is one.
+_HONOURED: dict[str, list[object]] = {
+    "temperature": [0],
+    "n": [1],
+    "frequency_penalty": [0],
+    "presence_penalty": [0],
+    "logprobs": [False],
+    "top_logprobs": [0],
+    "store": [False],
+    "logit_bias": [{}],
+    "tools": [[]],
+    "tool_choice": ["none", "auto"],
+    "response_format": [{"type": "text"}],
+    "modalities": [["text"]],
+}
+# At no value do these change the likeliest answer.
+_WITHOUT_EFFECT = {"top_p", "seed", "user", "metadata", "safety_identifier", "prompt_cache_key", "parallel_tool_calls"}
+
+
+class StreamOptions(BaseModel):
+    """What a stream carries beside the answer."""
+
+    include_usage: bool | None = None
+
+
+class ChatRequest(BaseModel):
+    """The parameters that we act on. Any others are checked against the tables above."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+    model: str | None = None
+    messages: list[dict[str, Any]] = Field(min_length=1)
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    stop: str | list[str] | None = None
+
+
+def model_names(name: str, answerer: Answerer) -> dict[str, str | None]:
+    """The names that a client may give as `model`: the folder's, and one for each task, with that task."""
+    return {name: None} | {f"{name}/{task.name}": task.name for task in answerer.history.tasks}
+
+
+def model_list(name: str, answerer: Answerer) -> list[dict[str, object]]:
+    created = int(datetime.fromisoformat(answerer.history.stages[-1].date).timestamp())
+    return [
+        {"id": one, "object": "model", "created": created, "owned_by": "askfirst"}
+        for one in model_names(name, answerer)
+    ]
+
+
+def task_of(model: str, name: str, answerer: Answerer) -> str | None:
+    if model not in (known := model_names(name, answerer)):
+        message = f"There is no model {model!r}. Use one of: {', '.join(known)}."
+        raise RefusalError(404, message, "model_not_found", "model")
+    return known[model]
+
+
+def chat_job(request: ChatRequest, name: str) -> Job:
+    _check_parameters(request.model_extra or {})
+    try:
+        turns = turns_of(request.messages)
+    except CellError:
+        message = "Only text can be read. Give each message a role and a text as its content, and no images or tools."
+        raise RefusalError(400, message, "unsupported_value", "messages") from None
+    speakers = [turn.speaker for turn in turns]
+    if not USUAL_SPEAKERS.issuperset(speakers) or [one for one in speakers if one != "system"][-1:] != ["user"]:
+        message = "Give only system, user and assistant messages, and end with the user's."
+        raise RefusalError(400, message, "unsupported_value", "messages")
+
+    def queries(answerer: Answerer) -> list[Query]:
+        history, task = answerer.history, task_of(request.model or name, name, answerer)
+        meant = history if task is None else history.model_copy(update={"tasks": [history.task(task)]})
+        question, context = question_and_context(turns, meant)
+        if not question and not meant.own_question(None):
+            message = f"There is no question. Give it as the system message, or give a task as the model: {name}/TASK."
+            raise RefusalError(400, message, None, "messages")
+        return [answerer.query(context, question, task)]
+
+    return Job(1, queries, lambda answerer, answers: _completion(request, name, answerer, answers[0]))
+
+
+def events(completion: dict[str, Any], request: ChatRequest) -> Iterator[str]:
+    """The completion as a stream. Its text comes in one piece, since the label memory may change it until the end."""
+    [choice], usage = completion["choices"], completion["usage"]
+    common = completion | {"object": "chat.completion.chunk", "usage": None}
+    chunks = [
+        common | {"choices": [{"index": 0, "delta": choice["message"], "finish_reason": None}]},
+        common | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
+    ]
+    if request.stream_options and request.stream_options.include_usage:
+        chunks.append(common | {"choices": [], "usage": usage})
+    return (f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"])
+
+
+def _check_parameters(others: dict[str, object]) -> None:
+    for name, value in others.items():
+        if value is None or name in _WITHOUT_EFFECT or value in _HONOURED.get(name, ()):
+            continue
+        message = f"This server gives one answer, the likeliest, as plain text, and cannot honour {name}. Leave it out"
+        if name in _HONOURED:
+            raise RefusalError(400, f"{message}, or give {json.dumps(_HONOURED[name][0])}.", "unsupported_value", name)
+        raise RefusalError(400, f"{message}.", "unsupported_parameter", name)
+
+
+def _completion(request: ChatRequest, name: str, answerer: Answerer, found: Answer) -> dict[str, object]:
+    text = found.answer or ""
+    for stop in filter(None, [request.stop] if isinstance(request.stop, str) else request.stop or ()):
+        text = text.partition(stop)[0]
+    model, read, written = answerer.model, 0, 0
+    ending: Literal["stop", "length"] = "stop"
+    if model.has_weights:
+        layout, most = model.layout, request.max_completion_tokens or request.max_tokens
+        [asked] = encode_inputs(model, [Example(found.question, found.context, ("",))])
+        read = len(layout.prompt(model.asking, asked))
+        tokens = layout.answer_tokens(text)
+        if most and len(tokens) > most:
+            text, tokens, ending = layout.text(tokens[:most]), tokens[:most], "length"
+        written = len(tokens)
+        ending = "length" if written >= answer_room(model) and found.familiarity is None else ending
+    message = {"role": "assistant", "content": text}
+    return {
+        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "object": "chat.completion",
+        "created": int(time.time()),
+        "model": request.model or name,
+        "system_fingerprint": answerer.version,
+        "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": ending}],
+        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+    } | {field: value for field, value in fields_of(found).items() if field != "answer"}

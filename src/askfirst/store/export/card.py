@@ -1,0 +1,101 @@
+"""An export's model card."""
+
+import json
+from pathlib import Path
+
+from askfirst.model.language_model import LanguageModel
+from askfirst.records import History
+
+_CARD = """\
+---
+library_name: transformers
+pipeline_tag: text-generation
+tags: [askfirst, continual-learning]
+---
+
+# A model taught with askfirst
+
+It began as the base model below and learned these tasks in turn. Each `score`, from 0 to 100, is that of these
+weights alone after the last stage; null means that the test data was no longer at hand. A label memory is no part of an
+export, so a `score_with_memory` is to be had only from `askfirst serve`.
+
+```json
+{facts}
+```
+
+## Use
+
+Give the question as the system message and the text as the user's. {without_system}
+Decode greedily, and strip the space before an answer. Run the commands in this folder.
+
+### Transformers
+
+```python
+from transformers import pipeline
+
+ask = pipeline("text-generation", ".")
+messages = [{{"role": "system", "content": question}}, {{"role": "user", "content": text}}]
+answer = ask(messages)[0]["generated_text"][-1]["content"].strip()
+```
+
+### llama.cpp
+
+The converter comes with llama.cpp's source. A smaller `--outtype` is faster, and may change some answers.
+
+```sh
+python convert_hf_to_gguf.py . --outfile model.gguf --outtype f32
+llama-server --model model.gguf --reasoning-format none --n-predict {room}
+```
+
+### Ollama
+
+Make `model.gguf` as above. The `Modelfile` has the template and the settings.
+
+```sh
+ollama create my-model
+ollama run my-model
+```
+
+### vLLM (not tried)
+
+```sh
+vllm serve .
+```
+
+askfirst's tests run the first three with exports of distilgpt2 and SmolLM2.
+Other bases have not been tried in the servers.
+
+## Limits
+
+- Question, text and answer together must fit in {length} tokens. Other servers do not shorten a longer text.
+- Answers are not held to a task's labels, and the base's own skills were not rehearsed.
+- Text that spells a special token, such as `[ANS]`, is read as that token. Remove such text before you send it.
+- Ollama keeps the spaces and line breaks around a message, which the model never saw. Strip them.
+- The model can recite parts of its training data. The base model's licence still applies.
+"""
+
+
+def model_card(model: LanguageModel, history: History, answer_room: int) -> str:
+    """Users' text goes in as JSON strings in a code block, where none of it is read as Markdown."""
+    settings, last = model.settings, history.stages[-1]
+    tasks = [
+        task.model_dump(include={"name", "question", "metric"})
+        | {"labels": [label for label in task.all_labels if label not in task.untaught]}
+        | {"score": _rounded(last.scores_of_weights.get(task.name))}
+        | ({"score_with_memory": _rounded(last.scores[task.name])} if task.name in last.weights_alone else {})
+        | ({"score_covers": str(last.coverage[task.name])} if task.name in last.coverage else {})
+        for task in model.tasks
+    ]
+    base = Path(settings.base).name if Path(settings.base).is_absolute() else settings.base
+    facts = json.dumps({"base": base, "method": settings.method, "tasks": tasks}, indent=2, ensure_ascii=False)
+    if history.takes_any_question:
+        without_system = "Without a system message, the user's last is the question."
+    elif history.own_question(None):
+        without_system = "The model knows one question, so you may leave it out."
+    else:
+        without_system = "The model knows several questions, so always give one."
+    return _CARD.format(facts=facts, without_system=without_system, room=answer_room, length=model.layout.max_length)
+
+
+def _rounded(score: float | None) -> float | None:
+    return None if score is None else round(score, 1)

@@ -1,0 +1,105 @@
+"""Chat templates that give exactly the prompt that a model was trained on: in Jinja, and in Go for Ollama.
+
+Both turn messages into a question and a context as `askfirst.records.conversation` does.
+"""
+
+import json
+from string import Template
+
+from askfirst.model.answering import answer_room
+from askfirst.model.language_model import LanguageModel
+from askfirst.records import History
+
+_JINJA = Template("""\
+{%- set chat = namespace(system='', turns=[], question=$only_question, context='', reply=none) -%}
+{%- for message in messages -%}
+  {%- set said = namespace(text=message.content if message.content is string else '') -%}
+  {%- for part in (message.content if message.content and message.content is not string else []) -%}
+    {%- set said.text = said.text ~ ('' if loop.first else '\\n') ~ part.text | trim -%}
+  {%- endfor -%}
+  {%- if message.role in ['system', 'developer'] -%}
+    {%- set chat.system = (chat.system ~ '\\n' ~ said.text | trim) | trim -%}
+  {%- elif loop.last and message.role == 'assistant' -%}
+    {%- set chat.reply = said.text | trim -%}
+  {%- else -%}
+    {%- set chat.turns = chat.turns + [[message.role, said.text | trim]] -%}
+  {%- endif -%}
+{%- endfor -%}
+{%- set user_asks = $user_asks and not chat.system and chat.turns | length > 0 -%}
+{%- set chat.question = chat.turns[-1][1] if user_asks else (chat.system or chat.question) -%}
+{%- for turn in (chat.turns[:-1] if user_asks else chat.turns) -%}
+  {%- set speaker = turn[0] ~ ': ' if chat.turns | length > 1 else '' -%}
+  {%- set chat.context = chat.context ~ ('' if loop.first else '\\n') ~ speaker ~ turn[1] -%}
+{%- endfor -%}
+{{- $start -}}
+{%- if chat.$first -%}{{ $first_glue ~ chat.$first }}{%- endif -%}
+{{- $middle -}}
+{%- if chat.$second -%}{{ $second_glue ~ chat.$second }}{%- endif -%}
+{{- $closing -}}
+{%- if chat.reply is not none -%}{{ $answer_glue ~ chat.reply ~ $ending }}{%- endif -%}""")
+
+
+class _GoTemplate(Template):
+    delimiter = "@"
+
+
+# Ollama joins all system messages into .System, and puts a repeat penalty on by default.
+_MODELFILE = _GoTemplate('''\
+FROM ./model.gguf
+TEMPLATE """
+{{- $question := @only_question }}{{ $all := `` }}{{ $earlier := `` }}{{ $last := `` }}
+{{- range .Messages }}{{ if ne .Role `system` }}
+  {{- $earlier = $all }}{{ $last = .Content }}
+  {{- if $all }}{{ $all = print $all "\\n" }}{{ end }}{{ $all = print $all .Role `: ` .Content }}
+{{- end }}{{ end }}
+{{- $context := $last }}{{ if $earlier }}{{ $context = $all }}{{ end }}
+{{- if .System }}{{ $question = .System }}
+{{- else if @user_asks }}{{ $question = $last }}{{ $context = $earlier }}{{ end }}
+{{- @start }}
+{{- if $@first }}{{ @first_glue }}{{ $@first }}{{ end }}
+{{- @middle }}
+{{- if $@second }}{{ @second_glue }}{{ $@second }}{{ end }}
+{{- @closing }}"""
+PARAMETER stop """@stop"""
+PARAMETER temperature 0
+PARAMETER top_k 1
+PARAMETER repeat_penalty 1
+PARAMETER num_predict @answer_room
+PARAMETER num_ctx @max_length
+''')
+_JINJA_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
+
+
+def jinja_template(model: LanguageModel, history: History) -> str:
+    texts = _texts(model, history)
+    texts["start"] = _spelt(model, model.layout.lead) + texts["start"]
+    literals = {name: f"'{text.translate(_JINJA_ESCAPES)}'" for name, text in texts.items()}
+    return _JINJA.substitute(literals, **_choices(model, history))
+
+
+def modelfile(model: LanguageModel, history: History) -> str:
+    """Ollama's description of a model. Ollama adds the leading token itself."""
+    # A quotation mark in a question is spelt by its number, so that three of them cannot end the template.
+    escaped = {name: json.dumps(text, ensure_ascii=False)[1:-1] for name, text in _texts(model, history).items()}
+    literals = {name: '"' + text.replace('\\"', "\\x22") + '"' for name, text in escaped.items()}
+    limits = {"answer_room": answer_room(model), "max_length": model.layout.max_length}
+    return _MODELFILE.substitute(
+        literals, **_choices(model, history), **limits, stop=_spelt(model, (model.layout.end,))
+    )
+
+
+def _texts(model: LanguageModel, history: History) -> dict[str, str]:
+    frame = model.layout.frame
+    texts = dict(zip(("start", "middle", "closing", "ending"), frame.texts, strict=True))
+    texts |= zip(("first_glue", "second_glue", "answer_glue"), (joint.glue for joint in frame.joints), strict=True)
+    start = _spelt(model, model.asking) + texts["start"]
+    return texts | {"start": start, "only_question": (history.own_question(None) or "").strip()}
+
+
+def _choices(model: LanguageModel, history: History) -> dict[str, str]:
+    first, second = ("question", "context") if model.layout.question_first else ("context", "question")
+    return {"first": first, "second": second, "user_asks": json.dumps(history.takes_any_question)}
+
+
+def _spelt(model: LanguageModel, special_tokens: tuple[int, ...]) -> str:
+    return "".join(model.tokenizer.convert_ids_to_tokens(list(special_tokens)))

@@ -1,0 +1,56 @@
+"""A frozen model answers as the one that it was made from."""
+
+import pytest
+import torch
+
+from askfirst import InputError
+from askfirst.engine.frozen import frozen_product
+from askfirst.engine.resuming import quiet
+from askfirst.engine.sequences import Prompt
+from askfirst.model.language_model import LanguageModel
+from askfirst.settings import Settings
+from tests import tiny
+
+PROMPTS = [Prompt((5, 9, 3, 7, 40), 5), Prompt((5, 9, 8), 5)]
+
+
+def model_of(architecture, precision="fp32", **settings):
+    network = tiny.model(architecture, spread=0.1)
+    return LanguageModel(network, tiny.tokenizer(), Settings(**settings), tiny.runtime(precision))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options"),
+    [*((name, {}) for name in tiny.ARCHITECTURES), ("gpt2", {"lora": 2}), ("llama", {"lora": 2, "precision": "bf16"})],
+    ids=str,
+)
+def test_freezing_changes_no_answer(architecture, options):
+    model = model_of(architecture, **options)
+    with torch.no_grad():
+        for weight in model.backbone.trainable().values():
+            weight.add_(torch.randn_like(weight), alpha=0.05)
+    before, weights = model.decode(PROMPTS, quiet), len(list(model.backbone.model.parameters()))
+    model.backbone.freeze()
+    assert (len(list(model.backbone.model.parameters())) < weights) == (architecture not in tiny.PADDED)
+    for old, new in zip(before, model.decode(PROMPTS, quiet), strict=True):
+        assert (new.tokens, new.log_probability) == (old.tokens, pytest.approx(old.log_probability, abs=1e-4))
+
+
+def test_a_model_that_reads_a_layers_weights_itself_is_left_alone():
+    model = model_of("gpt2")
+    mlp = model.backbone.model.transformer.h[0].mlp
+    mlp.forward = lambda rows: rows @ mlp.c_fc.weight @ mlp.c_proj.weight
+    before = model.decode(PROMPTS, quiet)
+    model.backbone.freeze()
+    assert model.decode(PROMPTS, quiet) == before
+    with pytest.raises(InputError, match="cannot be converted to int8"):
+        model.backbone.freeze(int8=True)
+
+
+def test_int8_is_near_the_exact_product_and_the_same_in_any_batch():
+    torch.manual_seed(0)
+    weight, bias, rows = torch.randn(24, 64), torch.randn(24), torch.randn(4, 64)
+    rows[0], rows[1] = rows[0].abs(), 100 * rows[1]
+    product, exact = frozen_product(weight, bias, torch.float32, int8=True), rows @ weight.T + bias
+    assert ((product(rows) - exact).norm(dim=1) < 0.04 * exact.norm(dim=1)).all()
+    assert torch.equal(product(rows), torch.cat([product(row[None]) for row in rows]))
