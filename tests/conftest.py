@@ -20,7 +20,13 @@ def pytest_runtest_protocol(item):
             patch.setenv("CUDA_VISIBLE_DEVICES", "")
             patch.setattr("torch.cuda.is_available", lambda: False)
             patch.setattr("torch.backends.mps.is_available", lambda: False)
+        if not item.get_closest_marker("pretrained"):
+            patch.setattr("askfirst.memory.encoder.cached_file", _no_download)
         return (yield)
+
+
+def _no_download(name, *arguments, **options):
+    raise OSError(f"{name} is not for this test: give it tiny.save_encoder, or a method without the label memory.")
 
 
 @pytest.fixture(scope="session")

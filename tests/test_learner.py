@@ -1,8 +1,13 @@
 """The lifelong loop through the Python API, on a tiny model that really learns."""
 
+import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib.metadata import version
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pandas
 import pytest
@@ -10,10 +15,13 @@ import torch
 from safetensors.torch import load_file
 from transformers import pipeline
 
+import askfirst
 from askfirst import Example, InputError, Learner, RetentionError, Task, load_task
 from askfirst.events import Note
 from askfirst.extend import OnlineEWC
 from askfirst.methods.recipes import RECIPES
+from askfirst.model.language_model import LanguageModel
+from askfirst.model.layout import Layout
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
 from tests import tiny
@@ -52,7 +60,9 @@ def march(base, tmp_path_factory):
     """A model that knows `signals`, and the test file that it is scored on."""
     folder, task = tmp_path_factory.mktemp("march"), tiny.signals(96)
     train, test = tiny.write_csv(folder / "signals.csv", task.train), tiny.write_csv(folder / "test.csv", task.test)
-    result = Learner.create(folder / "model", base=base, **LEARNS).learn(load_task(train, test=test))
+    result = Learner.create(folder / "model", base=base, method="aqf-rq-plus", **LEARNS).learn(
+        load_task(train, test=test)
+    )
     assert result.scores == {"signals": 100}
     (folder / "signals.csv").unlink()
     return folder / "model"
@@ -155,7 +165,7 @@ def test_data_that_is_repeated_in_one_call_is_counted_and_kept_once(base, tmp_pa
 
 
 def test_undo_forgets_the_test_examples_of_its_own_stage_alone(base, tmp_path):
-    learner = Learner.create(tmp_path, base=base, **QUICK)
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", **QUICK)
     learner.learn(tiny.colours(8), tiny.colours(8, seed=1))
     assert len(learner.evaluate().predictions["colours"]) == 24
     learner.undo()
@@ -173,7 +183,7 @@ def test_a_task_with_labels_always_answers_with_one(learner):
 
 
 def test_a_task_whose_test_file_is_gone_scores_none(base, tmp_path):
-    learner = Learner.create(tmp_path / "model", base=base, **QUICK)
+    learner = Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", **QUICK)
     learner.learn(tiny.write_csv(tmp_path / "colours.csv", tiny.colours().train))
     (tmp_path / "colours.csv").unlink()
     result = learner.learn(tiny.animals(), watch=[tiny.signals()])
@@ -273,7 +283,7 @@ def test_an_export_gives_the_same_answers_without_askfirst(tmp_path, architectur
 
 def test_lora_versions_are_small_can_be_undone_and_notice_a_changed_base(tmp_path):
     base = tiny.save_base(tmp_path / "base")
-    learner = Learner.create(tmp_path / "model", base=base, lora=2, lr=0.01, **QUICK)
+    learner = Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", lora=2, lr=0.01, **QUICK)
     learner.learn(tiny.colours())
     before = list(learner.ask_many(["big red"], task="colours"))
     stored = sum(file.stat().st_size for file in ModelFolder(tmp_path / "model").weights().glob("*.safetensors"))
@@ -398,14 +408,14 @@ def test_extending_a_task_adds_probes_only_for_unwatched_labels(learner, path):
 
 
 def test_a_limit_is_announced_and_does_not_block_the_full_run(base, tmp_path, events):
-    learner = Learner.create(tmp_path / "model", base=base, listener=events.append, **QUICK)
+    learner = Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", listener=events.append, **QUICK)
     learner.learn(tiny.colours(), limit=8)
     assert "training on 8 of 48" in notes_of(events)
     assert learner.learn(tiny.colours(), limit=None).stages[0].examples == 48
 
 
 def test_a_task_gains_labels_once_it_has_enough_rows_and_says_when_scored_in_part(base, tmp_path, events):
-    learner = Learner.create(tmp_path / "model", base=base, listener=events.append, **QUICK)
+    learner = Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", listener=events.append, **QUICK)
     learner.learn(tiny.write_csv(tmp_path / "signals.csv", tiny.signals(3).train))
     assert not learner.history.tasks[0].labels
     rows = [f"{example.context},{example.answer}" for example in tiny.signals(seed=1).train]
@@ -500,3 +510,42 @@ def test_a_list_of_tasks_is_not_mistaken_for_rows(learner, tasks):
     for call in (learner.learn, learner.evaluate):
         with pytest.raises(InputError, match="its own argument"):
             call(tasks)
+
+
+def test_a_learner_describes_itself_and_is_pickled_as_its_path(march):
+    learner = Learner.open(march, listener=lambda event: None)
+    answer, stored = learner.ask("big red"), pickle.dumps(learner)
+    assert len(stored) < 1000 and pickle.loads(stored).ask("big red") == answer
+    assert repr(learner) == f"<Learner {march}: aqf-rq-plus on {learner.history.settings.base}, tasks ['signals']>"
+    assert askfirst.__version__ == version("askfirst")
+
+
+def test_a_warm_call_tokenizes_once_and_scores_all_labels_together(march):
+    learner, texts = Learner.open(march), [example.context for example in tiny.signals().test]
+    alone = [next(learner.ask_many([text], top=3)).top for text in texts]
+
+    def watched(kind, name):
+        return patch.object(kind, name, autospec=True, side_effect=getattr(kind, name))
+
+    with watched(Layout, "encode") as encode, watched(ModelFolder, "history") as history:
+        learner.ask(texts[0])
+    assert (encode.call_count, history.call_count) == (1, 0)
+    with watched(LanguageModel, "log_probabilities") as scoring:
+        together = [found.top for found in learner.ask_many(texts, top=3)]
+    assert scoring.call_count == 1
+    assert [dict(top) for top in together] == [pytest.approx(dict(top), abs=1e-2) for top in alone]
+
+
+def test_int8_answers_and_does_not_learn(march):
+    learner = Learner.open(march, precision="int8")
+    assert learner.evaluate(tiny.signals(96)).scores == {"signals": 100}
+    with pytest.raises(InputError, match="only for answering"):
+        learner.learn(tiny.colours())
+
+
+def test_a_long_training_says_how_long_it_will_take(base, tmp_path, events, monkeypatch):
+    monkeypatch.setattr("askfirst.training.stage.time", SimpleNamespace(monotonic=count(step=30).__next__))
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", listener=events.append, **QUICK)
+    learner.learn(tiny.colours(80))
+    # Six of the ten steps are left.
+    assert notes_of(events).count("will take") == 1 and "about 0:03:00" in notes_of(events)

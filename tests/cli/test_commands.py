@@ -25,9 +25,9 @@ def learned(tmp_path_factory):
     folder, task = tmp_path_factory.mktemp("learned"), tiny.signals(96)
     base = tiny.save_base(folder / "base", spread=0.1)
     data = load_task(tiny.write_csv(folder / "signals.csv", task.train))
-    Learner.create(folder / "model", base=base, epochs=20, lr=5e-3, batch_size=16, top_k=8, precision="fp32").learn(
-        data
-    )
+    Learner.create(
+        folder / "model", base=base, method="aqf-rq-plus", epochs=20, lr=5e-3, batch_size=16, top_k=8, precision="fp32"
+    ).learn(data)
     return folder / "model"
 
 
@@ -44,7 +44,7 @@ def animals(tmp_path):
 @pytest.mark.skipif(not os.environ.get("ASKFIRST_DATA"), reason="set ASKFIRST_DATA to the benchmarks' folder")
 def test_a_benchmark_is_scored_by_the_name_that_it_was_learned_under(askfirst, base, tmp_path):
     few = ["--limit", 4, "--test-limit", 2, "--epochs", 1, "--no-probes"]
-    askfirst("learn", tmp_path, "sst", "--name", "reviews", "--base", base, *few)
+    askfirst("learn", tmp_path, "sst", "--name", "reviews", "--base", base, "--method", "aqf-rq-plus", *few)
     for split in ("test", "dev"):
         run = askfirst("eval", tmp_path, "reviews", "--split", split, "--test-limit", 3, "--json")
         assert list(json.loads(run.out)["label_reports"]) == ["reviews"]

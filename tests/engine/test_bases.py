@@ -70,7 +70,9 @@ def test_a_bitsandbytes_base_learns_only_with_lora(tmp_path):
     tiny.tokenizer().save_pretrained(base)
     with pytest.raises(InputError, match=r"is quantized.*--lora"):
         loaded(base)
-    learner = Learner.create(tmp_path / "model", base=str(base), lora=8, epochs=25, lr=1e-2, probes=0, precision="fp32")
+    learner = Learner.create(
+        tmp_path / "model", base=str(base), method="aqf-rq-plus", lora=8, epochs=25, lr=1e-2, probes=0, precision="fp32"
+    )
     learner.learn(tiny.signals())
     reopened = Learner.open(tmp_path / "model", precision="fp32")
     assert {
@@ -114,7 +116,7 @@ def test_a_multimodal_base_without_a_text_model_is_refused_by_its_configuration(
 
 def test_mpt_reads_a_text_longer_than_its_window(tmp_path):
     base = save(tmp_path / "base", "mpt", d_model=32, n_heads=4, n_layers=2, max_seq_len=WINDOW)
-    learner = Learner.create(tmp_path / "model", base=base, epochs=1, probes=0)
+    learner = Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", epochs=1, probes=0)
     learner.learn(tiny.signals(12))
     assert learner.ask("one big " * WINDOW, task="signals")
 
@@ -135,7 +137,7 @@ def test_under_longrope_an_answer_does_not_depend_on_its_batch(tmp_path):
 )
 def test_lora_learns_beside_a_router_that_subclasses_linear(tmp_path, kind, options):
     base = save(tmp_path / "base", kind, **options)
-    learner = Learner.create(tmp_path / "model", base=base, lora=2, epochs=1, probes=0)
+    learner = Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", lora=2, epochs=1, probes=0)
     learner.learn(tiny.signals(12))
     Learner.open(tmp_path / "model").export(tmp_path / "export")
     before, after = (AutoModelForCausalLM.from_pretrained(path).state_dict() for path in (base, tmp_path / "export"))

@@ -185,7 +185,7 @@ def test_bf16_is_chosen_only_where_the_cpu_has_it(monkeypatch, flags, expected):
     assert choose_hardware("cpu").precision == expected
 
 
-@pytest.mark.parametrize(("device", "precision"), [("cuda:99", "auto"), ("gpu", "auto"), ("cpu", "int8")])
+@pytest.mark.parametrize(("device", "precision"), [("cuda:99", "auto"), ("gpu", "auto"), ("cpu", "int4")])
 def test_hardware_that_is_not_there_is_refused(device, precision):
     with pytest.raises(InputError, match="Use auto"):
         choose_hardware(device, precision)

@@ -19,7 +19,7 @@ STRAYS = (
 
 @pytest.fixture
 def learner(base, tmp_path):
-    return Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0)
+    return Learner.create(tmp_path, base=base, method="aqf-rq-plus", epochs=1, probes=False, gamma=0)
 
 
 @pytest.mark.parametrize("limit", [None, 20])

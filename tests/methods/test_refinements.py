@@ -14,7 +14,9 @@ LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, 
 
 
 def test_it_remembers_at_the_papers_number_of_passes(tmp_path):
-    learner = Learner.create(tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), **LEARNS)
+    learner = Learner.create(
+        tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), method="aqf-rq-plus", **LEARNS
+    )
     result = learner.learn(tiny.signals(96), tiny.animals(), method="aqf-rq-plus")
     assert result.scores["signals"] > 80 and result.scores["animals"] > 80
     assert (result.stages[1].replay["signals"].kept, result.stages[1].passes) == (3 * 24, 20 * (48 + 24))
@@ -30,14 +32,14 @@ def test_a_mixed_file_keeps_its_common_questions_and_no_rare_one(base, tmp_path)
 
 
 def test_a_question_of_a_few_rows_is_not_stored_when_they_extend_a_task(base, tmp_path):
-    learner = Learner.create(tmp_path, base=base, epochs=1, top_up_rounds=0)
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", epochs=1, top_up_rounds=0)
     learner.learn(Task("stream", tiny.colours(12).train + tiny.animals(12).train))
     learner.learn(Task("stream", tuple(Example("Is Ann ill?", text, ("no",)) for text in ("old", "wet"))))
     assert learner.history.task("stream").questions == {"Which colour?": 12, "Which animal?": 12}
 
 
 def test_an_old_label_counts_under_a_rare_question_too(base, tmp_path):
-    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0)
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", epochs=1, probes=False, gamma=0)
     learner.learn(tiny.signals(24))
     before = learner.history.task("signals").labels
     others = [example for example in tiny.signals(48, seed=1).train if example.answer != "stop"]
@@ -47,7 +49,9 @@ def test_an_old_label_counts_under_a_rare_question_too(base, tmp_path):
 
 def test_a_stray_question_that_ends_a_task_s_own_is_pointed_out(base, tmp_path):
     events = []
-    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0, listener=events.append)
+    learner = Learner.create(
+        tmp_path, base=base, method="aqf-rq-plus", epochs=1, probes=False, gamma=0, listener=events.append
+    )
     learner.learn(tiny.signals(12), tiny.signals(12, seed=1))
     assert "always asked" not in str(events)
     learner.learn(Task("signals", (*tiny.signals(12, seed=2).train, Example("which signal?", "red", ("stop",)))))
@@ -55,7 +59,9 @@ def test_a_stray_question_that_ends_a_task_s_own_is_pointed_out(base, tmp_path):
 
 
 def test_the_probes_of_a_mixed_task_ask_its_questions(tmp_path):
-    learner = Learner.create(tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), **LEARNS)
+    learner = Learner.create(
+        tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), method="aqf-rq-plus", **LEARNS
+    )
     learner.learn(Task("stream", tiny.colours().train + tiny.animals().train))
     probes = ModelFolder(tmp_path / "model").probes()["stream"]
     assert {probe.question for probe in probes} == {"Which colour?", "Which animal?"}
@@ -73,7 +79,9 @@ def test_a_later_stage_leaves_the_words_that_it_does_not_use(base, tmp_path, met
 
 
 def test_the_model_learns_to_write_a_text_for_a_given_label(tmp_path):
-    learner = Learner.create(tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), **LEARNS)
+    learner = Learner.create(
+        tmp_path / "model", base=tiny.save_base(tmp_path / "base", spread=0.1), method="aqf-rq-plus", **LEARNS
+    )
     learner.learn(task := tiny.signals(192))
     folder = ModelFolder(tmp_path / "model")
     model = load_weights(folder.weights(), learner.history.settings, tiny.runtime(), learner.history.tasks)
@@ -90,7 +98,7 @@ def test_the_model_learns_to_write_a_text_for_a_given_label(tmp_path):
 @pytest.mark.parametrize("answers", ["copied", "free"])
 def test_a_stream_takes_a_chunk_whose_answers_are_no_labels_and_stores_none(base, tmp_path, answers):
     free = tuple(Example("Who?", f"text {n}", (f"person {n}",)) for n in range(12))
-    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, top_up_rounds=0)
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", epochs=1, probes=False, top_up_rounds=0)
     learner.learn(Task("stream", tiny.signals(24).train))
     assert learner.history.task("stream").labels
     learner.learn(
@@ -106,6 +114,8 @@ def test_one_question_that_copies_its_answers_keeps_a_mixed_file_from_having_lab
 
 def test_a_stage_says_when_an_earlier_gamma_turns_replay_off(base, tmp_path):
     events = []
-    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0, listener=events.append)
+    learner = Learner.create(
+        tmp_path, base=base, method="aqf-rq-plus", epochs=1, probes=False, gamma=0, listener=events.append
+    )
     learner.learn(tiny.colours(8), tiny.animals(8))
     assert sum("nothing is replayed" in getattr(event, "text", "") for event in events) == 1

@@ -94,7 +94,9 @@ def test_the_page_in_a_browser(awkward, tmp_path):
 
 def test_a_model_is_reported_without_torch_and_its_result_file_stands_alone(base, tmp_path):
     file = tiny.write_csv(tmp_path / "colours.csv", tiny.colours().train)
-    learned = Learner.create(tmp_path / "model", base=base, epochs=10, lr=0.005, batch_size=4, top_k=4).learn(file)
+    learned = Learner.create(
+        tmp_path / "model", base=base, method="aqf-rq-plus", epochs=10, lr=0.005, batch_size=4, top_k=4
+    ).learn(file)
     code = "import sys; sys.modules['torch'] = None; from askfirst.cli import main; main()"
     subprocess.run([sys.executable, "-c", code, "report", tmp_path / "model"], check=True, capture_output=True)
 
@@ -110,7 +112,7 @@ def test_a_model_is_reported_without_torch_and_its_result_file_stands_alone(base
 
 
 def test_a_model_s_probes_are_shown_under_today_s_labels(base, tmp_path, monkeypatch):
-    learner = Learner.create(tmp_path, base=base, epochs=1, probes=False, gamma=0)
+    learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", epochs=1, probes=False, gamma=0)
     learner.learn(tiny.signals())
     learner.learn(tiny.signals(seed=1), rename={"stop": "halt"}, retire=["wait"])
     probes = [Probe(question="Which signal?", context="red", answer=label) for label in ("stop", "wait", "go")]

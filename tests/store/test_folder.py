@@ -4,6 +4,7 @@ import pytest
 
 from askfirst import InputError, Learner
 from askfirst.store.folder import MANIFEST, ModelFolder
+from askfirst.store.models import current_model
 from tests import tiny
 
 
@@ -87,8 +88,9 @@ def test_export_fills_an_empty_folder_and_spares_its_neighbours(path, tmp_path):
 
 def test_a_quantized_model_is_not_exported(path, tmp_path, monkeypatch):
     learner = Learner.open(path)
-    learner.ask("red", task="colours")
-    monkeypatch.setattr("transformers.GPT2LMHeadModel.is_quantized", True, raising=False)
+    model = current_model(ModelFolder(path), tiny.runtime(), print)
+    model.backbone.model.is_quantized = True
+    monkeypatch.setattr("askfirst.learner.current_model", lambda *ignored: model)
     with pytest.raises(InputError, match="quantized base"):
         learner.export(tmp_path / "out")
 

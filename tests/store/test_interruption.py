@@ -40,7 +40,9 @@ def story(tmp_path_factory):
     folder = tmp_path_factory.mktemp("story")
     base = tiny.save_base(folder / "base", spread=0.1)
     settings = {"epochs": 20, "lr": 5e-3, "lm_weight": 1.0, "gamma": 0.5, "dropout": 0.05, "top_up_rounds": 1}
-    Learner.create(folder / "before", base=base, precision="fp32", keep_versions=2, **settings).learn(tiny.colours(32))
+    Learner.create(
+        folder / "before", base=base, method="aqf-rq-plus", precision="fp32", keep_versions=2, **settings
+    ).learn(tiny.colours(32))
     after, expected = shutil.copytree(folder / "before", folder / "after"), {1: answers(folder / "before")}
 
     def note_answers(event):
@@ -191,7 +193,7 @@ def test_a_new_model_resumes_a_repeat_too(base, tmp_path):
         if hasattr(event, "stage"):
             raise KeyboardInterrupt
 
-    Learner.create(tmp_path / "model", base=base, probes=False)
+    Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", probes=False)
     with pytest.raises(KeyboardInterrupt):
         learn_more(tmp_path / "model", interrupt, again=True)
     assert [stage.task for stage in learn_more(tmp_path / "model", again=True).stages] == ["signals"]

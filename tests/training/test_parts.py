@@ -27,7 +27,7 @@ def writer(tmp_path_factory):
     """A base that writes well-formed samples."""
     folder = tmp_path_factory.mktemp("writer")
     base = tiny.save_base(folder / "random", spread=0.1)
-    save_weights(tiny.trained([tiny.signals(96, seed=5)], base=base, epochs=12, lr=5e-3), folder)
+    save_weights(tiny.trained([tiny.signals(96, seed=5)], base=base, method=PLUS.name, epochs=12, lr=5e-3), folder)
     return str(folder)
 
 

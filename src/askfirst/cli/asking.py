@@ -57,6 +57,7 @@ def ask(
     load_plugins(plugins)
     if (text is None) == (input is None):
         raise InputError("Give either a CONTEXT to read or --input FILE.")
+    output = None if output == Path("-") else output
     if output and input is None:
         raise InputError("--output goes with --input. To save one answer, redirect standard output.")
     folder = ModelFolder(model)

@@ -1,19 +1,24 @@
 """Tables that compare runs of the same seed: each method with the default, and one objective with the other."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from askfirst.experiments.variants import default_variant
+from askfirst.methods.recipes import PLUS
 from askfirst.report.study import Result, Study, grouped, spell_order
 from askfirst.report.table import Cell, Figure, Table, text
 
 _NOTE = (
-    "A difference is from the default method with the same order and seed, ± its standard deviation. Passes count "
+    "A difference is from that method with the same order and seed, ± its standard deviation. Passes count "
     "each time that a sample is trained on. Both they and the samples generated are means over seeds, for a whole run."
 )
 
 
 def beside_default(study: Study) -> Table:
-    default, mixed = default_variant(), len(set(map(_hardware, study.results))) > 1
+    """Each method beside the default, or beside the default without its label memory if that has more runs."""
+    runs = Counter(result.variant._replace(other="") for result in study.results)
+    default = max(default_variant(), default_variant()._replace(method=PLUS.name), key=lambda variant: runs[variant])
+    mixed = len(set(map(_hardware, study.results))) > 1
     rows: list[list[Cell]] = []
     for order in study.orders:
         methods = grouped(study.select(order=order), lambda result: result.variant)
