@@ -116,7 +116,8 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--only", choices=["speed", "memory", "int8"])
     given = parser.parse_args()
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # ask_many gets the server's way of waiting.
+    os.environ.update(OMP_WAIT_POLICY="passive", GOMP_SPINCOUNT="30000")
     tests = [row for name in ("srl", "woz", "sst") for row in load_task(name).test]
     rows = cycle(random.Random(0).sample(tests, len(tests)))
     parts = {

@@ -1,6 +1,5 @@
 """One version of a model, made ready to answer. `Learner` and the server both ask through it."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 from askfirst.evaluation.scoring import AnswerReviser
@@ -8,7 +7,6 @@ from askfirst.events import Listener, Note
 from askfirst.methods.label_memory import LabelMemory
 from askfirst.methods.recipe import Recipe
 from askfirst.methods.recipes import RECIPES, recipe_for
-from askfirst.model.answering import Answer
 from askfirst.model.asking import Asking, Query
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import History
@@ -33,8 +31,8 @@ class Answerer:
         only = history.tasks[0] if len(history.tasks) == 1 and question is None else None
         return Query(asked, only if task is None else history.task(task), top, abstain, number)
 
-    def answers(self, requests: Sequence[Sequence[Query]], listener: Listener) -> list[list[Answer]]:
-        return Asking(self.model, self.reviser(listener), listener).answers(*requests)
+    def asking(self, listener: Listener) -> Asking:
+        return Asking(self.model, self.reviser(listener), listener)
 
     def reviser(self, listener: Listener) -> AnswerReviser:
         """What the method does to answers."""

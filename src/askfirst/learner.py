@@ -215,7 +215,7 @@ class Learner:
                 # One version answers all.
                 answerer = answerer or self._answerer()
                 queries = [answerer.query(text, asked, task, top, abstain, number) for number, asked, text in batch]
-                [answers] = answerer.answers([queries], self._listener)
+                answers = answerer.asking(self._listener).answers(queries)
             yield from answers
 
     @_exclusive

@@ -1,4 +1,6 @@
-"""A frozen model answers as the one that it was made from."""
+"""A frozen model, and the server's way of decoding, answer as the plain ones do."""
+
+import random
 
 import pytest
 import torch
@@ -6,6 +8,7 @@ import torch
 from askfirst import InputError
 from askfirst.engine.frozen import frozen_product
 from askfirst.engine.resuming import quiet
+from askfirst.engine.rolling import RollingBatch
 from askfirst.engine.sequences import Prompt
 from askfirst.model.language_model import LanguageModel
 from askfirst.settings import Settings
@@ -54,3 +57,23 @@ def test_int8_is_near_the_exact_product_and_the_same_in_any_batch():
     product, exact = frozen_product(weight, bias, torch.float32, int8=True), rows @ weight.T + bias
     assert ((product(rows) - exact).norm(dim=1) < 0.04 * exact.norm(dim=1)).all()
     assert torch.equal(product(rows), torch.cat([product(row[None]) for row in rows]))
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "mistral", "gemma2", "bloom"])
+def test_rows_that_join_a_rolling_batch_at_any_step_are_decoded_as_they_would_be_alone(architecture):
+    model, chance = model_of(architecture, token_budget=64), random.Random(0)
+    prompts = [
+        Prompt(tuple(chance.choices(range(3, 9), k=chance.choice([2, 7, 90]))), chance.randrange(40)) for _ in range(24)
+    ]
+    prompts.insert(1, prompts[0])
+    alone = [model.decode([prompt], quiet)[0] for prompt in prompts]
+    model.backbone.freeze()
+    batch, rows, sizes = RollingBatch(model.backbone, model.layout.end), [], []
+    for start in range(0, len(prompts), 3):
+        rows += batch.add(prompts[start : start + 3])
+        sizes += [batch.step() for _ in range(chance.choice([1, 4, 45]))]
+    while batch.step():
+        pass
+    assert (max(sizes) > 3) == model.backbone.packs
+    for old, new in zip(alone, (row.result for row in rows), strict=True):
+        assert (new.tokens, new.log_probability) == (old.tokens, pytest.approx(old.log_probability, abs=1e-3))

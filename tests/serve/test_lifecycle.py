@@ -60,10 +60,10 @@ def test_waiting_requests_share_a_batch_and_get_the_answers_that_they_would_alon
     good = [{"context": e.context, "question": e.question} for e in tiny.colours().test[:6] + tiny.signals().test[:6]]
     bad = [{"context": "red", "task": "none"}, colour("red") | {"abstain": 0.5}, colour("secret")]
     together = [threads.submit(server.call, "/ask", item) for item in good + bad]
-    wait_for(lambda: server.metric("waiting_texts") == len(together))
+    wait_for(lambda: server.metric("waiting_texts") == 1 + len(together))
     gate.unlink()
     statuses, replies = zip(*(call.result() for call in together), strict=True)
-    assert server.metric("batch_texts_count") == 2
+    assert server.metric('batch_texts_bucket{le="8.0"}') < server.metric("batch_texts_count")
     assert statuses == (200,) * len(good) + (400, 400, 500)
     for item, reply in zip(good, replies, strict=False):
         assert reply == pytest.approx(server.call("/ask", item)[1], abs=1e-4)
@@ -72,8 +72,9 @@ def test_waiting_requests_share_a_batch_and_get_the_answers_that_they_would_alon
 
 def test_a_full_queue_is_refused_at_once_and_sigterm_finishes_what_was_accepted(gated):
     server, gate, threads = gated
-    lists = [[colour("red")] * LONGEST_LIST] * (LONGEST_QUEUE // LONGEST_LIST)
-    accepted = [threads.submit(server.call, "/ask", items) for items in lists]
+    # One text is at the gate.
+    sizes = [LONGEST_LIST] * (LONGEST_QUEUE // LONGEST_LIST - 1) + [LONGEST_LIST - 1]
+    accepted = [threads.submit(server.call, "/ask", [colour("red")] * size) for size in sizes]
     wait_for(lambda: server.metric("waiting_texts") == LONGEST_QUEUE)
     with pytest.raises(openai.RateLimitError):
         server.chat("red")
@@ -85,7 +86,7 @@ def test_a_full_queue_is_refused_at_once_and_sigterm_finishes_what_was_accepted(
 
     wait_for(closed)
     gate.unlink()
-    assert [(call.result()[0], len(call.result()[1])) for call in accepted] == [(200, LONGEST_LIST)] * len(lists)
+    assert [(call.result()[0], len(call.result()[1])) for call in accepted] == [(200, size) for size in sizes]
     assert server.process.wait() == -signal.SIGTERM
     assert "Traceback" not in server.log
 

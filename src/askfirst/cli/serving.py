@@ -31,6 +31,8 @@ def serve(
     load_plugins(plugins)
     ModelFolder(model)
     key = os.environ.get("ASKFIRST_API_KEY", "").strip() or None
+    # An answer is many small products. Threads that spin for a moment between them need not be woken for each.
+    os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     with listen(host, port, key) as socket, listening() as listener:
         from askfirst.engine.hardware import Runtime, choose_hardware
         from askfirst.engine.processes import Processes

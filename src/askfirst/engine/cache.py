@@ -7,7 +7,7 @@ from torch.nn import functional
 from askfirst.engine.attention import Options, TreePlan, attention, visible_keys
 from askfirst.engine.packing import Packed, pad, upload
 
-_GROWTH = 16
+_GROWTH, _SPARE_ROWS = 16, 4
 
 
 class PromptPlan(TreePlan):
@@ -42,6 +42,18 @@ class Cache:
             for stored, nodes in zip(self._layers[layer], seen, strict=True):
                 stored[rows, : prompts.paths.shape[1]] = nodes[prompts.paths]
 
+    def append(self, lengths: list[int], prompts: PromptPlan) -> None:
+        """Add the prompts as further rows."""
+        used, device = len(self.positions), self.positions.device
+        rows, self._longest = used + len(lengths), max(self._longest, *lengths)
+        if self._longest >= self._room or any(len(keys) < rows for keys, _ in self._layers.values()):
+            # Spare rows save copying at every step. A negative padding gives back room that a long row has left.
+            more, self._room = self._longest + _GROWTH - self._room, self._longest + _GROWTH
+            for pair in self._layers.values():
+                pair[:] = [functional.pad(t[:used], (0, 0, 0, 0, 0, more, 0, rows - used + _SPARE_ROWS)) for t in pair]
+        self.positions = functional.pad(self.positions, (0, len(lengths)))
+        self.fill(torch.arange(used, rows, device=device), upload(lengths, device), prompts)
+
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         if self._step is None:
             self._step = torch.arange(len(query), device=query.device), {}
@@ -60,7 +72,9 @@ class Cache:
         if self._longest == self._room:
             self._room += _GROWTH
             for pair in self._layers.values():
-                pair[:] = [functional.pad(t[: len(self.positions)], (0, 0, 0, 0, 0, _GROWTH)) for t in pair]
+                pair[:] = [
+                    functional.pad(t[: len(self.positions) + _SPARE_ROWS], (0, 0, 0, 0, 0, _GROWTH)) for t in pair
+                ]
 
     def keep(self, rows: list[int], longest: int) -> list[int]:
         """Keep only `rows`, and return their new order: the last ones move into the gaps, and the rest stay put.

@@ -16,7 +16,7 @@ from askfirst.engine.resuming import Ticker, quiet
 from askfirst.engine.sequences import Prompt
 
 _MOST_ROWS = 512
-_CACHE_BYTES = 2**31
+CACHE_BYTES = 2**31
 
 
 @dataclass
@@ -37,7 +37,7 @@ def decode(
     progress: Ticker = quiet,
 ) -> list[Continuation]:
     def work(share: Sequence[Prompt]) -> list[Continuation]:
-        rows = [_Decoding(prompt, end, backbone.max_length) for prompt in share]
+        rows = [Decoding(prompt, end, backbone.max_length) for prompt in share]
         head, done = backbone.head() if backbone.packs else None, 0
 
         def tick(finished: int) -> None:
@@ -47,7 +47,7 @@ def decode(
             if head:
                 _decode_packed(backbone, head, batch, top_k, tick)
             else:
-                _decode_plainly(backbone, batch, top_k)
+                decode_plainly(backbone, batch, top_k)
             done += len(batch)
             tick(0)
         return [row.result for row in rows]
@@ -56,7 +56,7 @@ def decode(
         return backbone.processes.map(work, prompts)
 
 
-class _Decoding:
+class Decoding:
     """A prompt while it is being continued."""
 
     def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
@@ -69,6 +69,11 @@ class _Decoding:
     def finished(self) -> bool:
         return self.result.ended or len(self.result.tokens) >= self.room
 
+    @property
+    def cached(self) -> int:
+        """The row's tokens in the cache, which are all but its newest."""
+        return len(self.prompt) + len(self.result.tokens) - 1
+
     def add(self, token: int, log_probability: float) -> None:
         self.result.log_probability += log_probability
         if token == self.end and self.result.tokens.count(token) >= self.inner_ends:
@@ -77,21 +82,21 @@ class _Decoding:
             self.result.tokens.append(token)
 
 
-def _batches(backbone: Backbone, rows: list[_Decoding]) -> Iterator[list[_Decoding]]:
+def _batches(backbone: Backbone, rows: list[Decoding]) -> Iterator[list[Decoding]]:
     """Rows of like length, as many as the cache has room for. Without packing, rows of one length."""
     rows = sorted(rows, key=lambda row: len(row.prompt))
     for _, alike in groupby(rows, key=lambda row: 0 if backbone.packs else len(row.prompt)):
-        batch: list[_Decoding] = []
+        batch: list[Decoding] = []
         for row in alike:
             size = (len(batch) + 1) * (len(row.prompt) + row.room) * backbone.cache_bytes_per_token
-            if batch and (size > _CACHE_BYTES or len(batch) == (_MOST_ROWS if backbone.packs else 32)):
+            if batch and (size > CACHE_BYTES or len(batch) == (_MOST_ROWS if backbone.packs else 32)):
                 yield batch
                 batch = []
             batch.append(row)
         yield batch
 
 
-def _choose(logits: Tensor, rows: list[_Decoding], top_k: int) -> Tensor:
+def choose(logits: Tensor, rows: list[Decoding], top_k: int) -> Tensor:
     """Give each unfinished row its next token."""
     best, tokens = logits.topk(min(top_k, logits.shape[1]))
     if top_k > 1:
@@ -106,7 +111,7 @@ def _choose(logits: Tensor, rows: list[_Decoding], top_k: int) -> Tensor:
 
 
 def _decode_packed(
-    backbone: Backbone, head: Head, rows: list[_Decoding], top_k: int, tick: Callable[[int], None]
+    backbone: Backbone, head: Head, rows: list[Decoding], top_k: int, tick: Callable[[int], None]
 ) -> None:
     device, total, prompts = backbone.device, len(rows), [row.prompt for row in rows]
     cache = Cache(total, max(map(len, prompts)), device)
@@ -115,24 +120,22 @@ def _decode_packed(
         plan, ends = PromptPlan(packed, device), list(dict.fromkeys(path[-1] for path in packed.paths))
         with backbone.reading(packed, ends, plan) as hidden:
             logits = head.logits(hidden)[[ends.index(path[-1]) for path in packed.paths]]
-        _choose(logits, [rows[index] for index in group], top_k)
+        choose(logits, [rows[index] for index in group], top_k)
         cache.fill(upload(group, device), upload([len(path) for path in packed.paths], device), plan)
     while going := [index for index, row in enumerate(rows) if not row.finished]:
         if len(going) < len(rows):
-            # A row's newest token is not in the cache yet.
-            longest = max(len(rows[index].prompt) + len(rows[index].result.tokens) for index in going) - 1
-            rows = [rows[index] for index in cache.keep(going, longest)]
+            rows = [rows[index] for index in cache.keep(going, max(rows[index].cached for index in going))]
         tick(total - len(rows))
         hidden = backbone.run(upload([row.result.tokens[-1] for row in rows], device), cache.positions, cache)
         cache.advance()
-        _choose(head.logits(hidden), rows, top_k)
+        choose(head.logits(hidden), rows, top_k)
 
 
-def _decode_plainly(backbone: Backbone, rows: list[_Decoding], top_k: int) -> None:
+def decode_plainly(backbone: Backbone, rows: list[Decoding], top_k: int) -> None:
     """Let the model keep its own kind of cache in `generate`, and make it follow our choice of tokens."""
 
     def follow(so_far: Tensor, logits: Tensor) -> Tensor:
-        return torch.full_like(logits, -torch.inf).scatter_(1, _choose(logits.float(), rows, top_k), 0)
+        return torch.full_like(logits, -torch.inf).scatter_(1, choose(logits.float(), rows, top_k), 0)
 
     def all_finished(so_far: Tensor, logits: Tensor, **ignored: object) -> Tensor:
         return torch.full((len(rows),), all(row.finished for row in rows), device=so_far.device)

@@ -13,6 +13,7 @@ from askfirst.model.layout import LENGTH_SLACK, Encoded
 from askfirst.tasks import Example
 
 if TYPE_CHECKING:
+    from askfirst.engine.decoding import Continuation
     from askfirst.model.language_model import LanguageModel
 
 _UNKNOWN_ANSWER = 56
@@ -57,25 +58,22 @@ def answer(
     model: LanguageModel, inputs: Sequence[Example], *, room: int | None = None, progress: Ticker = quiet
 ) -> list[Answer]:
     """Greedy, unconstrained answers of at most `room` tokens. A model without weights gives empty ones."""
-    return answer_encoded(model, inputs, encode_inputs(model, inputs), room=room, progress=progress)
+    encoded = encode_inputs(model, inputs)
+    written = model.decode(prompts_of(model, encoded, room), progress) if model.has_weights else []
+    return as_answers(model, inputs, written)
 
 
-def answer_encoded(
-    model: LanguageModel,
-    inputs: Sequence[Example],
-    encoded: Sequence[Encoded],
-    *,
-    room: int | None = None,
-    progress: Ticker = quiet,
-) -> list[Answer]:
-    """As `answer`, for inputs that are tokenized already."""
+def prompts_of(model: LanguageModel, encoded: Sequence[Encoded], room: int | None = None) -> list[Prompt]:
+    room = room or answer_room(model)
+    return [Prompt(model.layout.prompt(model.asking, one), room) for one in encoded]
+
+
+def as_answers(model: LanguageModel, inputs: Sequence[Example], written: Sequence[Continuation]) -> list[Answer]:
     if not model.has_weights:
         return [Answer(asked.question, asked.context, "", 0.0) for asked in inputs]
-    room = room or answer_room(model)
-    prompts = [Prompt(model.layout.prompt(model.asking, one), room) for one in encoded]
     return [
         Answer(asked.question, asked.context, model.layout.text(result.tokens), math.exp(result.log_probability))
-        for asked, result in zip(inputs, model.decode(prompts, progress), strict=True)
+        for asked, result in zip(inputs, written, strict=True)
     ]
 
 

@@ -4,9 +4,21 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from askfirst.engine.decoding import Continuation
+from askfirst.engine.resuming import quiet
+from askfirst.engine.sequences import Prompt
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.model.answering import Answer, Choice, answer_encoded, encode_inputs, label_chances, ranked, readable
+from askfirst.model.answering import (
+    Answer,
+    Choice,
+    as_answers,
+    encode_inputs,
+    label_chances,
+    prompts_of,
+    ranked,
+    readable,
+)
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import Encoded
 from askfirst.records import TaskRecord
@@ -32,6 +44,10 @@ class Query:
             raise InputError(f"--abstain is {self.abstain}. Give a share from 0 to 1, such as 0.05.")
 
 
+Read = list[tuple[Query, Encoded | None]]
+"""Queries with their tokens, or with None where the question is too long."""
+
+
 @dataclass(frozen=True)
 class Asking:
     """A model with `revise`, which is what its method does to the weights' answers."""
@@ -40,13 +56,12 @@ class Asking:
     revise: Callable[[list[Answer]], list[Answer]]
     listener: Listener
 
-    def answers(self, *requests: Sequence[Query]) -> list[list[Answer]]:
-        """The answers to each caller's queries, all worked out in one batch. A query that cannot be read gets None."""
-        read = [self._read(request) for request in requests]
-        found = iter(self._answers([(query, one) for pairs in read for query, one in pairs if one]))
-        return [[next(found) if one else self._unread(query) for query, one in pairs] for pairs in read]
+    def answers(self, queries: Sequence[Query]) -> list[Answer]:
+        """An answer for each query. A server takes these three steps itself, with its own way of decoding."""
+        read = self.read(queries)
+        return self.finish(read, self.model.decode(self.prompts(read), quiet) if self.model.has_weights else [])
 
-    def _read(self, queries: Sequence[Query]) -> list[tuple[Query, Encoded | None]]:
+    def read(self, queries: Sequence[Query]) -> Read:
         inputs = [query.asked for query in queries]
         encoded = readable(self.model, inputs)
         # If none fits at the very start, the fault is not in a row, and encoding names it.
@@ -54,16 +69,21 @@ class Asking:
             encode_inputs(self.model, inputs)
         return list(zip(queries, encoded, strict=True))
 
-    def _answers(self, read: list[tuple[Query, Encoded]]) -> list[Answer]:
-        model, queries = self.model, [query for query, _ in read]
-        if cut := sum(encoded.truncated for _, encoded in read):
+    def prompts(self, read: Read) -> list[Prompt]:
+        return prompts_of(self.model, [encoded for _, encoded in read if encoded])
+
+    def finish(self, read: Read, written: Sequence[Continuation]) -> list[Answer]:
+        """The answers, given what the weights wrote after the prompts. A query that could not be read gets None."""
+        model, queries = self.model, [query for query, encoded in read if encoded]
+        if cut := sum(encoded.truncated for _, encoded in read if encoded):
             self.listener(Note(f"Texts so long that the model read only a part of them: {cut}."))
         if any(map(self._is_blank, queries)):
             self.listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
         inputs = [query.asked for query in queries]
-        found = self.revise(answer_encoded(model, inputs, [encoded for _, encoded in read]))
+        found = self.revise(as_answers(model, inputs, written))
         chances = label_chances(model, inputs, list(map(self._labels_to_score, queries, found)))
-        return list(map(self._finished, queries, map(self._held, queries, found, chances)))
+        answers = map(self._as_wanted, queries, map(self._held, queries, found, chances))
+        return [next(answers) if encoded else self._unread(query) for query, encoded in read]
 
     def _unread(self, query: Query) -> Answer:
         self.listener(Note(f"Input {query.number} has no answer: its question is longer than the model can read."))
@@ -97,7 +117,7 @@ class Asking:
             return replace(found, answer=valid or None, confidence=found.confidence if valid else 0.0)
         return _as_label(found, task, chances) if task and task.bound_to_labels else found
 
-    def _finished(self, query: Query, found: Answer) -> Answer:
+    def _as_wanted(self, query: Query, found: Answer) -> Answer:
         if query.abstain and found.familiarity is None:
             raise InputError(
                 f"--abstain needs a label memory of {found.question!r}, and this model has none. "

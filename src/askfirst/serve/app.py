@@ -21,10 +21,10 @@ from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.serve import chat
 from askfirst.serve.ask import ask_job
-from askfirst.serve.batching import Batcher
 from askfirst.serve.limits import LARGEST_BODY, SECONDS_FOR_A_BODY, RefusalError
 from askfirst.serve.listening import is_loopback
 from askfirst.serve.metrics import Metrics
+from askfirst.serve.queue import JobQueue
 from askfirst.serve.versions import Versions
 
 _Handler = Callable[[Request], Awaitable[Response]]
@@ -33,7 +33,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 
 
 def create_app(
-    name: str, versions: Versions, batcher: Batcher, metrics: Metrics, key: str | None, listener: Listener
+    name: str, versions: Versions, queue: JobQueue, metrics: Metrics, key: str | None, listener: Listener
 ) -> FastAPI:
     class Route(APIRoute):
         """A route that checks the key, turns any error into a reply, and is counted."""
@@ -52,13 +52,13 @@ def create_app(
     @app.post("/ask")
     async def ask(request: Request) -> Response:
         ready()
-        return _json(await batcher.submit(ask_job(await _body(request))))
+        return _json(await queue.submit(ask_job(await _body(request))))
 
     @app.post("/v1/chat/completions")
     async def complete(request: Request) -> Response:
         ready()
         asked = chat.ChatRequest.model_validate(await _body(request))
-        completion = cast(dict[str, Any], await batcher.submit(chat.chat_job(asked, name)))
+        completion = cast(dict[str, Any], await queue.submit(chat.chat_job(asked, name)))
         if asked.stream:
             return Response("".join(chat.events(completion, asked)), media_type="text/event-stream")
         return _json(completion)

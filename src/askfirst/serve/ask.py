@@ -5,8 +5,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from askfirst.answerer import Answerer
 from askfirst.model.answering import Answer, with_input
 from askfirst.model.asking import Query
-from askfirst.serve.batching import Job
 from askfirst.serve.limits import LONGEST_LIST, RefusalError
+from askfirst.serve.worker import Job
 
 
 class Asked(BaseModel):

@@ -13,8 +13,8 @@ from askfirst.answerer import Answerer
 from askfirst.model.answering import Answer, answer_room, encode_inputs, fields_of
 from askfirst.model.asking import Query
 from askfirst.records.conversation import question_and_context
-from askfirst.serve.batching import Job
 from askfirst.serve.limits import RefusalError
+from askfirst.serve.worker import Job
 from askfirst.tasks import Example
 from askfirst.tasks.files.cells import CellError
 from askfirst.tasks.files.chats import USUAL_SPEAKERS, turns_of

@@ -15,8 +15,8 @@ class Metrics:
         self.requests = Counter("askfirst_requests", "Requests.", ["path", "status"], registry=ours)
         self.seconds = Histogram("askfirst_request_seconds", "The time to a reply.", ["path"], registry=ours)
         sizes = [2**power for power in range(9)]
-        self.batch_size = Histogram("askfirst_batch_texts", "Texts in a batch.", buckets=sizes, registry=ours)
-        self.waiting = Gauge("askfirst_waiting_texts", "Texts in the queue.", registry=ours)
+        self.batch_size = Histogram("askfirst_batch_texts", "Texts in a pass.", buckets=sizes, registry=ours)
+        self.waiting = Gauge("askfirst_waiting_texts", "Texts accepted and not yet answered.", registry=ours)
         stale = Gauge("askfirst_stale", "1 while the folder's newest version cannot be loaded.", registry=ours)
         stale.set_function(lambda: versions.problem is not None)
         self._model = Info("askfirst_model", "The version that is served.", registry=ours)

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import uvicorn
@@ -9,8 +10,8 @@ import uvicorn
 from askfirst.engine.hardware import Runtime
 from askfirst.events import Listener
 from askfirst.serve.app import create_app
-from askfirst.serve.batching import Batcher
 from askfirst.serve.metrics import Metrics
+from askfirst.serve.queue import JobQueue
 from askfirst.serve.versions import Versions
 
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -20,18 +21,20 @@ def run_server(path: Path, listening: socket.socket, key: str | None, runtime: R
     """Serve until a signal comes. uvicorn then finishes what it has accepted, and passes the signal on."""
     versions = Versions(path.absolute(), runtime, listener)
     metrics = Metrics(versions)
-    batcher = Batcher(versions, metrics)
-    app = create_app(path.resolve().name, versions, batcher, metrics, key, listener)
+    queue = JobQueue(versions, metrics)
+    app = create_app(path.resolve().name, versions, queue, metrics, key, listener)
     # An access log would have the addresses that were asked for, and those can hold a user's text.
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False, lifespan="off", ws="none"))
 
     async def watch() -> None:
         while True:
-            await asyncio.to_thread(versions.follow)
+            # A thread that has used torch keeps its OpenMP threads, and with more of those than cores none may spin.
+            with ThreadPoolExecutor(1) as short_lived:
+                await asyncio.wrap_future(short_lived.submit(versions.follow))
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
     async def serve() -> None:
-        helpers = [asyncio.create_task(watch()), asyncio.create_task(batcher.run())]
+        helpers = [asyncio.create_task(watch()), asyncio.create_task(queue.run())]
         for helper in helpers:
             helper.add_done_callback(lambda _: setattr(server, "should_exit", True))
         await server.serve([listening])

@@ -56,7 +56,7 @@ class Versions:
         loaded = Answerer(folder.version, history, current_model(folder, self._runtime, self._listener))
         # The first answer loads the label memory's encoder, which no request should wait for.
         questions = {task.question or "?" for task in history.tasks}
-        loaded.answers([[loaded.query("Ready?", question, None) for question in questions]], ignore)
+        loaded.asking(ignore).answers([loaded.query("Ready?", question, None) for question in questions])
         self.current, self.problem, self._failed = loaded, None, None
         # A model's modules refer to each other, so the old one is freed only by a collection.
         gc.collect()

@@ -1,0 +1,91 @@
+"""Greedy decoding for a server: prompts join the batch between any two steps, and leave once they are answered."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from askfirst.engine.attention import Options
+from askfirst.engine.backbone import Backbone
+from askfirst.engine.cache import Cache, PromptPlan
+from askfirst.engine.decoding import CACHE_BYTES, Decoding, choose, decode_plainly
+from askfirst.engine.packing import Packed, pack
+from askfirst.engine.sequences import Prompt
+
+_MOST_ROWS = 64
+
+
+class RollingBatch:
+    """The rows under way, and those that wait for room among them."""
+
+    def __init__(self, backbone: Backbone, end: int) -> None:
+        self._backbone, self._end = backbone, end
+        self._cache = Cache(0, 0, backbone.device)
+        self._rows: list[Decoding] = []
+        self._waiting: deque[Decoding] = deque()
+
+    def add(self, prompts: Sequence[Prompt]) -> list[Decoding]:
+        """Rows that later steps will finish."""
+        rows = [Decoding(prompt, self._end, self._backbone.max_length) for prompt in prompts]
+        self._waiting.extend(row for row in rows if not row.finished)
+        return rows
+
+    def step(self) -> int:
+        """Give every row under way a token, in the same pass that reads new prompts. Returns the rows in that pass."""
+        if not self._rows and not self._waiting:
+            return 0
+        with self._backbone.inferring():
+            if self._backbone.packs:
+                return self._step(self._rows, self._admitted())
+            decode_plainly(self._backbone, [self._waiting.popleft()], 1)
+            return 1
+
+    def _step(self, old: list[Decoding], new: list[Decoding]) -> int:
+        backbone, cache, rows = self._backbone, self._cache, old + new
+        prompts = pack([row.prompt for row in new])
+        plan = PromptPlan(prompts, backbone.device) if new else None
+        newest, places = [row.result.tokens[-1] for row in old], [row.cached for row in old]
+        both = Packed(newest + prompts.tokens, places + prompts.positions, [])
+        ends = [*range(len(old)), *(len(old) + path[-1] for path in prompts.paths)]
+        # Two clients may send the same prompt, which is then read once.
+        distinct = list(dict.fromkeys(ends))
+        with backbone.reading(both, distinct, _SideBySide(cache, len(old), plan)) as hidden:
+            choose(backbone.head().logits(hidden)[list(map(distinct.index, ends))], rows, 1)
+        if old:
+            cache.advance()
+        if plan:
+            cache.append([len(row.prompt) for row in new], plan)
+        going = [index for index, row in enumerate(rows) if not row.finished]
+        self._rows = [rows[index] for index in cache.keep(going, max((rows[at].cached for at in going), default=0))]
+        return len(rows)
+
+    def _admitted(self) -> list[Decoding]:
+        """The waiting rows that fit in this pass and in the cache, first come first."""
+        new: list[Decoding] = []
+        while self._waiting:
+            rows = [*self._rows, *new, self._waiting[0]]
+            size = len(rows) * max(len(row.prompt) + row.room for row in rows) * self._backbone.cache_bytes_per_token
+            tokens = sum(len(row.prompt) for row in rows[len(self._rows) :])
+            full = len(rows) > _MOST_ROWS or size > CACHE_BYTES
+            if (full and len(rows) > 1) or (new and tokens > self._backbone.token_budget):
+                break
+            new.append(self._waiting.popleft())
+        return new
+
+
+@dataclass(frozen=True)
+class _SideBySide:
+    """The plan for a row in which one token of each of `count` cached rows comes before the new prompts."""
+
+    cache: Cache
+    count: int
+    prompts: PromptPlan | None
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
+        cut = self.count
+        parts = [self.cache.attend(layer, query[:cut], key[:cut], value[:cut], options)] if cut else []
+        if self.prompts:
+            parts.append(self.prompts.attend(layer, query[cut:], key[cut:], value[cut:], options))
+        return torch.cat(parts)

@@ -1,0 +1,64 @@
+"""The work on accepted requests. All that are under way share each pass through the model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from askfirst.answerer import Answerer
+from askfirst.engine.decoding import Decoding
+from askfirst.engine.rolling import RollingBatch
+from askfirst.events import ignore
+from askfirst.model.answering import Answer
+from askfirst.model.asking import Query, Read
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A request of `size` texts. Both its functions run in the worker, with the version that answers it."""
+
+    size: int
+    queries: Callable[[Answerer], list[Query]]
+    reply: Callable[[Answerer, list[Answer]], object]
+
+
+Outcomes = dict[Job, object]
+"""Finished jobs, each with its reply or its error."""
+
+
+class Worker:
+    """The jobs that one version of the model is answering."""
+
+    def __init__(self, answerer: Answerer, observe_batch: Callable[[int], None]) -> None:
+        self._answerer, self._asking, self._observe_batch = answerer, answerer.asking(ignore), observe_batch
+        model = answerer.model
+        self._batch = RollingBatch(model.backbone, model.layout.end) if model.has_weights else None
+        self.jobs: dict[Job, tuple[Read, list[Decoding]]] = {}
+
+    def step(self, new: Sequence[Job]) -> Outcomes:
+        """Take on the new jobs, and bring all a token further."""
+        outcomes: Outcomes = {}
+        for job in new:
+            try:
+                read = self._asking.read(job.queries(self._answerer))
+                self.jobs[job] = read, self._batch.add(self._asking.prompts(read)) if self._batch else []
+            except Exception as error:
+                outcomes[job] = error
+        try:
+            self._observe_batch(self._batch.step() if self._batch else sum(job.size for job in self.jobs))
+            outcomes |= self._finish([job for job, (_, rows) in self.jobs.items() if all(r.finished for r in rows)])
+        except Exception as error:
+            outcomes |= dict.fromkeys(self.jobs, error)
+        self.jobs = {job: work for job, work in self.jobs.items() if job not in outcomes}
+        return outcomes
+
+    def _finish(self, jobs: list[Job]) -> Outcomes:
+        """The replies, made together. If that fails, the jobs are halved until the one at fault is alone."""
+        if not jobs:
+            return {}
+        try:
+            written = [row.result for job in jobs for row in self.jobs[job][1]]
+            answers = iter(self._asking.finish([pair for job in jobs for pair in self.jobs[job][0]], written))
+            return {job: job.reply(self._answerer, [next(answers) for _ in self.jobs[job][0]]) for job in jobs}
+        except Exception as error:
+            if len(jobs) == 1:
+                return {jobs[0]: error}
+        return self._finish(jobs[: len(jobs) // 2]) | self._finish(jobs[len(jobs) // 2 :])
