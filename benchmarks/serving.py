@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from statistics import median
 
@@ -73,7 +73,9 @@ def speed(model: Path, rows: Iterator[Example]) -> Iterator[dict[str, float]]:
             list(learner.ask_many((row.question, row.context) for row in warm))
             for _ in range(TURNS):
                 few, many = list(islice(rows, ALONE)), list(islice(rows, TOGETHER))
-                latency, their_latency = (1000 * median(ask(one, few)[1]) for one in (port, theirs))
+                # The servers take turns every few texts, since a shared machine's speed drifts.
+                times = [[ask(one, few[at : at + 5])[1] for one in (port, theirs)] for at in range(0, ALONE, 5)]
+                latency, their_latency = (1000 * median(chain(*own)) for own in zip(*times, strict=True))
                 (rate, _, answers), (their_rate, _, their_answers) = (ask(one, many, CLIENTS) for one in (port, theirs))
                 started = time.perf_counter()
                 list(learner.ask_many((row.question, row.context) for row in many))
