@@ -1,5 +1,7 @@
 """The command line: argument parsing and terminal output. Nothing is imported here that needs torch."""
 
+import atexit
+import gc
 import os
 import re
 import signal
@@ -77,6 +79,9 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     # Threads that spin while they wait gain little, and crawl when another program wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # Importing torch makes a million objects that never die, and Python would look them over again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if not options.is_first_process():
         sys.stdout = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115 (open until the process ends)
     try:
