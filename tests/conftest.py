@@ -26,7 +26,7 @@ def pytest_runtest_protocol(item):
 
 
 def _no_download(name, *arguments, **options):
-    raise OSError(f"{name} is not for this test: give it tiny.save_encoder, or a method without the label memory.")
+    raise OSError(f"{name} is out of reach in this test.")
 
 
 @pytest.fixture(scope="session")

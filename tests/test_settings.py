@@ -1,7 +1,7 @@
 import pytest
 
 from askfirst.errors import InputError
-from askfirst.settings import SettingChanges, Settings
+from askfirst.settings import SettingChanges, Settings, fingerprint
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,8 @@ def test_numbers_from_a_command_line_are_kept_as_numbers():
 
 def test_lora_as_a_switch_means_the_usual_rank_or_the_one_in_force():
     assert [Settings(lora=rank).updated({"lora": True}).lora for rank in (0, 4)] == [16, 4]
+
+
+def test_unfinished_work_keeps_its_key_from_release_to_release():
+    assert fingerprint(Settings(method="aqf-rq-plus")) == "e10808d43975dc4007310533" != fingerprint(Settings())
+    assert fingerprint(Settings(method="lamol", lr=0.1)) == "248a68154d16cbcd3b6ac03d"

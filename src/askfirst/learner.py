@@ -24,7 +24,7 @@ from askfirst.methods.sampling import Replay
 from askfirst.model.answering import Answer
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.writing import Sample
-from askfirst.planning import plan, relabelled, settle
+from askfirst.planning import plan, relabelled, settle, within_reach
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
 from askfirst.records.known_tasks import load_for, rows_to_ask
 from askfirst.records.relabel import change_labels, relabel_all
@@ -82,6 +82,7 @@ class Learner:
         # The weights are held once: as the last `learn` left them, with their version, or frozen for answering.
         self._trained: tuple[str | None, LanguageModel] | None = None
         self._frozen: Answerer | None = None
+        self._named: set[str] = set()
 
     def __repr__(self) -> str:
         try:
@@ -117,7 +118,9 @@ class Learner:
         folder = runtime.processes.on_main(lambda: ModelFolder.create(_path(path), chosen))
         if runtime.processes.is_main:
             listener(Note(f"Starting a new model in {path}."))
-        return cls(folder, runtime, listener, _path(data_dir) if data_dir else None, (device, precision))
+        learner = cls(folder, runtime, listener, _path(data_dir) if data_dir else None, (device, precision))
+        learner._named = set(settings)
+        return learner
 
     @classmethod
     def open(
@@ -163,6 +166,8 @@ class Learner:
         with self._locked():
             history = self._folder.history()
             chosen = with_format(_settle(history, settings, self._runtime))
+            if not {"method", "encoder"} & {*settings, *self._named}:
+                chosen = within_reach(chosen, history, loaded, self._runtime, self._listener)
             stages = plan(history, chosen, loaded, again, self._listener)
             known = change_labels(history.tasks, [task.name for task in loaded], rename or {}, retire)
             if not stages:
@@ -273,7 +278,8 @@ class Learner:
         parts = last_recipe(model).parts if model.settings.method in RECIPES else ()
         idle = () if LabelMemory().state_name in model.state else (LabelMemory(),)
         if revising := [part.state_name for part in parts if type(part).answer is not Part.answer and part not in idle]:
-            self._listener(Note(f"An export has the weights alone, and answers without {' and '.join(revising)}."))
+            lost = " and ".join(revising).replace("LabelMemory", "the label memory")
+            self._listener(Note(f"An export has the weights alone, and answers without {lost}."))
         export(model, history, path, self._listener)
 
     def _nothing_to_learn(self, history: History, settings: Settings, known: list[TaskRecord]) -> Learned:
@@ -347,7 +353,7 @@ class Learner:
             raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
         if not history.has_weights:
             raise InputError(
-                f"{self._folder.path} is only a label memory, and has no weights to write samples or to export. "
+                f"{self._folder.path} is only a label memory, and has no weights, which `export` and `replay` need. "
                 "Learn its data with another --method and --again."
             )
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.methods.recipes import recipe_for
+from askfirst.methods.recipes import PLUS, recipe_for
 from askfirst.records import History, TaskRecord
 from askfirst.records.describe import check_extension
 from askfirst.records.relabel import relabel_task
@@ -16,6 +16,9 @@ from askfirst.settings import FIXED, Settings, fingerprint
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import METRICS, Task
 from askfirst.training.part import StagePlan
+
+if TYPE_CHECKING:
+    from askfirst.engine.hardware import Runtime
 
 
 def settle(history: History, changes: Mapping[str, Any]) -> Settings:
@@ -45,6 +48,27 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     if new.min_retention and not new.probes:
         raise InputError("--min-retention needs probes. Use --probes, or --min-retention 0.")
     return new
+
+
+def within_reach(
+    settings: Settings, history: History, tasks: Sequence[Task], runtime: "Runtime", listener: Listener
+) -> Settings:
+    """The settings, without the default's label memory if its encoder cannot be had.
+
+    A program that names no method may have been written when the default needed no download but the base.
+    """
+    default, first_labels = Settings(), not any(task.has_label_question for task in history.tasks)
+    if (settings.method, settings.encoder) != (default.method, default.encoder) or not first_labels:
+        return settings
+    if any(task.labels and task.question for task in tasks):
+        from askfirst.memory.encoder import load_encoder
+
+        try:
+            load_encoder(settings.encoder, None, runtime)
+        except InputError as error:
+            listener(Note(f"{error} Going on with --method {PLUS.name}, which has no label memory."))
+            return settings.updated({"method": PLUS.name})
+    return settings
 
 
 def plan(

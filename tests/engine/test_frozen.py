@@ -77,3 +77,13 @@ def test_rows_that_join_a_rolling_batch_at_any_step_are_decoded_as_they_would_be
     assert (max(sizes) > 3) == model.backbone.packs
     for old, new in zip(alone, (row.result for row in rows), strict=True):
         assert (new.tokens, new.log_probability) == (old.tokens, pytest.approx(old.log_probability, abs=1e-3))
+
+
+def test_a_long_list_holds_up_no_other_caller_and_can_be_abandoned():
+    model = model_of("gpt2")
+    batch = RollingBatch(model.backbone, -1)
+    many, [one] = batch.add([Prompt((5, 9), 3)] * 500), batch.add([Prompt((7, 8), 3)])
+    assert [batch.step() for _ in range(2)] == [64, 64]
+    for row in many:
+        row.abandon()
+    assert [batch.step(), one.finished, batch.step()] == [64, True, 0]

@@ -244,3 +244,12 @@ def test_a_plug_in_keeps_a_name_that_a_later_recipe_took(monkeypatch):
     assert RECIPES["memory"] is mine
     with pytest.raises(InputError, match="built-in"):
         register_recipe(Recipe("ewc"))
+
+
+def test_a_program_that_names_no_method_still_learns_where_the_encoder_is_out_of_reach(base, tmp_path, events):
+    load_encoder.cache_clear()
+    quick = {"base": base, "epochs": 1, "probes": False}
+    [stage] = Learner.create(tmp_path / "unnamed", listener=events.append, **quick).learn(tiny.signals()).stages
+    assert stage.settings.method == "aqf-rq-plus" and "Going on with --method aqf-rq-plus" in str(events)
+    with pytest.raises(InputError, match="Cannot load the label memory's encoder"):
+        Learner.create(tmp_path / "named", method="aqf-rq-memory", **quick).learn(tiny.signals())

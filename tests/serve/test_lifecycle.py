@@ -1,11 +1,14 @@
 """A server under load, while its folder changes, and as it starts and stops."""
 
+import json
 import signal
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import openai
 import pytest
@@ -25,7 +28,7 @@ from askfirst.extend import RECIPES, Part, register_recipe
 GATE = Path(__file__).with_name("gate")
 
 class Gate(Part):
-    """Holds the text "hold" back while the gate's file exists, and fails on "secret"."""
+    """Holds the text "hold" back while the gate's file exists, and fails on "secret" and "panic"."""
 
     def answer(self, model, answers):
         texts = [one.context for one in answers]
@@ -35,6 +38,8 @@ class Gate(Part):
                 time.sleep(0.01)
         if "secret" in texts:
             raise KeyError("secret")
+        if "panic" in texts:
+            raise BaseException
         return answers
 
 register_recipe(RECIPES["aqf-rq-memory"].adding("aqf-rq-memory", Gate()))
@@ -68,10 +73,15 @@ def test_waiting_requests_share_a_batch_and_get_the_answers_that_they_would_alon
     for item, reply in zip(good, replies, strict=False):
         assert reply == pytest.approx(server.call("/ask", item)[1], abs=1e-4)
     assert "KeyError" in server.log and "secret" not in server.log
+    assert [server.call("/ask", colour(text))[0] for text in ("panic", "red")] == [500, 200]
 
 
-def test_a_full_queue_is_refused_at_once_and_sigterm_finishes_what_was_accepted(gated):
+def test_a_client_may_leave_a_full_queue_is_refused_and_sigterm_finishes_what_was_accepted(gated):
     server, gate, threads = gated
+    with closing(HTTPConnection("127.0.0.1", server.port)) as impatient:
+        impatient.request("POST", "/ask", json.dumps([colour("secret")] * 9))
+        wait_for(lambda: server.metric("waiting_texts") == 10)
+    wait_for(lambda: server.metric("waiting_texts") == 1)
     # One text is at the gate.
     sizes = [LONGEST_LIST] * (LONGEST_QUEUE // LONGEST_LIST - 1) + [LONGEST_LIST - 1]
     accepted = [threads.submit(server.call, "/ask", [colour("red")] * size) for size in sizes]

@@ -51,6 +51,8 @@ def test_each_task_is_a_model_that_needs_no_system_message(server, learner):
     assert reply.choices[0].message.content == learner.ask(TEXTS[0], task="signals")
     with pytest.raises(openai.BadRequestError, match="Give it as the system message"):
         server.chat(TEXTS[0], None)
+    with pytest.raises(openai.BadRequestError, match="Leave the system message out"):
+        server.chat(TEXTS[0], "You are a helpful assistant.", model="desk/signals")
     with pytest.raises(openai.NotFoundError, match="Use one of: desk, "):
         server.chat(TEXTS[0], model="gpt-4")
 
@@ -91,9 +93,9 @@ def test_what_cannot_be_honoured_is_refused_by_name(server, options):
         (b'{"context": "\\ud83d", "task": "colours"}', 400, "not JSON"),
         (b"[" * 5000, 400, "not JSON"),
         (b'"red"', 400, "a JSON object"),
-        ({"text": "red"}, 400, 'Cannot use "'),
-        ({"context": 7}, 400, '"context"'),
-        ([{"context": "red", "task": "colours"}, {"context": "red", "top": -1}], 400, '"1.top"'),
+        ({"text": "red"}, 400, "`context`: is missing. `text`: is no field"),
+        ({"context": 7}, 400, "`context`: should be a valid string"),
+        ([{"context": "red", "task": "colours"}, {"context": "red", "top": -1}], 400, "`top` of item 1"),
         ({"context": "red"}, 400, "Give `question`, or `task` with one of: signals, colours"),
         ({"context": "red", "task": "colors"}, 400, "Did you mean 'colours'?"),
         ({"context": "red", "task": "colours", "abstain": 0.1}, 400, "needs a label memory"),

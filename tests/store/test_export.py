@@ -115,6 +115,7 @@ def test_the_frame_is_fixed_when_the_model_is_made(tmp_path, lora):
     Path(base, "chat_template.jinja").write_text(DATED)
     Learner.create(tmp_path / "model", base=base, format="chat", lora=lora, **QUICK).learn(tiny.colours(8))
     first = (ModelFolder(tmp_path / "model").weights() / "frame.json").read_text()
+    Path(base, "chat_template.jinja").write_text("{{ raise_exception('changed') }}")
     Learner.open(tmp_path / "model").learn(tiny.animals(8))
     assert (ModelFolder(tmp_path / "model").weights() / "frame.json").read_text() == first
     Learner.open(tmp_path / "model").export(tmp_path / "out")

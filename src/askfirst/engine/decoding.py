@@ -74,6 +74,9 @@ class Decoding:
         """The row's tokens in the cache, which are all but its newest."""
         return len(self.prompt) + len(self.result.tokens) - 1
 
+    def abandon(self) -> None:
+        self.room = 0
+
     def add(self, token: int, log_probability: float) -> None:
         self.result.log_probability += log_probability
         if token == self.end and self.result.tokens.count(token) >= self.inner_ends:

@@ -24,23 +24,25 @@ class RollingBatch:
         self._backbone, self._end = backbone, end
         self._cache = Cache(0, 0, backbone.device)
         self._rows: list[Decoding] = []
-        self._waiting: deque[Decoding] = deque()
+        self._waiting: deque[deque[Decoding]] = deque()
 
     def add(self, prompts: Sequence[Prompt]) -> list[Decoding]:
-        """Rows that later steps will finish."""
+        """One caller's rows, which later steps will finish. Callers take turns, so a long list holds up no other."""
         rows = [Decoding(prompt, self._end, self._backbone.max_length) for prompt in prompts]
-        self._waiting.extend(row for row in rows if not row.finished)
+        if rows:
+            self._waiting.append(deque(rows))
         return rows
 
     def step(self) -> int:
         """Give every row under way a token, in the same pass that reads new prompts. Returns the rows in that pass."""
-        if not self._rows and not self._waiting:
+        new = self._admitted()
+        if not self._rows and not new:
             return 0
         with self._backbone.inferring():
             if self._backbone.packs:
-                return self._step(self._rows, self._admitted())
-            decode_plainly(self._backbone, [self._waiting.popleft()], 1)
-            return 1
+                return self._step(self._rows, new)
+            decode_plainly(self._backbone, new, 1)
+            return len(new)
 
     def _step(self, old: list[Decoding], new: list[Decoding]) -> int:
         backbone, cache, rows = self._backbone, self._cache, old + new
@@ -62,16 +64,20 @@ class RollingBatch:
         return len(rows)
 
     def _admitted(self) -> list[Decoding]:
-        """The waiting rows that fit in this pass and in the cache, first come first."""
+        """The waiting rows that fit in this pass and in the cache. A model that cannot be packed takes one."""
         new: list[Decoding] = []
         while self._waiting:
-            rows = [*self._rows, *new, self._waiting[0]]
+            rows = [*self._rows, *new, self._waiting[0][0]]
             size = len(rows) * max(len(row.prompt) + row.room for row in rows) * self._backbone.cache_bytes_per_token
             tokens = sum(len(row.prompt) for row in rows[len(self._rows) :])
-            full = len(rows) > _MOST_ROWS or size > CACHE_BYTES
+            full = len(rows) > (_MOST_ROWS if self._backbone.packs else 1) or size > CACHE_BYTES
             if (full and len(rows) > 1) or (new and tokens > self._backbone.token_budget):
                 break
-            new.append(self._waiting.popleft())
+            caller = self._waiting.popleft()
+            if not (row := caller.popleft()).finished:
+                new.append(row)
+            if caller:
+                self._waiting.append(caller)
         return new
 
 

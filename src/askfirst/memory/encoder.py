@@ -40,8 +40,7 @@ class Encoder:
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Cannot load the label memory's encoder {name}: {str(error).strip().splitlines()[0]} "
-                "Check the name and the network, or put its folder back. --encoder takes a hub name or a folder, "
-                "and a new model with --method aqf-rq-plus needs none."
+                "Check the name and the network, or put its folder back. --encoder takes a hub name or a folder."
             ) from error
         self.name, self.revision = name, revision
         self._recent: dict[bytes, Tensor] = {}

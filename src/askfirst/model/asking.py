@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from askfirst.engine.decoding import Continuation
 from askfirst.engine.resuming import quiet
 from askfirst.engine.sequences import Prompt
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.events import Listener, Note
 from askfirst.model.answering import (
     Answer,
     Choice,
     as_answers,
-    encode_inputs,
     label_chances,
     prompts_of,
     ranked,
@@ -64,9 +63,12 @@ class Asking:
     def read(self, queries: Sequence[Query]) -> Read:
         inputs = [query.asked for query in queries]
         encoded = readable(self.model, inputs)
-        # If none fits at the very start, the fault is not in a row, and encoding names it.
+        # If none fits at the very start, the fault is not in a row.
         if queries and queries[0].number == 1 and not any(encoded):
-            encode_inputs(self.model, inputs)
+            raise InputError(
+                f"The question {inputs[0].question[:40]!r} does not fit in the {self.model.layout.max_length:,} tokens "
+                "that the model can read. Shorten it, and give any long text as the context."
+            )
         return list(zip(queries, encoded, strict=True))
 
     def prompts(self, read: Read) -> list[Prompt]:
@@ -106,7 +108,7 @@ class Asking:
         if not model.has_weights and not found.top:
             raise InputError(
                 f"This model is only a label memory, and has no labels for {question!r}. "
-                "Ask a question that `askfirst info` lists."
+                + suggest(question, dict.fromkeys(str(one.question) for one in model.tasks))
             )
         askers = [task] if task else [one for one in model.tasks if question in (one.question, *one.questions)]
         if askers and all(one.answer_kind != "text" for one in askers):
@@ -120,8 +122,8 @@ class Asking:
     def _as_wanted(self, query: Query, found: Answer) -> Answer:
         if query.abstain and found.familiarity is None:
             raise InputError(
-                f"--abstain needs a label memory of {found.question!r}, and this model has none. "
-                "Leave it out, or learn the task with --method aqf-rq-memory or memory."
+                f"--abstain needs a label memory of {found.question!r}, and there is none. "
+                "Leave it out. Only a question with labels gets one, under --method aqf-rq-memory or memory."
             )
         top = found.top or ((Choice(found.answer, found.confidence),) if found.answer else ())
         if self._is_blank(query):

@@ -28,25 +28,33 @@ class LanguageModel:
     """Weights, tokenizer and layout. `state` holds, under each part's name, the tensors that it saves beside them."""
 
     def __init__(
-        self, network: Any, tokenizer: Any, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = ()
+        self,
+        network: Any,
+        tokenizer: Any,
+        settings: Settings,
+        runtime: Runtime,
+        tasks: Sequence[TaskRecord] = (),
+        frame: Frame | None = None,
     ) -> None:
         """Wrap a Transformers model: the base, or a full model that we saved. With None, it has no weights yet."""
         self.tokenizer, self.settings, self.runtime, self.tasks = tokenizer, settings, runtime, list(tasks)
         self.state: dict[str, dict[str, Tensor]] = {}
         self.adapters: Any = None
-        self.chat_frame: Frame | None = None
+        self.chat_frame = frame
         self.has_weights = network is not None
         if self.has_weights:
             self._equip(network, len(tasks))
 
     @classmethod
-    def from_base(cls, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = ()) -> Self:
+    def from_base(
+        cls, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = (), frame: Frame | None = None
+    ) -> Self:
         frozen = bool(settings.lora)
         dtype = runtime.hardware.dtype if frozen else torch.float32
         network, tokenizer = load_pretrained(
             settings.base, settings.revision, runtime.trust_remote_code, dtype, frozen=frozen
         )
-        return cls(network, tokenizer, settings, runtime, tasks)
+        return cls(network, tokenizer, settings, runtime, tasks, frame)
 
     @classmethod
     def without_weights(cls, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = ()) -> Self:

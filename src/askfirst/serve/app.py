@@ -1,7 +1,6 @@
 """The routes, with what all requests share: the API key, the size of a body, errors and counting."""
 
 import asyncio
-import json
 import secrets
 import time
 import traceback
@@ -12,7 +11,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import ErrorDetails, from_json, to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -39,7 +38,7 @@ def create_app(
         """A route that checks the key, turns any error into a reply, and is counted."""
 
         def get_route_handler(self) -> Callable[[Request], Any]:
-            return _guarded(super().get_route_handler(), self.path, key, metrics, listener)
+            return _guarded(super().get_route_handler(), self.path_format, key, metrics, listener)
 
     app = FastAPI(openapi_url=None)
     app.router.route_class = Route
@@ -49,16 +48,17 @@ def create_app(
             raise RefusalError(503, "The model is still loading. Try again shortly.", "loading")
         return versions.current
 
+    # Once a request's body is read, `receive` returns only when its client leaves.
     @app.post("/ask")
     async def ask(request: Request) -> Response:
         ready()
-        return _json(await queue.submit(ask_job(await _body(request))))
+        return _json(await queue.submit(ask_job(await _body(request)), request.receive))
 
     @app.post("/v1/chat/completions")
     async def complete(request: Request) -> Response:
         ready()
         asked = chat.ChatRequest.model_validate(await _body(request))
-        completion = cast(dict[str, Any], await queue.submit(chat.chat_job(asked, name)))
+        completion = cast(dict[str, Any], await queue.submit(chat.chat_job(asked, name), request.receive))
         if asked.stream:
             return Response("".join(chat.events(completion, asked)), media_type="text/event-stream")
         return _json(completion)
@@ -106,7 +106,9 @@ def _guarded(handler: _Handler, path: str, key: str | None, metrics: Metrics, li
 def _check_access(request: Request, key: str | None) -> None:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     if key and not (scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), key.encode())):
-        raise RefusalError(401, "Give the server's API key as `Authorization: Bearer KEY`.", "invalid_api_key")
+        raise RefusalError(
+            401, "The API key is missing or wrong. Give the server's as `Authorization: Bearer KEY`.", "invalid_api_key"
+        )
     # A web page can reach loopback by pointing its own name there.
     if not key and not is_loopback(request.url.hostname or ""):
         raise RefusalError(403, "Without ASKFIRST_API_KEY, this server answers only to localhost. Start it with one.")
@@ -137,16 +139,24 @@ def _as_refusal(error: Exception, listener: Listener) -> RefusalError:
         case InputError():
             return RefusalError(400, str(error))
         case ValidationError():
-            problem = error.errors()[0]
-            where = ".".join(map(str, problem["loc"]))
-            rule = "It should be a JSON object" if problem["type"] == "model_type" else problem["msg"]
-            return RefusalError(
-                400, f"Cannot use {json.dumps(where) if where else 'the body'}. {rule}.", None, where or None
-            )
+            problems = error.errors()
+            where = ".".join(map(str, problems[0]["loc"])) or None
+            return RefusalError(400, " ".join(map(_explained, problems[:3])), None, where)
     # An error's own message may quote a user's text.
     place = traceback.extract_tb(error.__traceback__)[-1]
     listener(Note(f"A request failed with {type(error).__name__}, at line {place.lineno} of {place.filename}."))
     return RefusalError(500, "The server could not answer. Its log says where it failed.")
+
+
+def _explained(problem: ErrorDetails) -> str:
+    where = " of ".join(f"item {one}" if isinstance(one, int) else f"`{one}`" for one in reversed(problem["loc"]))
+    rules = {
+        "missing": "is missing",
+        "extra_forbidden": "is no field of this request",
+        "model_type": "should be a JSON object with the request's fields",
+    }
+    rule = rules.get(problem["type"], problem["msg"].removeprefix("Input "))
+    return f"{where[:1].upper()}{where[1:]}: {rule}." if where else f"The body {rule}."
 
 
 def _refused(refusal: RefusalError) -> Response:

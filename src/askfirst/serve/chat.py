@@ -13,6 +13,7 @@ from askfirst.answerer import Answerer
 from askfirst.model.answering import Answer, answer_room, encode_inputs, fields_of
 from askfirst.model.asking import Query
 from askfirst.records.conversation import question_and_context
+from askfirst.serve.ask import Asked
 from askfirst.serve.limits import RefusalError
 from askfirst.serve.worker import Job
 from askfirst.tasks import Example
@@ -93,6 +94,9 @@ def chat_job(request: ChatRequest, name: str) -> Job:
         history, task = answerer.history, task_of(request.model or name, name, answerer)
         meant = history if task is None else history.model_copy(update={"tasks": [history.task(task)]})
         question, context = question_and_context(turns, meant)
+        if task and question and (own := meant.own_question(None)) and question != own.strip():
+            message = f"{task} asks {own!r}, and the system message would replace that. Leave the system message out."
+            raise RefusalError(400, message, None, "messages")
         if not question and not meant.own_question(None):
             message = f"There is no question. Give it as the system message, or give a task as the model: {name}/TASK."
             raise RefusalError(400, message, None, "messages")
@@ -121,7 +125,8 @@ def _check_parameters(others: dict[str, object]) -> None:
         message = f"This server gives one answer, the likeliest, as plain text, and cannot honour {name}. Leave it out"
         if name in _HONOURED:
             raise RefusalError(400, f"{message}, or give {json.dumps(_HONOURED[name][0])}.", "unsupported_value", name)
-        raise RefusalError(400, f"{message}.", "unsupported_parameter", name)
+        elsewhere = ", or use POST /ask" if name in Asked.model_fields else ""
+        raise RefusalError(400, f"{message}{elsewhere}.", "unsupported_parameter", name)
 
 
 def _completion(request: ChatRequest, name: str, answerer: Answerer, found: Answer) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """The queue between the event loop, which takes requests, and the one thread that uses the model."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from askfirst.answerer import Answerer
@@ -17,19 +18,30 @@ class JobQueue:
         self._versions, self._metrics = versions, metrics
         self._replies: dict[Job, asyncio.Future[object]] = {}
         self._new: list[Job] = []
+        self._withdrawn: list[Job] = []
         self._workers: dict[Answerer, Worker] = {}
         self._arrived, self._texts = asyncio.Event(), 0
         metrics.waiting.set_function(lambda: self._texts)
 
-    async def submit(self, job: Job) -> object:
-        """The job's reply. The first version must be loaded."""
+    async def submit(self, job: Job, client_left: Callable[[], Awaitable[object]]) -> object:
+        """The job's reply, unless its client leaves first. The first version must be loaded."""
         if self._texts + job.size > LONGEST_QUEUE:
             raise RefusalError(429, f"The queue of {LONGEST_QUEUE:,} texts is full. Try again shortly.", "queue_full")
         reply = self._replies[job] = asyncio.get_running_loop().create_future()
         self._new.append(job)
         self._texts += job.size
         self._arrived.set()
-        if isinstance(outcome := await asyncio.shield(reply), Exception):
+        leaving = asyncio.ensure_future(client_left())
+        try:
+            await asyncio.wait([reply, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            leaving.cancel()
+            self._texts -= job.size
+            del self._replies[job]
+        if not reply.done():
+            self._withdrawn.append(job)
+            raise RefusalError(499, "The client closed the connection.")
+        if isinstance(outcome := reply.result(), Exception):
             raise outcome
         return outcome
 
@@ -37,21 +49,29 @@ class JobQueue:
         with ThreadPoolExecutor(1, "answering") as thread:
             while await self._arrived.wait():
                 self._arrived.clear()
-                while self._replies:
-                    new, self._new = self._new, []
-                    self._deliver(await asyncio.wrap_future(thread.submit(self._step, new)))
+                while self._new or self._workers:
+                    self._deliver(await asyncio.wrap_future(thread.submit(self._step, *self._take_changes())))
+
+    def _take_changes(self) -> tuple[list[Job], list[Job]]:
+        changes, self._new, self._withdrawn = (self._new, self._withdrawn), [], []
+        return changes
 
     def _deliver(self, outcomes: Outcomes) -> None:
-        for job, outcome in outcomes.items():
-            self._texts -= job.size
-            self._replies.pop(job).set_result(outcome)
+        for job in outcomes.keys() & self._replies.keys():
+            self._replies[job].set_result(outcomes[job])
 
-    def _step(self, new: list[Job]) -> Outcomes:
+    def _step(self, new: list[Job], withdrawn: list[Job]) -> Outcomes:
         current, outcomes = self._versions.current, Outcomes()
-        if current and new and current not in self._workers:
-            self._workers[current] = Worker(current, self._metrics.batch_size.observe)
-        for answerer, worker in self._workers.items():
-            outcomes |= worker.step(new if answerer is current else [])
+        try:
+            if current and new and current not in self._workers:
+                self._workers[current] = Worker(current, self._metrics.batch_size.observe)
+            for answerer, worker in self._workers.items():
+                outcomes |= worker.step(new if answerer is current else [], withdrawn)
+        # A tokenizer's panic is no Exception. Whatever broke the batch, its clients must hear of it.
+        except BaseException as error:
+            under_way = [job for worker in self._workers.values() for job in worker.jobs]
+            self._workers, failure = {}, error if isinstance(error, Exception) else RuntimeError()
+            return dict.fromkeys([*new, *under_way], failure.with_traceback(error.__traceback__)) | outcomes
         # An idle worker would keep its cache, and an old version's weights.
         self._workers = {answerer: worker for answerer, worker in self._workers.items() if worker.jobs}
         return outcomes

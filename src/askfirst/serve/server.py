@@ -8,7 +8,7 @@ from pathlib import Path
 import uvicorn
 
 from askfirst.engine.hardware import Runtime
-from askfirst.events import Listener
+from askfirst.events import Listener, Note
 from askfirst.serve.app import create_app
 from askfirst.serve.metrics import Metrics
 from askfirst.serve.queue import JobQueue
@@ -24,7 +24,16 @@ def run_server(path: Path, listening: socket.socket, key: str | None, runtime: R
     queue = JobQueue(versions, metrics)
     app = create_app(path.resolve().name, versions, queue, metrics, key, listener)
     # An access log would have the addresses that were asked for, and those can hold a user's text.
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", access_log=False, lifespan="off", ws="none"))
+    config = uvicorn.Config(app, log_level="error", access_log=False, lifespan="off", ws="none")
+
+    class Server(uvicorn.Server):
+        """Says when it stops, since a version that is being loaded cannot be interrupted."""
+
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            listener(Note("Stopping, once the work under way is finished."))
+            await super().shutdown(sockets)
+
+    server = Server(config)
 
     async def watch() -> None:
         while True:

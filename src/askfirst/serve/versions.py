@@ -3,6 +3,7 @@
 import gc
 import time
 import traceback
+import weakref
 from pathlib import Path
 
 from askfirst.answerer import Answerer
@@ -24,10 +25,15 @@ class Versions:
         self.current: Answerer | None = None
         self.problem: str | None = None
         """Why the folder's newest version is not the one served."""
+        self._has_garbage = False
         self._failed: tuple[str | None, float] | None = None
 
     def follow(self) -> None:
         """Move to the folder's newest version. A fault is raised if there is no older one to keep, and else logged."""
+        # Adapters and their model refer to each other, so a version that is done with needs a collection.
+        if self._has_garbage:
+            self._has_garbage = False
+            gc.collect()
         try:
             self._folder.read(self._load)
         except Exception as error:
@@ -57,7 +63,6 @@ class Versions:
         # The first answer loads the label memory's encoder, which no request should wait for.
         questions = {task.question or "?" for task in history.tasks}
         loaded.asking(ignore).answers([loaded.query("Ready?", question, None) for question in questions])
+        weakref.finalize(loaded, setattr, self, "_has_garbage", True)
         self.current, self.problem, self._failed = loaded, None, None
-        # A model's modules refer to each other, so the old one is freed only by a collection.
-        gc.collect()
         self._listener(Note(f"Serving version {loaded.version}: {', '.join(task.name for task in history.tasks)}."))

@@ -33,8 +33,8 @@ class Worker:
         self._batch = RollingBatch(model.backbone, model.layout.end) if model.has_weights else None
         self.jobs: dict[Job, tuple[Read, list[Decoding]]] = {}
 
-    def step(self, new: Sequence[Job]) -> Outcomes:
-        """Take on the new jobs, and bring all a token further."""
+    def step(self, new: Sequence[Job], withdrawn: Sequence[Job]) -> Outcomes:
+        """Take on the new jobs, drop the withdrawn ones, and bring all others a token further."""
         outcomes: Outcomes = {}
         for job in new:
             try:
@@ -42,11 +42,12 @@ class Worker:
                 self.jobs[job] = read, self._batch.add(self._asking.prompts(read)) if self._batch else []
             except Exception as error:
                 outcomes[job] = error
-        try:
-            self._observe_batch(self._batch.step() if self._batch else sum(job.size for job in self.jobs))
-            outcomes |= self._finish([job for job, (_, rows) in self.jobs.items() if all(r.finished for r in rows)])
-        except Exception as error:
-            outcomes |= dict.fromkeys(self.jobs, error)
+        for job in filter(self.jobs.__contains__, withdrawn):
+            for row in self.jobs.pop(job)[1]:
+                row.abandon()
+        if size := self._batch.step() if self._batch else sum(job.size for job in self.jobs):
+            self._observe_batch(size)
+        outcomes |= self._finish([job for job, (_, rows) in self.jobs.items() if all(row.finished for row in rows)])
         self.jobs = {job: work for job, work in self.jobs.items() if job not in outcomes}
         return outcomes
 

@@ -49,6 +49,7 @@ def load_weights(
     folder: Path, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord], *, trained: bool = True
 ) -> LanguageModel:
     """The saved model. One that was never `trained` has only its parts' state."""
+    frame = Frame.model_validate_json((folder / _FRAME).read_bytes()) if (folder / _FRAME).exists() else None
     if not trained:
         model = LanguageModel.without_weights(settings, runtime, tasks)
     elif settings.lora:
@@ -56,7 +57,7 @@ def load_weights(
             raise InputError(
                 f"This model holds only adapters, and their base {base} is gone. Put it, or a link to it, at that path."
             )
-        model, adapters = LanguageModel.from_base(settings, runtime, tasks), load_file(folder / _ADAPTERS)
+        model, adapters = LanguageModel.from_base(settings, runtime, tasks, frame), load_file(folder / _ADAPTERS)
         then, now = adapters[_FINGERPRINT], _fingerprint(model)
         if then.shape != now.shape or not torch.allclose(then, now, rtol=0.01, atol=1e-5):
             raise InputError(
@@ -65,20 +66,15 @@ def load_weights(
             )
         lora.set_adapter_weights(model.backbone.model, adapters)
     else:
-        model = LanguageModel(*load_pretrained(str(folder), None, runtime.trust_remote_code), settings, runtime, tasks)
-    if trained and settings.format == "chat":
-        model.chat_frame = _saved_frame(folder, model)
+        network, tokenizer = load_pretrained(str(folder), None, runtime.trust_remote_code)
+        model = LanguageModel(network, tokenizer, settings, runtime, tasks, frame)
+    if trained and settings.format == "chat" and frame is None:
+        model.chat_frame = chat_frame(model.tokenizer, piecewise=True)
         model.configure(settings)
     for path, tensor in _saved_state(folder, settings).items():
         part, _, name = path.partition("/")
         model.state.setdefault(part, {})[name] = tensor.to(runtime.hardware.device, copy=True)
     return model
-
-
-def _saved_frame(folder: Path, model: LanguageModel) -> Frame:
-    if (folder / _FRAME).exists():
-        return Frame.model_validate_json((folder / _FRAME).read_bytes())
-    return chat_frame(model.tokenizer, piecewise=True)
 
 
 def _saved_state(folder: Path, settings: Settings) -> dict[str, Tensor]:

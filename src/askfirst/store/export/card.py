@@ -15,9 +15,10 @@ tags: [askfirst, continual-learning]
 
 # A model taught with askfirst
 
-It began as the base model below and learned these tasks in turn. Each `score`, from 0 to 100, is that of these
-weights alone after the last stage; null means that the test data was no longer at hand. A label memory is no part of an
-export, so a `score_with_memory` is to be had only from `askfirst serve`.
+It began as the base model below and learned these tasks in turn. A task whose `question` is null had several.
+Each `score`, from 0 to 100 by askfirst's `metric` of that name, is that of these weights alone after the last stage;
+null means that the test data was no longer at hand. A label memory is no part of an export,
+so a `score_with_memory` is to be had only from `askfirst serve`.
 
 ```json
 {facts}
@@ -26,24 +27,26 @@ export, so a `score_with_memory` is to be had only from `askfirst serve`.
 ## Use
 
 Give the question as the system message and the text as the user's. {without_system}
-Decode greedily, and strip the space before an answer. Run the commands in this folder.
+Decode greedily, and strip the space before an answer. Run the commands in this folder. askfirst's tests run
+them with exports of distilgpt2 and SmolLM2, except for vLLM's.
 
 ### Transformers
 
 ```python
 from transformers import pipeline
 
-ask = pipeline("text-generation", ".")
+ask, question, text = pipeline("text-generation", "."), "A question from above", "The text to read"
 messages = [{{"role": "system", "content": question}}, {{"role": "user", "content": text}}]
 answer = ask(messages)[0]["generated_text"][-1]["content"].strip()
 ```
 
 ### llama.cpp
 
-The converter comes with llama.cpp's source. A smaller `--outtype` is faster, and may change some answers.
+The converter comes with llama.cpp's source, and needs the packages in its `requirements.txt`. A smaller `--outtype` is
+faster, and may change some answers. No taught answer needs more than {room} tokens.
 
 ```sh
-python convert_hf_to_gguf.py . --outfile model.gguf --outtype f32
+python path/to/llama.cpp/convert_hf_to_gguf.py . --outfile model.gguf --outtype f32
 llama-server --model model.gguf --reasoning-format none --n-predict {room}
 ```
 
@@ -53,7 +56,8 @@ Make `model.gguf` as above. The `Modelfile` has the template and the settings.
 
 ```sh
 ollama create my-model
-ollama run my-model
+curl http://127.0.0.1:11434/api/chat --json '{{"model": "my-model", "stream": false, "messages": [
+  {{"role": "system", "content": "A question from above"}}, {{"role": "user", "content": "The text to read"}}]}}'
 ```
 
 ### vLLM (not tried)
@@ -61,9 +65,6 @@ ollama run my-model
 ```sh
 vllm serve .
 ```
-
-askfirst's tests run the first three with exports of distilgpt2 and SmolLM2.
-Other bases have not been tried in the servers.
 
 ## Limits
 
