@@ -141,7 +141,7 @@ def test_the_saved_model_answers_as_its_last_stage_was_scored(learner, base, tmp
     result = learner.learn(tiny.signals(), base=base, method="finetune", again=True, epochs=1, probes=False)
     assert result.scores == learner.evaluate().scores == {"signals": 100}
     learner.export(tmp_path / "plain")
-    assert "answers without LabelMemory" in notes_of(events)
+    assert "answers without the label memory" in notes_of(events)
     learner.learn(tiny.animals(8))
     assert "has no LabelMemory, so this stage deletes" in notes_of(events)
 
