@@ -25,6 +25,7 @@ import psutil
 from askfirst import Example, load_task
 from benchmarks.other_servers import call, connect, convert, free_port, llama_server, running
 
+TASKS = ("srl", "woz", "sst")
 CLIENTS, ALONE, TOGETHER, TURNS = 16, 60, 192, 3
 
 
@@ -108,7 +109,7 @@ def int8(model: Path, rows: Iterator[Example]) -> Iterator[dict[str, object]]:
             # The label memory's encoder would know the very same text the second time.
             learner.ask(row.context + " " * (precision == "int8"), question=row.question)
             seconds.append(time.perf_counter() - started)
-        scores = learner.evaluate("srl", "woz", "sst", test_limit=500).scores
+        scores = learner.evaluate(*map(load_task, TASKS), test_limit=500).scores
         yield {"precision": precision, "median_ms": 1000 * median(seconds[10:]), **scores}
 
 
@@ -120,7 +121,7 @@ def main() -> None:
     given = parser.parse_args()
     # ask_many gets the server's way of waiting.
     os.environ.update(OMP_WAIT_POLICY="passive", GOMP_SPINCOUNT="30000")
-    tests = [row for name in ("srl", "woz", "sst") for row in load_task(name).test]
+    tests = [row for name in TASKS for row in load_task(name).test]
     rows = cycle(random.Random(0).sample(tests, len(tests)))
     parts = {
         "speed": speed(given.model, rows),

@@ -66,6 +66,8 @@ def test_rows_that_join_a_rolling_batch_at_any_step_are_decoded_as_they_would_be
         Prompt(tuple(chance.choices(range(3, 9), k=chance.choice([2, 7, 90]))), chance.randrange(40)) for _ in range(24)
     ]
     prompts.insert(1, prompts[0])
+    # These share all or part of a prompt that is still under way.
+    prompts[9:9] = [Prompt((3, 4, 5, 6, 7)[:length], 60) for length in (5, 4, 5, 2, 5, 3, 1)]
     alone = [model.decode([prompt], quiet)[0] for prompt in prompts]
     model.backbone.freeze()
     batch, rows, sizes = RollingBatch(model.backbone, model.layout.end), [], []

@@ -65,6 +65,10 @@ class Cache:
             visible = masks[options.window] = visible_keys(self.positions, length, options.window)[:, None, None]
         return attention(query[:, :, None], keys.transpose(1, 2), values.transpose(1, 2), visible, options)[:, :, 0]
 
+    def at(self, layer: nn.Module, places: Tensor) -> list[Tensor]:
+        """The keys and the values at these pairs of row and position."""
+        return [stored[places[:, 0], places[:, 1]] for stored in self._layers[layer]]
+
     def advance(self) -> None:
         self._step = None
         self.positions += 1

@@ -44,7 +44,7 @@ def within_budget(sequences: Sequence[Tokens], budget: int, *, padded: bool = Fa
             used = len(sequence) * (len(group) + 1)
         else:
             # A shared token is charged a little, since attention still visits it once for each sequence.
-            used += len(sequence) - (_common_length(sequences[group[-1]], sequence) * 7 // 8 if group else 0)
+            used += len(sequence) - (common_length(sequences[group[-1]], sequence) * 7 // 8 if group else 0)
         if group and used > budget:
             yield group
             group, used = [], len(sequence)
@@ -53,7 +53,7 @@ def within_budget(sequences: Sequence[Tokens], budget: int, *, padded: bool = Fa
         yield group
 
 
-def _common_length(first: Tokens, second: Tokens) -> int:
+def common_length(first: Tokens, second: Tokens) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 

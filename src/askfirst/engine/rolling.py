@@ -11,10 +11,12 @@ from askfirst.engine.attention import Options
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.cache import Cache, PromptPlan
 from askfirst.engine.decoding import CACHE_BYTES, Decoding, choose, decode_plainly
-from askfirst.engine.packing import Packed, pack
+from askfirst.engine.packing import Packed, common_length, pack, upload
 from askfirst.engine.sequences import Prompt
 
 _MOST_ROWS = 64
+# Prompts are read faster together, so a few wait this many steps for others while the batch is busy.
+_PATIENCE = 2
 
 
 class RollingBatch:
@@ -25,6 +27,7 @@ class RollingBatch:
         self._cache = Cache(0, 0, backbone.device)
         self._rows: list[Decoding] = []
         self._waiting: deque[deque[Decoding]] = deque()
+        self._steps_waited = 0
 
     def add(self, prompts: Sequence[Prompt]) -> list[Decoding]:
         """One caller's rows, which later steps will finish. Callers take turns, so a long list holds up no other."""
@@ -35,7 +38,8 @@ class RollingBatch:
 
     def step(self) -> int:
         """Give every row under way a token, in the same pass that reads new prompts. Returns the rows in that pass."""
-        new = self._admitted()
+        waits = self._steps_waited < _PATIENCE and 0 < sum(map(len, self._waiting)) < len(self._rows)
+        new, self._steps_waited = ([], self._steps_waited + 1) if waits else (self._admitted(), 0)
         if not self._rows and not new:
             return 0
         with self._backbone.inferring():
@@ -48,12 +52,16 @@ class RollingBatch:
         backbone, cache, rows = self._backbone, self._cache, old + new
         prompts = pack([row.prompt for row in new])
         plan = PromptPlan(prompts, backbone.device) if new else None
+        known = _known_nodes(prompts, old, new)
+        fresh = {node: at for at, node in enumerate(n for n in range(len(prompts.tokens)) if n not in known)}
         newest, places = [row.result.tokens[-1] for row in old], [row.cached for row in old]
-        both = Packed(newest + prompts.tokens, places + prompts.positions, [])
-        ends = [*range(len(old)), *(len(old) + path[-1] for path in prompts.paths)]
+        both = Packed(newest + [prompts.tokens[n] for n in fresh], places + [prompts.positions[n] for n in fresh], [])
+        ends = [*range(len(old)), *(len(old) + fresh[path[-1]] for path in prompts.paths)]
+        nodes = upload([*fresh, *known], backbone.device).argsort()
+        side_by_side = _SideBySide(cache, len(old), plan, upload(list(known.values()), backbone.device), nodes)
         # Two clients may send the same prompt, which is then read once.
         distinct = list(dict.fromkeys(ends))
-        with backbone.reading(both, distinct, _SideBySide(cache, len(old), plan)) as hidden:
+        with backbone.reading(both, distinct, side_by_side) as hidden:
             choose(backbone.head().logits(hidden)[list(map(distinct.index, ends))], rows, 1)
         if old:
             cache.advance()
@@ -81,17 +89,40 @@ class RollingBatch:
         return new
 
 
+def _known_nodes(prompts: Packed, old: list[Decoding], new: list[Decoding]) -> dict[int, tuple[int, int]]:
+    """The nodes that a row under way has too, as it does a shared question, each with that row and its position."""
+    known = {}
+    for path, row in zip(prompts.paths, new, strict=True):
+        length, source = max(
+            ((common_length(row.prompt, one.prompt), at) for at, one in enumerate(old)), default=(0, 0)
+        )
+        known |= {node: (source, position) for position, node in enumerate(path[:length])}
+    # A prompt's last token must be run for its logits.
+    ends = {path[-1] for path in prompts.paths}
+    return {node: place for node, place in known.items() if node not in ends}
+
+
 @dataclass(frozen=True)
 class _SideBySide:
-    """The plan for a row in which one token of each of `count` cached rows comes before the new prompts."""
+    """The plan for a row in which one token of each of `count` cached rows comes before the new prompts.
+
+    The prompts' `known` nodes are left out of that row, and read from the cache. `nodes` puts all back in their order.
+    """
 
     cache: Cache
     count: int
     prompts: PromptPlan | None
+    known: Tensor
+    nodes: Tensor
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         cut = self.count
         parts = [self.cache.attend(layer, query[:cut], key[:cut], value[:cut], options)] if cut else []
         if self.prompts:
-            parts.append(self.prompts.attend(layer, query[cut:], key[cut:], value[cut:], options))
+            tensors = [query[cut:], key[cut:], value[cut:]]
+            if len(self.known):
+                stored = [query.new_zeros(len(self.known), *query.shape[1:]), *self.cache.at(layer, self.known)]
+                tensors = [torch.cat(pair)[self.nodes] for pair in zip(tensors, stored, strict=True)]
+            output = self.prompts.attend(layer, tensors[0], tensors[1], tensors[2], options)
+            parts.append(output[self.nodes.argsort()[: len(query) - cut]])
         return torch.cat(parts)
