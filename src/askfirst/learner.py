@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
 
 from askfirst.answerer import Answerer, last_recipe
+from askfirst.editing import save_edited
 from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
 from askfirst.engine.loading import exact_revision
 from askfirst.engine.processes import Processes
@@ -25,7 +26,9 @@ from askfirst.model.answering import Answer
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.writing import Sample
 from askfirst.planning import plan, relabelled, settle, within_reach
+from askfirst.rebasing import rebase
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
+from askfirst.records.editing import Edit
 from askfirst.records.known_tasks import load_for, rows_to_ask
 from askfirst.records.relabel import change_labels, relabel_all
 from askfirst.settings import SettingChanges, Settings
@@ -265,6 +268,51 @@ class Learner:
             self._runtime.processes.on_main(self._folder.undo)
 
     @_exclusive
+    def forget(self, *, label: str | None = None, task: str | None = None, purge: bool = False) -> None:
+        """Take out a label, a task, or one task's label, as a stage. `purge` deletes the older versions too."""
+        with self._locked():
+            history = self._folder.history()
+            if label is not None:
+                self._edit(Edit.forgetting_label(history, label, task), purge)
+            elif task is not None:
+                self._edit(Edit.forgetting_task(history, task), purge)
+            else:
+                raise InputError("There is nothing to forget. Give --label or --task.")
+        if history.has_weights:
+            untaught = "The weights are not untaught, and an export of them can still give what was forgotten."
+            self._listener(Note(f"{untaught} `askfirst rebase` makes weights that never trained on it."))
+
+    @_exclusive
+    def rename(self, old: str, new: str) -> None:
+        """Give a task another name, as a stage."""
+        with self._locked():
+            self._edit(Edit.renaming(self._folder.history(), old, new), purge=False)
+
+    @_exclusive
+    def rebase(self, path: str | PathLike[str], **settings: Unpack[SettingChanges]) -> "Learner":
+        """Move every task to a new model at `path`, which may differ in its `base`, its format or any other setting."""
+        self._check_taught()
+        old, target, runtime, on_main = self._answerer(), _path(path), self._runtime, self._runtime.processes.on_main
+        if target.resolve().is_relative_to(self._folder.path.resolve()):
+            raise InputError(f"{target} is the model itself, or inside it. Give a new folder elsewhere.")
+        fresh: dict[str, Any] = {"lora": 0, "epochs": None, "keep_base": None, **settings}
+        chosen = _settle(History(settings=old.history.settings), fresh, runtime)
+        if not recipe_for(chosen).trains:
+            raise InputError(f"{chosen.method} trains no weights. Learn a stage with another --method first.")
+        existed = target.exists()
+        # An interrupted rebase leaves a model with no versions.
+        if not ModelFolder.is_at(target) or ModelFolder(target).versions:
+            on_main(lambda: ModelFolder.create(target, chosen))
+        moved = Learner(ModelFolder(target), runtime, self._listener, self._eval_sets.data_dir, self._requested)
+        try:
+            with moved._locked():
+                rebase(self._folder, old, moved._folder, chosen, self._eval_sets, self._listener)
+        except BaseException:
+            on_main(lambda: moved._folder.discard_if_empty(keep_folder=existed))
+            raise
+        return moved
+
+    @_exclusive
     def export(self, path: str | PathLike[str]) -> None:
         """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
         check_destination(_path(path))
@@ -282,6 +330,9 @@ class Learner:
             self._listener(Note(f"An export has the weights alone, and answers without {lost}."))
         export(model, history, path, self._listener)
 
+    def _edit(self, edit: Edit, purge: bool) -> None:
+        save_edited(edit, self._folder, self._take_model(), self._eval_sets, self._listener, purge=purge)
+
     def _nothing_to_learn(self, history: History, settings: Settings, known: list[TaskRecord]) -> Learned:
         if known != history.tasks:
             raise InputError(
@@ -298,6 +349,13 @@ class Learner:
         """Refuse or point out now what would otherwise be found hours from now."""
         for task in (task for stage in stages if stage.trains for task in stage.tasks):
             model.encode([Example(example.question, "", example.answers) for example in task.train + task.test])
+        if (
+            model.has_weights
+            and not self._folder.versions
+            and model.settings.format != "chat"
+            and model.tokenizer.chat_template
+        ):
+            self._listener(Note(f"{model.settings.base} is a chat model. With --format chat it would keep its skills."))
         probes = self._folder.probes()
         for name in (task.name for task in model.tasks if model.settings.min_retention and not probes.get(task.name)):
             self._listener(Note(f"{name} has no probes, so --min-retention cannot guard it."))

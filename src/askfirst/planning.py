@@ -127,7 +127,9 @@ def relabelled(stage: StagePlan, known: Sequence[TaskRecord], listener: Listener
         task.split("train")
         check_extension(given, known)
         if dropped := len(given.train) - len(task.train):
-            listener(Note(f"{dropped} training rows of {task.name} have a retired label and are left out."))
+            listener(
+                Note(f"{dropped} training rows of {task.name} have a retired or forgotten label and are left out.")
+            )
     return replace(stage, tasks=tasks)
 
 

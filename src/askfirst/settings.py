@@ -17,11 +17,12 @@ BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "k
 """What changes no result."""
 
 DEFAULT_GAMMA = 0.2
+_DEFAULT_METHOD, _BASE_SHARE_OF_A_CHAT = "aqf-rq-memory", 0.2
 _LORA_RANK = 16
 _FIRST_DEFAULT = ("method", "aqf-rq-plus")
 _LARGEST_SIZE_OWED_REPLAY = 2500
 # Neither a command line nor TOML can spell None.
-_LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto"}
+_LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto", "keep_base": "auto"}
 _SWITCHES = {"lora", "gradient_checkpointing", "probes"}
 _ALSO_TAKES = {"batch_size": "paper", "dropout": "base"}
 # Pydantic's own words for these speak of parsing.
@@ -41,9 +42,10 @@ class Settings(BaseModel):
     objective: Literal["fused", "paper"] = "fused"
     lora: int = Field(0, ge=0)
 
-    method: str = "aqf-rq-memory"
+    method: str = _DEFAULT_METHOD
     encoder: str = Field("sentence-transformers/all-MiniLM-L12-v2", min_length=1)
     gamma: float | None = Field(None, ge=0, le=1)
+    keep_base: float | None = Field(None, ge=0, le=1)
     lm_weight: float | None = Field(None, ge=0)
     rq_weight: float | None = Field(None, ge=0)
     marker_weight: float = Field(1.0, gt=0)
@@ -92,6 +94,17 @@ class Settings(BaseModel):
             raise InputError(f"dropout is {new.dropout}. Give a rate from 0 to below 1, or 'base'.")
         return new
 
+    @property
+    def base_share(self) -> float:
+        """The base's own texts that are replayed for each new example. Only the default method does so unasked."""
+        unasked = _BASE_SHARE_OF_A_CHAT if (self.format, self.method) == ("chat", _DEFAULT_METHOD) else 0.0
+        return unasked if self.keep_base is None else self.keep_base
+
+    @property
+    def stays_chat(self) -> bool:
+        """Whether a text with no question is a request to a chat model."""
+        return self.format == "chat" and self.base_share > 0
+
     def epochs_for(self, examples: int) -> int:
         """The epochs to train for. Few examples need many: 13 for 100, 4 for 1,000, 1 from 7,500."""
         return self.epochs or min(20, max(1, round(130 / math.sqrt(examples))))
@@ -118,6 +131,7 @@ class SettingChanges(TypedDict, total=False):
     method: str
     encoder: str | PathLike[str]
     gamma: float | Literal["auto"] | None
+    keep_base: float | Literal["auto"] | None
     lm_weight: float | None
     rq_weight: float | None
     marker_weight: float

@@ -20,6 +20,7 @@ PUBLISHED = {
     "rnnlg.hotel": (6446, 0, 1075, "rouge", 0),
     "rnnlg.tv": (8442, 0, 1407, "rouge", 0),
     "rnnlg.laptop": (7944, 0, 2649, "rouge", 0),
+    "general": (0, 175, 252, "rouge", 0),
     "hwu": (8954, 0, 1076, "em", 64),
     **{name: (1500, 300, 450, "em", 15) for name in BENCHMARKS if name.startswith("clinc.")},
 }
@@ -29,7 +30,7 @@ PUBLISHED = {
 def test_counts_are_the_published_ones(real_data, name):
     task = load_task(name)
     assert (len(task.train), len(task.dev), len(task.test), task.metric, len(task.labels)) == PUBLISHED[name]
-    assert (task.question is None) == (name == "srl")
+    assert (task.question is None) == (name in {"srl", "general"})
     assert task.is_benchmark
 
 

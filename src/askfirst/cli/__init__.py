@@ -16,7 +16,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from askfirst.cli import asking, data, demo, learning, models, options, research, serving
+from askfirst.cli import asking, changing, data, demo, learning, models, options, research, serving
 from askfirst.cli.display import say
 from askfirst.cli.streams import guarded_streams
 from askfirst.errors import InputError, RetentionError
@@ -52,6 +52,9 @@ for command in (
     asking.replay,
     models.info,
     models.undo,
+    changing.forget,
+    changing.rename,
+    changing.rebase,
     serving.serve,
     models.export,
     research.experiment,

@@ -68,13 +68,15 @@ def ask(
             if os.path.isfile(str(text)):  # noqa: PTH113 (any text may be given, and this never raises)
                 say(f"Answering about the words {text!r}. To answer the rows of that file, use --input.")
             text = sys.stdin.read().strip() if text == "-" else str(text)
-            [answer] = _open(context, listener).ask_many([text], question=question, task=task, top=top, abstain=abstain)
+            [answer] = open_learner(context, listener).ask_many(
+                [text], question=question, task=task, top=top, abstain=abstain
+            )
             _show_answer(answer, as_json)
             return
         given = {key: value for key, value in file_options(context.params).items() if key != "question"}
         rows = partial(rows_to_ask, history, input, question, task, **given)
         shape = survey(rows(note=say), input, output)
-        answer_all = partial(_open(context, listener).ask_many, task=task, top=top, abstain=abstain)
+        answer_all = partial(open_learner(context, listener).ask_many, task=task, top=top, abstain=abstain)
         answer_file(rows(), shape, answer_all, output, as_json, separator, listener)
     if output:
         say(f"Rows answered: {shape.rows:,}, in {output}.")
@@ -122,7 +124,7 @@ def evaluate(
         one if one in own else read_tasks([one], context.params, history, hold_out=False)[0] for one in tasks or ()
     ]
     with listening() as listener:
-        result = _open(context, listener).evaluate(*wanted, split=split, test_limit=test_limit)
+        result = open_learner(context, listener).evaluate(*wanted, split=split, test_limit=test_limit)
     for gone in (task for task, score in result.scores.items() if score is None):
         say(f"{gone} has no test data, or its file is gone or changed. Give a file to score it on.")
     if as_json:
@@ -164,7 +166,7 @@ def replay(
     load_plugins(plugins)
     ModelFolder(model)
     with listening() as listener:
-        samples = _open(context, listener).replay(count, task=task, seed=seed)
+        samples = open_learner(context, listener).replay(count, task=task, seed=seed)
     if len(samples) < count:
         say(f"Well-formed samples: only {len(samples)} of the {count} asked for.")
     rows = [(s.task, s.example.question, s.example.context, s.example.answer) for s in samples]
@@ -175,7 +177,7 @@ def replay(
         out.print(table(["Task", "Question", "Context", "Answer"], rows))
 
 
-def _open(context: Context, listener: Listener) -> "Learner":
+def open_learner(context: Context, listener: Listener) -> "Learner":
     from askfirst.learner import Learner
 
     given: dict[str, Any] = context.params

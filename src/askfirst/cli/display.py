@@ -54,7 +54,7 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[object]], title: str |
 
 
 def stage_table(stage: StageRecord) -> Table:
-    names = list(dict.fromkeys([*stage.scores, *stage.replay]))
+    names = list(dict.fromkeys([*stage.scores, *stage.replay, *stage.retention]))
     replay, retention = stage.replay.items(), stage.retention.items()
     columns: dict[str, dict[str, object]] = {
         "Score": {**stage.scores},

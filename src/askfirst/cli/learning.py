@@ -60,6 +60,7 @@ def learn(
             metavar="SHARE",
         ),
     ] = None,
+    keep_base: options.KeepBase = None,
     lm_weight: Annotated[float | None, _training("λ. Default: the method's.")] = None,
     rq_weight: Annotated[float | None, _training("η. Default: the method's.")] = None,
     epochs: Annotated[

@@ -49,6 +49,14 @@ TrainOnAll = Annotated[
     Option("--no-hold-out", "--train-on-all", help="Train on every row, and hold none out.", rich_help_panel=_FILES),
 ]
 
+KeepBase = Annotated[
+    str | None,
+    Option(
+        metavar="SHARE",
+        help="The base's own texts replayed for each new example, to keep its skills. Default: 0.2 for chat, else 0.",
+    ),
+]
+
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_HARDWARE)]
 Precision = Annotated[
     str, Option(help="auto, fp32, bf16, fp16, or to answer on a CPU int8.", rich_help_panel=_HARDWARE)

@@ -69,6 +69,6 @@ def adapter_weights(model: Any) -> dict[str, Tensor]:
 
 
 def set_adapter_weights(model: Any, weights: dict[str, Tensor]) -> None:
-    """`weights` may date from when there were fewer task tokens."""
+    """`weights` may date from when there were fewer task tokens, or more."""
     for name, weight in adapter_weights(model).items():
-        weight[: len(weights[name])].copy_(weights[name])
+        weight[: len(weights[name])].copy_(weights[name][: len(weight)])

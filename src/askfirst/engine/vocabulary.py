@@ -34,6 +34,12 @@ def give_meaning(model: Any, tokenizer: Any, token: str, words: str) -> None:
             layer.bias[index] = layer.bias[sources].mean()
 
 
+@torch.no_grad()
+def copy_meaning(model: Any, source: int, target: int) -> None:
+    for table, rows in rows_of(model, [source, target]):
+        table[rows[1]] = table[rows[0]]
+
+
 def rows_of(model: Any, tokens: Sequence[int]) -> list[tuple[Tensor, list[int]]]:
     """Each table that holds the tokens' embeddings, a tied one once, with their rows in it."""
     places = [_place(layer, tokens) for layer in (model.get_input_embeddings(), model.get_output_embeddings())]

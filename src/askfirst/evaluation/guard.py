@@ -8,7 +8,7 @@ from askfirst.errors import RetentionError
 from askfirst.events import Listener, Note, ticker
 from askfirst.model.answering import answer
 from askfirst.model.language_model import LanguageModel
-from askfirst.records import Probe, Probes, Retention, TaskRecord
+from askfirst.records import BASE_SKILLS, Probe, Probes, Retention, TaskRecord
 from askfirst.records.relabel import current_label, relabel_all
 from askfirst.tasks import Example, score
 
@@ -65,10 +65,12 @@ def estimate_retention(model: LanguageModel, probes: Probes, listener: Listener)
 def check_retention(stage: str, retention: Mapping[str, Retention], least: float, replayed: bool) -> None:
     """Refuse a stage that left any task's estimate below `least`."""
     if low := [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]:
+        remedy = "a higher --gamma" if replayed else "a --method with replay"
+        remedy = "a higher --keep-base" if low[-1].startswith(BASE_SKILLS) else remedy
         raise RetentionError(
             f"Learning {stage} left the estimated retention of {' and '.join(low)}, below "
             f"--min-retention {least:g}, so the model stays as it was. "
-            f"Try {'a higher --gamma' if replayed else 'a --method with replay'}, fewer --epochs or a lower --lr; "
+            f"Try {remedy}, fewer --epochs or a lower --lr; "
             "or --name, if this extends a known task."
         )
 

@@ -24,7 +24,7 @@ def run_of_model(path: Path) -> tuple[Run, list[Reading]]:
         metrics={task.name: task.metric for task in history.tasks},
         # The code that is running now need not be the code that trained the model.
         commits=list(filter(None, [stated_commit()])),
-        stages=[without_paths(stage) for stage in history.stages],
+        stages=[without_paths(stage) for stage in history.stages if stage.tasks],
     )
     readings = []
     for task, made in probes.items():

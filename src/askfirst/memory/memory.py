@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -147,3 +147,15 @@ class Memory:
             vectors = self.encoder().vectors(texts[start : start + _AT_ONCE])
             angles = torch.addmm(self._tensors["phases",], vectors, self._tensors["frequencies",])
             yield start, angles.cos_().mul_(math.sqrt(2 / _FEATURES))
+
+
+def with_task_names(state: Mapping[str, Tensor], name_of: Callable[[str], str | None]) -> dict[str, Tensor]:
+    """A memory's state with its tasks renamed. Sums whose task has no name stay, for `follow` to take out."""
+    renamed = {}
+    for name, tensor in state.items():
+        key = json.loads(name)
+        if place := {"total": 2, "spread": 2, "summed": 1}.get(key[0]):
+            key[place] = name_of(key[place]) or ""
+        if key[:2] != ["summed", ""]:
+            renamed[json.dumps(key)] = tensor
+    return renamed

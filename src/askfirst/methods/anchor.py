@@ -65,5 +65,5 @@ class Anchor(Part):
 
 def _some(items: Sequence[Item], stage: Stage) -> list[Tokens]:
     drawn = random.Random(stage.seed).sample(items, min(len(items), _MOST_EXAMPLES))
-    asked = [stage.model.layout.sequence(stage.model.asking, item.example)[:-1] for item in drawn]
+    asked = [(item.text or stage.model.layout.sequence(stage.model.asking, item.example))[:-1] for item in drawn]
     return asked[: 1 + bisect(list(accumulate(map(len, asked))), _MOST_TOKENS)]

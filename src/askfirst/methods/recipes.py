@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from askfirst.errors import InputError, suggest
 from askfirst.methods.anchor import Anchor
+from askfirst.methods.base_replay import BaseReplay
 from askfirst.methods.distillation import Distillation
 from askfirst.methods.ewc import OnlineEWC
 from askfirst.methods.label_cues import LabelCues
@@ -65,6 +66,9 @@ def recipe_for(settings: Settings, *, with_memory: bool = False) -> Recipe:
         raise InputError(f"There is no method {settings.method!r}. {remedy}")
     overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
     recipe = replace(RECIPES[settings.method], **overrides)
+    if settings.base_share and recipe.trains:
+        # It comes first, so that the anchor counts the base's texts among the old data.
+        recipe = replace(recipe, parts=(BaseReplay(settings.base_share), *recipe.parts))
     if with_memory and LabelMemory() not in recipe.parts:
         recipe = replace(recipe, parts=(LabelMemory(), *recipe.parts))
     if recipe.rq_weight and recipe.format == "bcqa":

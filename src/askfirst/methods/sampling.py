@@ -216,6 +216,8 @@ class Replay:
         if owner != ANY_TASK:
             valid = conforming(example.answer, task := self._model.task(owner))
             now = relabel(replace(example, answers=(valid,)), task) if valid else None
+        elif any(task.has_forgotten(text) for task in self._tasks for text in (example.question, example.answer)):
+            now = None
         return Sample(owner if origin == ANY_TASK else origin, now) if now else None
 
 

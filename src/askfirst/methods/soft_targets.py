@@ -19,7 +19,7 @@ class SoftTargets(SamplingPart):
 
         layout = stage.model.layout
         # The model still expects a label that was renamed or retired, so samples that may have had one stay hard.
-        changed = [task for task in stage.model.tasks if task.renamed or task.retired]
+        changed = [task for task in stage.model.tasks if task.changed_labels]
         labels = [Example("", "", (label,)) for task in changed for label in task.labels]
         hard = {encoded.answer for encoded in layout.encode(labels) if encoded}
         hard |= {

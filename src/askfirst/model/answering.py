@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from askfirst.engine.resuming import Ticker, quiet
 from askfirst.engine.sequences import Prompt
-from askfirst.model.layout import LENGTH_SLACK, Encoded
+from askfirst.model.layout import LENGTH_SLACK, REPLY_TOKENS, Encoded
 from askfirst.tasks import Example
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def answer(
 
 def prompts_of(model: LanguageModel, encoded: Sequence[Encoded], room: int | None = None) -> list[Prompt]:
     room = room or answer_room(model)
-    return [Prompt(model.layout.prompt(model.asking, one), room) for one in encoded]
+    return [Prompt(model.layout.prompt(model.asking, one), room if one.question else REPLY_TOKENS) for one in encoded]
 
 
 def as_answers(model: LanguageModel, inputs: Sequence[Example], written: Sequence[Continuation]) -> list[Answer]:
@@ -108,6 +108,11 @@ def answer_room(model: LanguageModel) -> int:
     return max((task.longest_answer for task in model.tasks), default=_UNKNOWN_ANSWER) + LENGTH_SLACK
 
 
+def longest_reply(model: LanguageModel) -> int:
+    """The tokens allowed for any answer, which in a chat model may be the reply to a request."""
+    return max(answer_room(model), REPLY_TOKENS * model.settings.stays_chat)
+
+
 def count_cut(model: LanguageModel, inputs: Sequence[Example]) -> int:
     """How many of the inputs lose the end of their context."""
     return sum(example.truncated for example in encode_inputs(model, inputs))
@@ -133,7 +138,7 @@ def _without_answers(inputs: Sequence[Example]) -> list[Example]:
 
 def _answer_rooms(model: LanguageModel, inputs: Sequence[Example]) -> list[int]:
     """The tokens to leave free: enough for the answers that each question has had, whatever the reference answer."""
-    longest: dict[str | None, int] = {}
+    longest: dict[str | None, int] = {"": REPLY_TOKENS}
     for task in model.tasks:
         longest[task.question] = max(task.longest_answer, longest.get(task.question, 0))
     rooms = [longest.get(asked.question, longest.get(None, _UNKNOWN_ANSWER)) + LENGTH_SLACK for asked in inputs]

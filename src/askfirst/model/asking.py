@@ -83,6 +83,7 @@ class Asking:
             self.listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
         inputs = [query.asked for query in queries]
         found = self.revise(as_answers(model, inputs, written))
+        queries = list(map(self._without_forgotten, queries, found))
         chances = label_chances(model, inputs, list(map(self._labels_to_score, queries, found)))
         answers = map(self._as_wanted, queries, map(self._held, queries, found, chances))
         return [next(answers) if encoded else self._unread(query) for query, encoded in read]
@@ -93,6 +94,14 @@ class Asking:
 
     def _is_blank(self, query: Query) -> bool:
         return not query.asked.context.strip() and any(t.question == query.asked.question for t in self.model.tasks)
+
+    def _without_forgotten(self, query: Query, found: Answer) -> Query:
+        """A free answer that is a forgotten label is held to the labels that remain for its question."""
+        askers = [task for task in self.model.tasks if task.question == query.asked.question and task.labels]
+        labels = {label: count for task in askers for label, count in task.labels.items()}
+        if query.task or found.answer in labels or not any(task.has_forgotten(found.answer or "") for task in askers):
+            return query
+        return replace(query, task=askers[0].model_copy(update={"labels": labels}))
 
     def _labels_to_score(self, query: Query, found: Answer) -> list[str]:
         """The task's labels, if the weights must rank them: no part has, and the free answer will not do."""

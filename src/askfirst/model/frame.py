@@ -1,6 +1,7 @@
 """The frame: all that stands around the question, the context and the answer, as tokens and as text."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -33,7 +34,8 @@ class Frame(BaseModel):
     """A sequence is `lead`, begin tokens, `opening`, a field, `middle`, a field, `closing`, the answer and `end`.
 
     `texts` spells the opening, the middle, the closing and what follows an answer. A chat's frame is stored with the
-    weights, since a template may change, or hold the date.
+    weights, since a template may change, or hold the date. Its `request` is the frame of a chat with no system message,
+    and so with no first field.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -44,6 +46,7 @@ class Frame(BaseModel):
     end: int
     texts: tuple[str, ...]
     joints: tuple[Joint, ...] = (Joint(),) * 3
+    request: "Frame | None" = None
 
 
 def marker_frame(tokenizer: Any) -> Frame:
@@ -61,7 +64,14 @@ def chat_frame(tokenizer: Any, *, piecewise: bool = False) -> Frame:
 
     Models of format 1 stored none, and learned it `piecewise`: each of its texts and fields was tokenized alone.
     """
-    *pieces, ending = _between_messages(tokenizer)
+    frame = _frame_of(tokenizer, ("system", "user", "assistant"), piecewise)
+    with suppress(InputError):
+        frame = frame.model_copy(update={"request": _frame_of(tokenizer, ("user", "assistant"), piecewise=False)})
+    return frame
+
+
+def _frame_of(tokenizer: Any, roles: tuple[str, ...], piecewise: bool) -> Frame:
+    *pieces, ending = _between_messages(tokenizer, roles)
     texts = [piece.rstrip(" ") for piece in pieces]
     joints = [Joint(glue=piece[len(text) :]) for piece, text in zip(pieces, texts, strict=True)]
     tokens = [_tokens(tokenizer, text) for text in texts]
@@ -69,6 +79,10 @@ def chat_frame(tokenizer: Any, *, piecewise: bool = False) -> Frame:
         before = "".join(piece + _WORD for piece in pieces[:place])
         if found := _in_context(tokenizer, before, pieces[place], joints[place].glue):
             tokens[place], joints[place] = found
+    if "system" not in roles:
+        tokens.insert(1, ())
+        texts.insert(1, "")
+        joints.insert(0, Joint(glue=""))
     opening, middle, closing = tokens
     added = (token for token in _tokens(tokenizer, ending.rstrip(" ")) if token in tokenizer.added_tokens_decoder)
     leads = opening[:1] == (tokenizer.bos_token_id,) and tokenizer.bos_token_id not in middle
@@ -83,19 +97,19 @@ def chat_frame(tokenizer: Any, *, piecewise: bool = False) -> Frame:
     )
 
 
-def _between_messages(tokenizer: Any) -> tuple[str, ...]:
-    """Render the template around three placeholders, and keep what it wrote before, between and after them."""
+def _between_messages(tokenizer: Any, roles: tuple[str, ...]) -> tuple[str, ...]:
+    """Render the template around a placeholder for each role, and keep what it wrote before, between and after them."""
     from jinja2 import TemplateError
 
     remedy = "Choose an instruction-tuned base that takes a system message, or use --format bqca."
     if not tokenizer.chat_template:
         raise InputError(f"--format chat needs a chat template, and this base has none. {remedy}")
-    messages = [{"role": role, "content": f"@@{role}@@"} for role in ("system", "user", "assistant")]
+    messages = [{"role": role, "content": f"@@{role}@@"} for role in roles]
     try:
         rendered = tokenizer.apply_chat_template(messages, tokenize=False)
     except (TemplateError, TypeError) as error:
         raise InputError(f"This base's chat template refuses our messages ({error}). {remedy}") from None
-    parts = re.fullmatch("(.*)@@system@@(.+)@@user@@(.+)@@assistant@@(.+)", rendered, re.DOTALL)
+    parts = re.fullmatch("(.*)" + "".join(f"@@{role}@@(.+)" for role in roles), rendered, re.DOTALL)
     if not parts:
         raise InputError(f"This base's chat template does not keep the three messages in order. {remedy}")
     return parts.groups()

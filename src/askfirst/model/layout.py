@@ -17,6 +17,8 @@ GEN = "[GEN]"
 TASK_TOKENS_IN_BLOCK = 16
 LENGTH_SLACK = 8
 """How many tokens longer than any that was learned an answer or a sample may be."""
+REPLY_TOKENS = 256
+"""The most tokens in the reply to a request, which is a text with no question."""
 
 
 def task_token(slot: int) -> str:
@@ -50,8 +52,7 @@ class Layout:
     def __init__(self, tokenizer: Any, frame: Frame, question_first: bool, max_length: int) -> None:
         self._tokenizer, self.frame, self.question_first, self.max_length = tokenizer, frame, question_first, max_length
         self.lead, self.end = frame.lead, frame.end
-        # Beside the frame, a sequence has up to two tokens to begin and one to end.
-        self.overhead = len(frame.lead + frame.opening + frame.middle + frame.closing) + 3
+        self.overhead = _overhead(frame)
         self._special = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
         self.markers = self._special.intersection(frame.middle + frame.closing)
 
@@ -63,13 +64,22 @@ class Layout:
         first, second, third = self.frame.joints
         questions = self._tokenize([e.question for e in examples], first if self.question_first else second)
         contexts = self._tokenize([e.context for e in examples], second if self.question_first else first)
+        if request := self.frame.request:
+            alone = self._tokenize(
+                ["" if q else e.context for q, e in zip(questions, examples, strict=True)], request.joints[1]
+            )
+            contexts = [
+                own if question else other for question, own, other in zip(questions, contexts, alone, strict=True)
+            ]
         encoded: list[Encoded | None] = []
         answers = self._tokenize([e.answer for e in examples], third)
         rooms = answer_rooms or [0] * len(examples)
         for example, question, context, answer, answer_room in zip(
             examples, questions, contexts, answers, rooms, strict=True
         ):
-            room = self.max_length - self.overhead - len(question) - max(len(answer), answer_room)
+            room = (
+                self.max_length - _overhead(self._frame_for(question)) - len(question) - max(len(answer), answer_room)
+            )
             fitting = context[max(len(context) - room, 0) :] if example.is_chat else context[:room]
             encoded.append(Encoded(question, fitting, answer, len(context) > room) if room >= 0 else None)
         return encoded
@@ -82,12 +92,15 @@ class Layout:
         return self.lead + begin + self.frame.opening
 
     def up_to_context(self, begin: Tokens, example: Encoded) -> Tokens:
-        return self.start(begin) + (example.question + self.frame.middle if self.question_first else ())
+        frame = self._frame_for(example.question)
+        return frame.lead + begin + frame.opening + (example.question + frame.middle if self.question_first else ())
 
     def prompt(self, begin: Tokens, example: Encoded) -> Tokens:
         """Everything before the answer."""
         between = () if self.question_first else self.frame.middle + example.question
-        return self.up_to_context(begin, example) + example.context + between + self.frame.closing
+        return (
+            self.up_to_context(begin, example) + example.context + between + self._frame_for(example.question).closing
+        )
 
     def sequence(self, begin: Tokens, example: Encoded) -> Tokens:
         return (*self.prompt(begin, example), *example.answer, self.end)
@@ -108,6 +121,9 @@ class Layout:
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
 
+    def _frame_for(self, question: Tokens) -> Frame:
+        return self.frame if question else self.frame.request or self.frame
+
     def _tokenize(self, texts: list[str], joint: Joint) -> list[Tokens]:
         distinct = [text for text in dict.fromkeys(texts) if text.strip()]
         known: dict[str, Tokens] = {}
@@ -115,6 +131,11 @@ class Layout:
             part = distinct[start : start + 4096]
             known.update(zip(part, joint.tokenize(self._tokenizer, [text.strip() for text in part]), strict=True))
         return [known.get(text, ()) for text in texts]
+
+
+def _overhead(frame: Frame) -> int:
+    """The frame's tokens, with up to two to begin a sequence and one to end it."""
+    return len(frame.lead + frame.opening + frame.middle + frame.closing) + 3
 
 
 def _split(tokens: Tokens, marker: Tokens) -> tuple[Tokens, Tokens]:

@@ -7,12 +7,21 @@ from statistics import fmean
 from pydantic import BaseModel, ConfigDict
 
 from askfirst.errors import InputError, suggest
+from askfirst.hashing import hash_of
 from askfirst.settings import Settings
 from askfirst.tasks import LabelReport, TaskSource
 from askfirst.tasks.structured import AnswerKind
 
 ANY_TASK = "[GEN]"
 """Stands for the task of a sample that began with the common token and that its question does not place."""
+
+BASE_SKILLS = "(the base's skills)"
+"""Stands for the base's own skills where the guard reports on tasks."""
+
+
+def tombstone(text: str) -> str:
+    """What is kept of a forgotten label or question: enough to know it again, without spelling it."""
+    return hash_of(text.strip())[:16]
 
 
 class _Record(BaseModel):
@@ -34,7 +43,7 @@ class TaskRecord(_Record):
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
     Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task of format 1
     `predates_kinds`, and may have learned either as plain text.
-    The `untaught` labels were given to the label memory alone.
+    The `untaught` labels were given to the label memory alone. `forgotten` has the tombstones of labels and questions.
     """
 
     name: str
@@ -48,6 +57,7 @@ class TaskRecord(_Record):
     fields: list[str] = []
     renamed: dict[str, str] = {}
     retired: list[str] = []
+    forgotten: list[str] = []
     metric: str
     benchmark: bool
     examples: int
@@ -57,6 +67,14 @@ class TaskRecord(_Record):
     longest_example: int = 0
     longest_answer: int = 0
     tests: list[TestData] = []
+
+    def has_forgotten(self, text: str) -> bool:
+        return bool(self.forgotten) and tombstone(text) in self.forgotten
+
+    @property
+    def changed_labels(self) -> bool:
+        """Whether the weights may still give a label that is no longer the task's."""
+        return bool(self.renamed or self.retired or self.forgotten)
 
     @property
     def bound_to_labels(self) -> bool:
@@ -180,9 +198,17 @@ class History(_Record):
         return asked.pop() if len(asked) == 1 else None
 
     def question(self, given: str | None, task: str | None) -> str:
-        """The question given, or else the task's own or the model's only one."""
+        """The question given, or else the task's own or the model's only one.
+
+        A chat model also takes requests, whose question is empty.
+        """
         own = self.own_question(task)
+        if self.settings.stays_chat and task is None and (not own if given is None else not given.strip()):
+            return ""
         if question := (given or "").strip() or own:
+            known = (asked for record in self.tasks for asked in (record.question, *record.questions))
+            if any(record.has_forgotten(question) for record in self.tasks) and question not in known:
+                raise InputError(f"The task that asked {question!r} was forgotten. To ask it, learn it again.")
             return question
         meant = self.tasks if task is None else [self.task(task)]
         common = " or ".join(dict.fromkeys(repr(question) for record in meant for question in record.questions))

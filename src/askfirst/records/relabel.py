@@ -10,9 +10,9 @@ from askfirst.tasks import Example, Task, labels_in, set_text
 
 
 def current_label(label: str, task: TaskRecord) -> str | None:
-    """The name that a label has now, or None if it was retired."""
+    """The name that a label has now, or None if it was retired or forgotten."""
     label = task.renamed.get(label, label)
-    return None if label in task.retired else label
+    return None if label in task.retired or task.has_forgotten(label) else label
 
 
 def current_answer(answer: str, task: TaskRecord) -> str | None:
@@ -24,11 +24,11 @@ def current_answer(answer: str, task: TaskRecord) -> str | None:
 
 def relabel(example: Example, task: TaskRecord) -> Example | None:
     answers = tuple(label for answer in example.answers if (label := current_answer(answer, task)) is not None)
-    return replace(example, answers=answers) if answers else None
+    return replace(example, answers=answers) if answers and not task.has_forgotten(example.question) else None
 
 
 def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example, ...]:
-    if not task.renamed and not task.retired:
+    if not task.changed_labels:
         return tuple(examples)
     return tuple(kept for example in examples if (kept := relabel(example, task)))
 
@@ -36,7 +36,7 @@ def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example,
 def relabel_task(task: Task, known: Sequence[TaskRecord]) -> Task:
     """More data for a known task, under today's labels."""
     record = next((record for record in known if record.name == task.name), None)
-    if record is None or not (record.renamed or record.retired):
+    if record is None or not record.changed_labels:
         return task
     return replace(task, train=relabel_all(task.train, record), test=relabel_all(task.test, record))
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from askfirst.answerer import Answerer
 from askfirst.model.answering import Answer, answer_room, encode_inputs, fields_of
 from askfirst.model.asking import Query
+from askfirst.model.layout import REPLY_TOKENS
 from askfirst.records.conversation import question_and_context
 from askfirst.serve.ask import Asked
 from askfirst.serve.limits import RefusalError
@@ -97,6 +98,8 @@ def chat_job(request: ChatRequest, name: str) -> Job:
         if task and question and (own := meant.own_question(None)) and question != own.strip():
             message = f"{task} asks {own!r}, and the system message would replace that. Leave the system message out."
             raise RefusalError(400, message, None, "messages")
+        if question is None and task is None and history.settings.stays_chat:
+            return [answerer.query(context, "", None)]
         if not question and not meant.own_question(None):
             message = f"There is no question. Give it as the system message, or give a task as the model: {name}/TASK."
             raise RefusalError(400, message, None, "messages")
@@ -143,7 +146,11 @@ def _completion(request: ChatRequest, name: str, answerer: Answerer, found: Answ
         if most and len(tokens) > most:
             text, tokens, ending = layout.text(tokens[:most]), tokens[:most], "length"
         written = len(tokens)
-        ending = "length" if written >= answer_room(model) and found.familiarity is None else ending
+        ending = (
+            "length"
+            if written >= (answer_room(model) if found.question else REPLY_TOKENS) and found.familiarity is None
+            else ending
+        )
     message = {"role": "assistant", "content": text}
     return {
         "id": f"chatcmpl-{uuid.uuid4().hex}",

@@ -153,7 +153,16 @@ class ModelFolder:
             self._sweep()
             yield
 
-    def commit(self, history: History, save_weights: Callable[[Path], None], probes: Probes, real: RealData) -> None:
+    def commit(
+        self,
+        history: History,
+        save_weights: Callable[[Path], None],
+        probes: Probes,
+        real: RealData,
+        *,
+        alone: bool = False,
+    ) -> None:
+        """Save a new version. If it is to stand `alone`, all older ones are deleted."""
         # A record that could not be read back must never become the model's.
         History.model_validate_json(history.model_dump_json())
         # Undoing a stage frees its number, and a reader must never take the new version for the old.
@@ -169,7 +178,7 @@ class ModelFolder:
             if probes:
                 write_text(self._probes_file(name), TypeAdapter(Probes).dump_json(probes, indent=1).decode())
             versions = [*self.versions, Version(name=name, checksums=checksums)]
-            self._set_versions(versions[-history.settings.keep_versions :])
+            self._set_versions(versions[-1 if alone else -history.settings.keep_versions :])
         finally:
             self.refresh()
             self._sweep()
@@ -204,7 +213,7 @@ class ModelFolder:
     def discard_if_empty(self, *, keep_folder: bool) -> None:
         """Take back `create`, unless something has been learned or could be resumed."""
         with self.locked():
-            if self.versions or any(self.unfinished.glob("*.safetensors")):
+            if self.versions or any([*self.unfinished.glob("*.safetensors"), *self.unfinished_text.glob("*.json")]):
                 return
             for name in ("generated", "unfinished", "versions", MANIFEST):
                 remove(self.path / name)

@@ -15,7 +15,7 @@ from askfirst.model.language_model import LanguageModel
 from askfirst.records import Probes, StageRecord
 from askfirst.seeds import derive
 from askfirst.tasks import Example
-from askfirst.training.part import Stage, StagePlan, answer_reviser
+from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
 from askfirst.training.probes import add_probes
 from askfirst.training.stage import Trained, train_stage
 
@@ -107,6 +107,8 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         probes = start.probes
     elif checks.guard:
         retention = estimate_retention(model, start.probes, listener)
+        for part in with_state(plan.acting, model):
+            retention |= part.retention(model)
         check_retention(plan.name, retention, checks.min_retention, bool(trained.record.replay))
         probes, copied = add_probes(model, plan.tasks, start.probes, listener, keep=checks.keep_probes)
 

@@ -1,4 +1,4 @@
-"""L = L_QA(D, P) + λ·L_LM(D, P) + η·L_RQ(P), written as one weight for each token of a batch."""
+"""L = L_QA(D, P) + λ·L_LM(D, P) + η·L_RQ(P), and any loss on the base's own texts, as a weight for each token."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,13 +10,17 @@ from askfirst.model.layout import Encoded, Layout
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """An example ready for training, with the tokens that it begins with and any soft targets."""
+    """An example ready for training, with the tokens that it begins with and any soft targets.
+
+    One of the base's own is a whole `text` instead, of which only the tokens that have soft targets are learned.
+    """
 
     example: Encoded
     begin: Tokens
     replayed: bool = False
     task: str = ""
     soft: Distributions = ()
+    text: Tokens = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class Objective:
         """Weigh the batch's tokens so that each term is a mean over its own targets."""
         layout, sequences = self.layout, []
         for item in batch:
+            if item.text:
+                sequences.append((item, item.text, {"base": range(len(item.text) - len(item.soft), len(item.text))}))
+                continue
             example, answer = item.example, len(item.example.answer) + 1
             written = layout.sequence(item.begin, example)
             question = range(start := len(layout.start(item.begin)), start + len(example.question))
@@ -63,7 +70,7 @@ class Objective:
         for _, tokens, spans in sequences:
             for term, span in spans.items():
                 totals[term] += sum(self._importance(tokens[at]) for at in span if at)
-        factors = {"qa": 1.0, "lm": self.lm_weight, "rq": self.rq_weight}
+        factors = {"qa": 1.0, "base": 1.0, "lm": self.lm_weight, "rq": self.rq_weight}
         weighted = []
         for item, tokens, spans in sequences:
             weights = [0.0] * len(tokens)

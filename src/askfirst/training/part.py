@@ -12,7 +12,7 @@ from askfirst.errors import InputError
 from askfirst.events import Listener, ignore
 from askfirst.model.answering import Answer
 from askfirst.model.writing import Sample
-from askfirst.records import ReplayCount, TestData
+from askfirst.records import ReplayCount, Retention, TestData
 from askfirst.settings import Settings
 from askfirst.tasks import Example, Task
 from askfirst.training.batches import Pool
@@ -66,6 +66,10 @@ class Part:
     def answer(self, model: LanguageModel, answers: list[Answer]) -> list[Answer]:
         """Revise the answers that the weights gave."""
         return answers
+
+    def retention(self, model: LanguageModel) -> dict[str, Retention]:
+        """Tell the forgetting guard how well anything besides the tasks is kept."""
+        return {}
 
     def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
         """All that decides this part's effect on a stage that follows the `old` tasks, or None if it has none."""

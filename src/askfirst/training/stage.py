@@ -43,7 +43,7 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
         stage.listener(Note(f"{plan.settings.method} has no {' or '.join(dropped)}, so this stage deletes its state."))
     if not plan.trains:
         _remember_only(stage, parts)
-        return Trained(_record(stage, seconds=time.monotonic() - started), [])
+        return Trained(stage_facts(stage, seconds=time.monotonic() - started), [])
     encoded = {task.name: model.encode(task.train) for task in plan.tasks}
     if cut := sum(example.truncated for examples in encoded.values() for example in examples):
         note = f"Examples of {plan.name} whose context is cut to fit {model.layout.max_length} tokens: {cut}."
@@ -80,7 +80,7 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
         part.after_stage(stage, training)
     _save_state(parts, model)
 
-    record = _record(
+    record = stage_facts(
         stage,
         truncated=cut,
         epochs=batches.epochs,
@@ -143,7 +143,8 @@ def _remember_only(stage: Stage, parts: Sequence[Part]) -> None:
     _save_state(parts, model)
 
 
-def _record(stage: Stage, **figures: Any) -> TrainingRecord:
+def stage_facts(stage: Stage, **figures: Any) -> TrainingRecord:
+    """The record of what was trained, when and on which hardware, with the measured `figures`."""
     return TrainingRecord(
         task=stage.plan.name,
         tasks=[task.name for task in stage.plan.tasks],

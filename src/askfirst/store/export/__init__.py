@@ -8,7 +8,7 @@ from transformers.utils.hub import cached_file
 from askfirst.engine.loading import quietly
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.model.answering import answer_room, encode_inputs
+from askfirst.model.answering import encode_inputs, longest_reply
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import History
 from askfirst.store.export.card import model_card
@@ -51,7 +51,7 @@ def export(model: LanguageModel, history: History, path: Path, listener: Listene
         _copy_sentencepiece(model, partial, listener)
         make_portable(model, partial)
         (partial / "Modelfile").write_text(modelfile(model, history), encoding="utf-8")
-        (partial / "README.md").write_text(model_card(model, history, answer_room(model)), encoding="utf-8")
+        (partial / "README.md").write_text(model_card(model, history, longest_reply(model)), encoding="utf-8")
         share_like_folder(partial)
         # An existing folder may be a mount point or someone's working folder, so it is filled, not replaced.
         if partial.parent == real_path(path):

@@ -69,7 +69,7 @@ vllm serve .
 ## Limits
 
 - Question, text and answer together must fit in {length} tokens. Other servers do not shorten a longer text.
-- Answers are not held to a task's labels, and the base's own skills were not rehearsed.
+- Answers are not held to a task's labels. The base's own skills were {rehearsed}.
 - Text that spells a special token, such as `[ANS]`, is read as that token. Remove such text before you send it.
 - Ollama keeps the spaces and line breaks around a message, which the model never saw. Strip them.
 - The model can recite parts of its training data. The base model's licence still applies.
@@ -91,11 +91,19 @@ def model_card(model: LanguageModel, history: History, answer_room: int) -> str:
     facts = json.dumps({"base": base, "method": settings.method, "tasks": tasks}, indent=2, ensure_ascii=False)
     if history.takes_any_question:
         without_system = "Without a system message, the user's last is the question."
+    elif settings.stays_chat:
+        without_system = "Without a system message, it answers as a chat model."
     elif history.own_question(None):
         without_system = "The model knows one question, so you may leave it out."
     else:
         without_system = "The model knows several questions, so always give one."
-    return _CARD.format(facts=facts, without_system=without_system, room=answer_room, length=model.layout.max_length)
+    return _CARD.format(
+        rehearsed="rehearsed" if settings.base_share else "not rehearsed",
+        facts=facts,
+        without_system=without_system,
+        room=answer_room,
+        length=model.layout.max_length,
+    )
 
 
 def _rounded(score: float | None) -> float | None:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from askfirst.model.answering import answer_room
+from askfirst.model.answering import longest_reply
 from askfirst.model.frame import ANS
 from askfirst.model.language_model import LanguageModel
 
@@ -16,7 +16,7 @@ def make_portable(model: LanguageModel, folder: Path) -> None:
     )
     end = model.layout.end
     # Servers ignore `do_sample` and read the temperature, which GenerationConfig refuses to save beside it.
-    decoding = {"do_sample": False, "temperature": 0.0, "max_new_tokens": answer_room(model)}
+    decoding = {"do_sample": False, "temperature": 0.0, "max_new_tokens": longest_reply(model)}
     files = {
         "config.json": config | _older_names(config) | {"eos_token_id": end},
         "tokenizer_config.json": _portable_tokenizer(tokenizer_config, model),

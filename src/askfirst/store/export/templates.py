@@ -6,7 +6,7 @@ Both turn messages into a question and a context as `askfirst.records.conversati
 import json
 from string import Template
 
-from askfirst.model.answering import answer_room
+from askfirst.model.answering import longest_reply
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import History
 
@@ -31,11 +31,17 @@ _JINJA = Template("""\
   {%- set speaker = turn[0] ~ ': ' if chat.turns | length > 1 else '' -%}
   {%- set chat.context = chat.context ~ ('' if loop.first else '\\n') ~ speaker ~ turn[1] -%}
 {%- endfor -%}
+{%- if not chat.question and $has_request -%}
+{{- $request_start -}}
+{%- if chat.context -%}{{ $request_glue ~ chat.context }}{%- endif -%}
+{{- $request_closing -}}
+{%- else -%}
 {{- $start -}}
 {%- if chat.$first -%}{{ $first_glue ~ chat.$first }}{%- endif -%}
 {{- $middle -}}
 {%- if chat.$second -%}{{ $second_glue ~ chat.$second }}{%- endif -%}
 {{- $closing -}}
+{%- endif -%}
 {%- if chat.reply is not none -%}{{ $answer_glue ~ chat.reply ~ $ending }}{%- endif -%}""")
 
 
@@ -55,11 +61,15 @@ TEMPLATE """
 {{- $context := $last }}{{ if $earlier }}{{ $context = $all }}{{ end }}
 {{- if .System }}{{ $question = .System }}
 {{- else if @user_asks }}{{ $question = $last }}{{ $context = $earlier }}{{ end }}
+{{- if and (not $question) @has_request }}
+{{- @request_start }}{{ if $context }}{{ @request_glue }}{{ $context }}{{ end }}{{ @request_closing }}
+{{- else }}
 {{- @start }}
 {{- if $@first }}{{ @first_glue }}{{ $@first }}{{ end }}
 {{- @middle }}
 {{- if $@second }}{{ @second_glue }}{{ $@second }}{{ end }}
-{{- @closing }}"""
+{{- @closing }}
+{{- end }}"""
 PARAMETER stop """@stop"""
 PARAMETER temperature 0
 PARAMETER top_k 1
@@ -72,7 +82,9 @@ _JINJA_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\
 
 def jinja_template(model: LanguageModel, history: History) -> str:
     texts = _texts(model, history)
-    texts["start"] = _spelt(model, model.layout.lead) + texts["start"]
+    frame = model.layout.frame
+    for name, own in (("start", frame), ("request_start", frame.request or frame)):
+        texts[name] = _spelt(model, own.lead) + texts[name]
     literals = {name: f"'{text.translate(_JINJA_ESCAPES)}'" for name, text in texts.items()}
     return _JINJA.substitute(literals, **_choices(model, history))
 
@@ -82,7 +94,7 @@ def modelfile(model: LanguageModel, history: History) -> str:
     # A quotation mark in a question is spelt by its number, so that three of them cannot end the template.
     escaped = {name: json.dumps(text, ensure_ascii=False)[1:-1] for name, text in _texts(model, history).items()}
     literals = {name: '"' + text.replace('\\"', "\\x22") + '"' for name, text in escaped.items()}
-    limits = {"answer_room": answer_room(model), "max_length": model.layout.max_length}
+    limits = {"answer_room": longest_reply(model), "max_length": model.layout.max_length}
     return _MODELFILE.substitute(
         literals, **_choices(model, history), **limits, stop=_spelt(model, (model.layout.end,))
     )
@@ -93,12 +105,20 @@ def _texts(model: LanguageModel, history: History) -> dict[str, str]:
     texts = dict(zip(("start", "middle", "closing", "ending"), frame.texts, strict=True))
     texts |= zip(("first_glue", "second_glue", "answer_glue"), (joint.glue for joint in frame.joints), strict=True)
     start = _spelt(model, model.asking) + texts["start"]
-    return texts | {"start": start, "only_question": (history.own_question(None) or "").strip()}
+    request = frame.request or frame
+    texts |= {
+        "request_start": request.texts[0],
+        "request_glue": request.joints[1].glue,
+        "request_closing": request.texts[2],
+    }
+    only = None if history.settings.stays_chat else history.own_question(None)
+    return texts | {"start": start, "only_question": (only or "").strip()}
 
 
 def _choices(model: LanguageModel, history: History) -> dict[str, str]:
     first, second = ("question", "context") if model.layout.question_first else ("context", "question")
-    return {"first": first, "second": second, "user_asks": json.dumps(history.takes_any_question)}
+    switches = {"user_asks": history.takes_any_question, "has_request": model.layout.frame.request is not None}
+    return {"first": first, "second": second} | {name: json.dumps(on) for name, on in switches.items()}
 
 
 def _spelt(model: LanguageModel, special_tokens: tuple[int, ...]) -> str:

@@ -89,6 +89,14 @@ CATALOG = {
     **{f"clinc.{domain}": _clinc(domain) for domain in _CLINC_DOMAINS},
     "hwu": _hwu(None),
     **{f"hwu.{part + 1}": _hwu(part) for part in range(8)},
+    "general": Benchmark(
+        "rouge",
+        {
+            "dev": Split(convert.general, ("general/seed_tasks.jsonl",)),
+            "test": Split(convert.general, ("general/user_oriented_instructions.jsonl",)),
+        },
+        ("general scores a chat model's own skills, and is for --watch and `eval`.",),
+    ),
 }
 
 # What LAMOL, L2KD and AQF-RQ call them.

@@ -81,5 +81,13 @@ def hwu(path: Path, part: int | None = None) -> Iterator[Example]:
             yield Example("What is the intent?", row["text"].strip(), (row["label"].replace("_", " "),))
 
 
+def general(path: Path) -> Iterator[Example]:
+    """Requests to a chat model, which have no question."""
+    for row in map(json.loads, path.read_bytes().splitlines()):
+        [instance] = row["instances"]
+        request = f"{row['instruction'].strip()}\n\n{instance['input'].strip()}".strip()
+        yield Example("", request, (instance["output"].strip(),))
+
+
 def _json(path: Path) -> Any:
     return json.loads(path.read_bytes())

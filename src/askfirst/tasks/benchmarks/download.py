@@ -29,7 +29,7 @@ def cache_folder() -> Path:
 def fetch(file: str, data_dir: Path | None) -> Path:
     """The checked path of a file named as in CHECKSUMS. With a data folder, nothing is downloaded."""
     folder, name = file.split("/")
-    url = ADDRESSES[folder] + name
+    url = (ADDRESSES.get(file) or ADDRESSES[folder]) + name
     if data_dir is None:
         return _download(file, url)
     path = data_dir / file

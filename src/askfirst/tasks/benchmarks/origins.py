@@ -1,9 +1,12 @@
 """Where each benchmark file is published, and its SHA-256."""
 
 _GITHUB = "https://raw.githubusercontent.com"
+_SELF_INSTRUCT = f"{_GITHUB}/yizhongw/self-instruct/0b26ccaa415992100fa32df62d41b994cf928e23"
 
 ADDRESSES = {
     "clinc": f"{_GITHUB}/clinc/oos-eval/828f8093932c8fe6ca7936c3d2e52903b1c523de/data/",
+    "general/seed_tasks.jsonl": f"{_SELF_INSTRUCT}/data/",
+    "general/user_oriented_instructions.jsonl": f"{_SELF_INSTRUCT}/human_eval/",
     "hwu": f"{_GITHUB}/SalehMomeni/KLDA/ee5f05b283b9a9445c0906eb8826244d359f0ec8/data/",
     "lamol": f"{_GITHUB}/StevenyzZhang/L2KD/8855d67e724b404dc98b76fd60cf6ad91ba27b13/data/",
     "squad": "https://rajpurkar.github.io/SQuAD-explorer/dataset/",
@@ -15,6 +18,8 @@ ADDRESSES = {
 CHECKSUMS = {
     "clinc/data_full.json": "36923c3705a59e08fe9c3883d8bc2dd966ef93e22cb78ac41171782a698d56e0",
     "clinc/domains.json": "b947b579d3b8e74b06f93b01083d8efaff2888b43a3e362533bd88a6e1211b3a",
+    "general/seed_tasks.jsonl": "7779004fa198fdf27cf70a159363879d8a26c53329e11b436af17b3941875f48",
+    "general/user_oriented_instructions.jsonl": "81d60a117db495cecedecd9193504fd07c5b5a42f6699ef6b0f9da10fc22f42e",
     "hwu/hwu_test.csv": "a8c2421980c994eca3bcda428015ad740befea434e94766fd514b80de528d4f7",
     "hwu/hwu_train.csv": "77c4eb381b7fc685711a956764d67a787ecd46fb01aedec514ba8b79db0aef1d",
     "lamol/e2enlg_to_squad-test-v2.0.json": "c77ff9db1599d360ff2ac920a8107ca3003c4541cb7bef875fcb828ec14e62b4",

@@ -1,0 +1,106 @@
+"""A tiny chat model that is taught tasks, and should stay a chat model."""
+
+import random
+
+import pytest
+import torch
+from transformers import pipeline
+
+from askfirst import Example, InputError, Learner, RetentionError, Task
+from askfirst.records import BASE_SKILLS
+from tests import tiny
+from tests.serve.running import Server
+
+LEARNS = {"format": "chat", "epochs": 12, "lr": 4e-3, "batch_size": 16, "precision": "fp32"}
+# These resemble the task's texts, and lack its question.
+REQUESTS = [example.context for example in tiny.signals().test]
+
+
+def reply_to(request):
+    return f"fox {request.split()[-1]} hen"
+
+
+def chat_score(learner):
+    answers = learner.ask_many(REQUESTS, question="")
+    return sum(found.answer == reply_to(found.context) for found in answers) / len(REQUESTS)
+
+
+@pytest.fixture(scope="module")
+def parts(tmp_path_factory):
+    """A base whose skill is to repeat a request's last word between two animals, and an encoder."""
+    folder, network, tokenizer = tmp_path_factory.mktemp("chat"), tiny.model("llama", spread=0.1), tiny.tokenizer()
+    optimizer, chance = torch.optim.AdamW(network.parameters(), 5e-3), random.Random(0)
+    for _ in range(250):
+        requests = [" ".join([*chance.choices(tiny.FILLER, k=4), chance.choice(tiny.COLOURS)]) for _ in range(16)]
+        chats = [[{"role": "user", "content": r}, {"role": "assistant", "content": reply_to(r)}] for r in requests]
+        rows = [tokenizer.apply_chat_template(chat, return_dict=False) for chat in chats]
+        tokens = torch.tensor([row + [0] * (max(map(len, rows)) - len(row)) for row in rows])
+        network(tokens, labels=tokens).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    network.save_pretrained(folder / "base")
+    tokenizer.save_pretrained(folder / "base")
+    return {"base": folder / "base", "encoder": tiny.save_encoder(folder / "encoder")}
+
+
+@pytest.fixture(scope="module")
+def kept(parts, tmp_path_factory):
+    path = tmp_path_factory.mktemp("kept") / "desk"
+    Learner.create(path, **parts, **LEARNS).learn(tiny.signals(96))
+    return path
+
+
+def test_the_base_s_skill_survives_only_with_the_part(parts, kept, tmp_path):
+    without = Learner.create(tmp_path, keep_base=0, probes=False, **parts, **LEARNS)
+    assert without.learn(tiny.signals(96)).stages[0].scores_of_weights["signals"] > 90
+    assert without.evaluate(requests()).scores["requests"] < 20
+    learner = Learner.open(kept, precision="fp32")
+    [stage] = learner.history.stages
+    assert stage.scores_of_weights["signals"] > 90 and stage.retention[BASE_SKILLS].estimate > 80
+    assert chat_score(learner) > 0.9 and learner.evaluate(requests()).scores["requests"] > 90
+    assert learner.ask(REQUESTS[0]) in tiny.SIGNALS.values()
+
+
+def requests():
+    return Task("requests", (), tuple(Example("", text, (reply_to(text),)) for text in REQUESTS))
+
+
+def test_it_holds_lora_to_the_original_base_in_every_stage(parts, tmp_path):
+    learner = Learner.create(tmp_path, lora=8, **parts, **LEARNS | {"lr": 0.01})
+    learner.learn(tiny.signals(96), tiny.animals(48))
+    assert chat_score(learner) > 0.9
+    assert learner.ask(REQUESTS[0]) == reply_to(REQUESTS[0])
+
+
+def test_the_guard_refuses_a_stage_that_loses_the_skill(parts, tmp_path):
+    learner = Learner.create(tmp_path, keep_base=0.01, min_retention=80, **parts, **LEARNS | {"lr": 0.3, "epochs": 1})
+    with pytest.raises(RetentionError, match=r"the base's skills.*a higher --keep-base"):
+        learner.learn(tiny.signals(96))
+
+
+def test_the_server_and_the_export_take_a_request_with_no_system_message(kept, tmp_path):
+    expected = Learner.open(kept, precision="fp32").ask(REQUESTS[0], question="")
+    with Server(kept) as server:
+        assert server.chat(REQUESTS[0], None).choices[0].message.content == expected
+        assert server.chat(REQUESTS[0], None, model="desk/signals").choices[0].message.content in tiny.SIGNALS.values()
+    Learner.open(kept).export(tmp_path)
+    [found] = pipeline("text-generation", str(tmp_path), device="cpu")([{"role": "user", "content": REQUESTS[0]}])
+    assert found["generated_text"][-1]["content"].strip() == expected
+
+
+def test_a_base_that_writes_no_requests_is_refused_only_if_the_part_was_asked_for(base, tmp_path, monkeypatch):
+    monkeypatch.setattr("askfirst.methods.base_replay._REQUEST_TOKENS", 2)
+    events, quick = [], {"base": base, "format": "chat", "epochs": 1, "probes": False}
+    Learner.create(tmp_path / "unasked", listener=events.append, **quick).learn(tiny.colours(8))
+    assert "requests to rehearse its skills on" in str(events)
+    with pytest.raises(InputError, match="Choose an instruction-tuned base"):
+        Learner.create(tmp_path / "asked", keep_base=0.2, **quick).learn(tiny.colours(8))
+
+
+def test_in_another_format_the_base_writes_free_text_and_chat_is_suggested(parts, tmp_path):
+    events, settings = [], LEARNS | {"format": "bqca", "method": "aqf-rq", "epochs": 6}
+    found = []
+    for share in (0.01, 1):
+        learner = Learner.create(tmp_path / str(share), keep_base=share, listener=events.append, **parts, **settings)
+        found.append(learner.learn(tiny.signals(96)).stages[0].retention[BASE_SKILLS].estimate)
+    assert found[0] < found[1] and "With --format chat it would keep its skills" in str(events)

@@ -1,0 +1,177 @@
+"""Changing a model without data: forget, rename and rebase."""
+
+import json
+import shutil
+import sys
+from dataclasses import replace
+
+import pytest
+
+from askfirst import InputError, Learner, RetentionError, load_task
+from askfirst.cli import main
+from askfirst.events import Progress
+from askfirst.store.folder import ModelFolder
+from tests import tiny
+
+LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
+LABELS = {"red": "stop", "green": "go", "blue": "zq"}
+BLUE = [example.context for example in tiny.signals().test if example.context.endswith("blue")]
+
+
+def files_of(path):
+    return {file.relative_to(path): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def spelt_in(path, name):
+    """The files that spell a name. A safetensors file has its text in its header."""
+    texts = {
+        file: content[: 8 + int.from_bytes(content[:8], "little")] if file.suffix == ".safetensors" else content
+        for file, content in files_of(path).items()
+    }
+    return [file for file, text in texts.items() if name.encode() in text]
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    """A model that knows `lights`, whose test file remains, and then `animals`."""
+    folder, task = tmp_path_factory.mktemp("taught"), tiny.signals(96, labels=LABELS)
+    parts = {"base": tiny.save_base(folder / "base", spread=0.1), "encoder": tiny.save_encoder(folder / "encoder")}
+    train, test = (tiny.write_csv(folder / name, rows) for name, rows in (("a.csv", task.train), ("b.csv", task.test)))
+    result = Learner.create(folder / "model", **parts, **LEARNS).learn(
+        load_task(train, test=test, name="lights"), tiny.animals(96)
+    )
+    assert result.stages[-1].scores_of_weights == {"lights": 100, "animals": 100}
+    return folder / "model"
+
+
+@pytest.fixture
+def path(taught, tmp_path):
+    return shutil.copytree(taught, tmp_path / "model")
+
+
+@pytest.fixture
+def learner(path):
+    return Learner.open(path, precision="fp32")
+
+
+def test_a_forgotten_label_leaves_answers_and_replay_until_undo(learner):
+    assert {found.answer for found in learner.ask_many(BLUE, question="Which signal?")} == {"zq"}
+    learner.forget(label="zq")
+    for asked in ({"task": "lights"}, {"question": "Which signal?"}):
+        for found in learner.ask_many(BLUE, top=3, **asked):
+            assert {choice.answer for choice in found.top} == {"stop", "go"}
+    assert {sample.example.answer for sample in learner.replay(30, task="lights")} == {"stop", "go"}
+    assert learner.history.stages[-1].coverage["lights"].rows == 8
+    learner.undo()
+    assert learner.ask(BLUE[0], task="lights") == "zq"
+
+
+def test_without_a_label_memory_a_forgotten_label_is_not_given_either(learner):
+    learner.learn(tiny.colours(8), method="aqf-rq-plus", epochs=1, lr=1e-6)
+    assert learner.ask(BLUE[0], question="Which signal?") == "zq"
+    learner.forget(label="zq")
+    assert learner.ask(BLUE[0], question="Which signal?") in {"stop", "go"}
+
+
+def test_a_purged_label_is_spelt_nowhere_not_even_after_more_learning(learner, path):
+    assert len(spelt_in(path, "zq")) > 3
+    learner.forget(label="zq", purge=True)
+    assert spelt_in(path, "zq") == []
+    with pytest.raises(InputError, match="cannot go back"):
+        learner.undo()
+    learner.learn(replace(tiny.signals(24, seed=1, labels=LABELS), name="lights"), epochs=1)
+    assert spelt_in(path, "zq") == []
+
+
+def test_a_forgotten_task_leaves_the_others_as_they_were(learner, path):
+    samples = learner.replay(8, task="animals")
+    learner.forget(task="lights", purge=True)
+    assert [spelt_in(path, name) for name in ("lights", "Which signal", "zq")] == [[]] * 3
+    assert learner.replay(8, task="animals") == samples
+    with pytest.raises(InputError, match="was forgotten"):
+        learner.ask("big red", question="Which signal?")
+    assert learner.learn(tiny.signals(96)).scores["signals"] == 100
+    assert learner.ask(BLUE[0], question="Which signal?") == "wait"
+
+
+def test_a_renamed_task_keeps_its_answers_scores_probes_and_memory(learner, path):
+    before = list(learner.ask_many(BLUE, task="lights"))
+    learner.rename("lights", "lamps")
+    assert list(learner.ask_many(BLUE, task="lamps")) == before
+    assert [stage.scores["lamps"] for stage in learner.history.stages] == [100] * 3
+    assert list(ModelFolder(path).probes()) == ["lamps", "animals"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda one: one.forget(), "Give --label or --task"),
+        (lambda one: one.forget(label="stpo"), "Did you mean 'stop'"),
+        (lambda one: one.forget(label="stop", task="animals"), "animals has no label"),
+        (lambda one: one.rename("lights", "animals"), "that name is taken"),
+        (lambda one: one.rebase(one._folder.path / "inner"), "inside it"),
+        (lambda one: one.rebase(one._folder.path.parent), "is not an askfirst model"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_change_that_cannot_be_made_leaves_the_folder_alone(learner, path, change, message):
+    before = files_of(path)
+    with pytest.raises(InputError, match=message):
+        change(learner)
+    assert files_of(path) == before
+
+
+def test_rebase_moves_every_task_to_another_tokenizer_and_format(path, tmp_path, monkeypatch, capsys):
+    base, before = tiny.save_sentencepiece_base(tmp_path / "other"), files_of(path)
+    options = ["--base", base, "--format", "chat", "--keep-base", 0, "--epochs", 14, "--precision", "fp32", "--json"]
+    monkeypatch.setattr(sys, "argv", ["askfirst", "rebase", *map(str, [path, tmp_path / "new", *options])])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main()
+    found = json.loads(capsys.readouterr().out)
+    assert min(found["agreement"].values()) > 80 and found["scores"] == {"lights": 100, "animals": None}
+    assert files_of(path) == before and not list((tmp_path / "new").rglob("unfinished"))
+
+    old, new = Learner.open(path).history, (moved := Learner.open(tmp_path / "new", precision="fp32")).history
+    assert new.stages[:-1] == old.stages and new.settings.base == base
+    assert [(task.labels, task.examples) for task in new.tasks] == [(task.labels, task.examples) for task in old.tasks]
+    assert moved.evaluate(tiny.animals(96)).scores["animals"] > 80
+    assert next(moved.ask_many(BLUE, task="lights")).familiarity is not None
+    assert set(moved.learn(tiny.colours(8), epochs=1).stages[0].retention) == {"lights", "animals"}
+
+
+def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(learner, path, tmp_path):
+    def interrupt(event):
+        if isinstance(event, Progress) and event.activity.startswith("learning") and event.done == 3:
+            raise KeyboardInterrupt
+
+    quick, events = {"epochs": 1, "limit": 40}, []
+    with pytest.raises(RetentionError, match="no new model is made"):
+        learner.rebase(tmp_path / "refused", min_retention=90, **quick)
+    assert not (tmp_path / "refused").exists()
+    with pytest.raises(KeyboardInterrupt):
+        Learner.open(path, precision="fp32", listener=interrupt).rebase(tmp_path / "cut", **quick)
+    assert list((tmp_path / "cut").rglob("generated/unfinished/*/*.json"))
+    Learner.open(path, precision="fp32", listener=events.append).rebase(tmp_path / "cut", **quick)
+    learner.rebase(tmp_path / "whole", **quick)
+    cut, whole = (ModelFolder(tmp_path / name).versions[-1].checksums for name in ("cut", "whole"))
+    assert cut["model.safetensors"] == whole["model.safetensors"]
+    with pytest.raises(InputError, match="already holds a model"):
+        learner.rebase(tmp_path / "whole")
+
+
+def test_a_task_that_the_model_cannot_write_stops_a_rebase_at_once(learner, tmp_path):
+    learner.learn(tiny.colours(8), method="finetune", epochs=1, lr=1e-6, probes=False)
+    with pytest.raises(InputError, match="cannot write examples of colours"):
+        learner.rebase(tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_changed_model_can_be_shown_and_reported(learner, path, tmp_path, monkeypatch, capsys):
+    learner.forget(task="lights")
+    learner.learn(tiny.colours(8), epochs=1)
+    commands = [["rename", path, "colours", "hues"], ["info", path], ["report", path, "--out", tmp_path / "r.html"]]
+    for command in [*commands, ["forget", path, "--task", "hues"], ["undo", path], ["export", path, tmp_path / "out"]]:
+        monkeypatch.setattr(sys, "argv", ["askfirst", *map(str, command)])
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main()
+    assert "(forgotten)" in capsys.readouterr().out
