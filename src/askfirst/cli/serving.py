@@ -33,6 +33,9 @@ def serve(
     key = os.environ.get("ASKFIRST_API_KEY", "").strip() or None
     # An answer is many small products. Threads that spin for a moment between them need not be woken for each.
     os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+    # oneDNN keeps a kernel for each of the last 1,024 shapes, which grows to half a gigabyte as batches vary.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "96")
     with listen(host, port, key) as socket, listening() as listener:
         from askfirst.engine.hardware import Runtime, choose_hardware
         from askfirst.engine.processes import Processes

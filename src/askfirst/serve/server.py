@@ -7,14 +7,14 @@ from pathlib import Path
 
 import uvicorn
 
-from askfirst.engine.hardware import Runtime
+from askfirst.engine.hardware import Runtime, release_freed_memory
 from askfirst.events import Listener, Note
 from askfirst.serve.app import create_app
 from askfirst.serve.metrics import Metrics
 from askfirst.serve.queue import JobQueue
 from askfirst.serve.versions import Versions
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_RELEASES = 0.5, 3
 
 
 def run_server(path: Path, listening: socket.socket, key: str | None, runtime: Runtime, listener: Listener) -> None:
@@ -42,8 +42,13 @@ def run_server(path: Path, listening: socket.socket, key: str | None, runtime: R
                 await asyncio.wrap_future(short_lived.submit(versions.follow))
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
+    async def tidy() -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_RELEASES)
+            release_freed_memory()
+
     async def serve() -> None:
-        helpers = [asyncio.create_task(watch()), asyncio.create_task(queue.run())]
+        helpers = [asyncio.create_task(helper()) for helper in (watch, tidy, queue.run)]
         for helper in helpers:
             helper.add_done_callback(lambda _: setattr(server, "should_exit", True))
         await server.serve([listening])
