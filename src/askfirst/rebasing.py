@@ -76,8 +76,8 @@ class _Rebasing:
         tasks = [self._written(task) for task in known]
 
         # The records keep their counts, since the data counts as repeated, and take the new tokenizer's lengths.
-        for record in history.tasks:
-            new.set_task(record.model_copy(update={"longest_example": 0, "longest_answer": 0}))
+        for task in history.tasks:
+            new.set_task(task.model_copy(update={"longest_example": 0, "longest_answer": 0}))
         recipe = recipe_for(new.settings, with_memory=LabelMemory().state_name in self.old.model.state)
         # The memory comes along as it is, and nothing is old to the new base.
         parts = [part for part in recipe.parts if not isinstance(part, LabelMemory | Rehearsal)]

@@ -16,7 +16,14 @@ def test_giving_only_the_commonest_free_answer_does_not_pass_for_retention(metri
 
 
 def test_an_unwatched_label_is_named_even_when_probes_are_few():
-    task = SimpleNamespace(name="desk", labels={"None": 7, "rare": 1}, questions={}, renamed={}, retired=[])
+    task = SimpleNamespace(
+        has_forgotten=lambda label: False,
+        name="desk",
+        labels={"None": 7, "rare": 1},
+        questions={},
+        renamed={},
+        retired=[],
+    )
     few, unwatched = blind_spots(task, PROBES)
     assert "few probes (10)" in few
     assert unwatched.endswith("labels of desk: rare.")
@@ -30,7 +37,14 @@ def test_a_question_with_two_answers_counts_for_its_share_of_a_mixed_task():
 
 
 def test_a_question_that_joins_a_task_is_named_as_unwatched_until_it_gets_probes():
-    task = SimpleNamespace(name="desk", labels={}, questions={"State?": 40, "Good?": 20}, renamed={}, retired=[])
+    task = SimpleNamespace(
+        has_forgotten=lambda label: False,
+        name="desk",
+        labels={},
+        questions={"State?": 40, "Good?": 20},
+        renamed={},
+        retired=[],
+    )
     moods = [Example("Good?", text, ("yes",)) for text in ("fine", "great")]
     assert list(blind_spots(task, PROBES))[-1].endswith("questions of desk: 'Good?'.")
     assert extended(task, PROBES, [Example("State?", "y", ("None",)), *moods]) == PROBES + moods

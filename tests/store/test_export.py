@@ -119,7 +119,9 @@ def test_the_frame_is_fixed_when_the_model_is_made(tmp_path, lora):
     Learner.open(tmp_path / "model").learn(tiny.animals(8))
     assert (ModelFolder(tmp_path / "model").weights() / "frame.json").read_text() == first
     Learner.open(tmp_path / "model").export(tmp_path / "out")
-    served = AutoTokenizer.from_pretrained(tmp_path / "out").apply_chat_template(chat("red"), tokenize=False)
+    served = AutoTokenizer.from_pretrained(tmp_path / "out").apply_chat_template(
+        chat("red", system="Why?"), tokenize=False
+    )
     assert served.startswith(re.search(r"Today is \d+\.", first)[0])
 
 

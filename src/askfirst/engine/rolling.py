@@ -91,7 +91,7 @@ class RollingBatch:
 
 def _known_nodes(prompts: Packed, old: list[Decoding], new: list[Decoding]) -> dict[int, tuple[int, int]]:
     """The nodes that a row under way has too, as it does a shared question, each with that row and its position."""
-    known = {}
+    known: dict[int, tuple[int, int]] = {}
     for path, row in zip(prompts.paths, new, strict=True):
         length, source = max(
             ((common_length(row.prompt, one.prompt), at) for at, one in enumerate(old)), default=(0, 0)
