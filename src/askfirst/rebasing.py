@@ -9,7 +9,7 @@ from askfirst.answerer import Answerer, last_recipe
 from askfirst.engine.hardware import keep_freed_memory
 from askfirst.engine.resuming import Checkpointer
 from askfirst.errors import DivergedError, InputError, RetentionError
-from askfirst.evaluation.guard import agreement
+from askfirst.evaluation.guard import agreement, below
 from askfirst.evaluation.scoring import evaluate
 from askfirst.events import Listener, Note, StageFinished, ticker
 from askfirst.methods.label_cues import LabelCues
@@ -22,8 +22,7 @@ from askfirst.methods.sampling import Replay
 from askfirst.model.answering import answer
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import History, Probe, Probes, Retention, StageRecord, TaskRecord, weights_know
-from askfirst.records.relabel import relabel
-from askfirst.records.structure import conforming
+from askfirst.records.structure import conforming_example
 from askfirst.seeds import derive
 from askfirst.settings import Settings, fingerprint
 from askfirst.store.eval_sets import EvalSets
@@ -78,13 +77,13 @@ class _Rebasing:
         # The records keep their counts, since the data counts as repeated, and take the new tokenizer's lengths.
         for task in history.tasks:
             new.set_task(task.model_copy(update={"longest_example": 0, "longest_answer": 0}))
-        recipe = recipe_for(new.settings, with_memory=LabelMemory().state_name in self.old.model.state)
+        memory = LabelMemory().state_name
+        recipe = recipe_for(new.settings, with_memory=memory in self.old.model.state)
         # The memory comes along as it is, and nothing is old to the new base.
         parts = [part for part in recipe.parts if not isinstance(part, LabelMemory | Rehearsal)]
         plan = StagePlan(tasks, new.settings, parts, repeated={task.name for task in tasks})
         stage = Stage(plan, new, derive(new.settings.seed, "rebase"), {}, self.checkpointer, self.listener)
         trained = train_stage(stage).record
-        memory = LabelMemory().state_name
         new.state |= {memory: self.old.model.state[memory]} if memory in self.old.model.state else {}
 
         retention = {task.name: self._agreement(task) for task in tasks}
@@ -150,7 +149,7 @@ class _Rebasing:
 
     def _check(self, retention: Mapping[str, Retention]) -> None:
         least = self.new.settings.min_retention or 0
-        if low := [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]:
+        if low := below(least, retention):
             raise RetentionError(
                 f"The new base agrees with the old model on {' and '.join(low)}, below --min-retention {least:g}, "
                 "so no new model is made. Try more --epochs, or a larger --base."
@@ -171,6 +170,5 @@ class _Rebasing:
 
 def _valid(example: Example, task: TaskRecord) -> Example | None:
     """The example under today's labels, if its answer is one that the task could have."""
-    text = conforming(example.answer, task)
-    now = relabel(replace(example, answers=(text,)), task) if text else None
+    now = conforming_example(example, task)
     return now if now and (not task.bound_to_labels or now.answer in task.labels) else None

@@ -57,8 +57,8 @@ class RollingBatch:
         newest, places = [row.result.tokens[-1] for row in old], [row.cached for row in old]
         both = Packed(newest + [prompts.tokens[n] for n in fresh], places + [prompts.positions[n] for n in fresh], [])
         ends = [*range(len(old)), *(len(old) + fresh[path[-1]] for path in prompts.paths)]
-        nodes = upload([*fresh, *known], backbone.device).argsort()
-        side_by_side = _SideBySide(cache, len(old), plan, upload(list(known.values()), backbone.device), nodes)
+        order, sources = upload([*fresh, *known], backbone.device), upload(list(known.values()), backbone.device)
+        side_by_side = _SideBySide(cache, len(old), plan, sources, order.argsort(), order[: len(fresh)])
         # Two clients may send the same prompt, which is then read once.
         distinct = list(dict.fromkeys(ends))
         with backbone.reading(both, distinct, side_by_side) as hidden:
@@ -106,7 +106,8 @@ def _known_nodes(prompts: Packed, old: list[Decoding], new: list[Decoding]) -> d
 class _SideBySide:
     """The plan for a row in which one token of each of `count` cached rows comes before the new prompts.
 
-    The prompts' `known` nodes are left out of that row, and read from the cache. `nodes` puts all back in their order.
+    The prompts' `known` nodes are left out of that row, and read from the cache. `nodes` puts all back in their order,
+    and `fresh` picks out those that are in the row.
     """
 
     cache: Cache
@@ -114,6 +115,7 @@ class _SideBySide:
     prompts: PromptPlan | None
     known: Tensor
     nodes: Tensor
+    fresh: Tensor
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         cut = self.count
@@ -124,5 +126,5 @@ class _SideBySide:
                 stored = [query.new_zeros(len(self.known), *query.shape[1:]), *self.cache.at(layer, self.known)]
                 tensors = [torch.cat(pair)[self.nodes] for pair in zip(tensors, stored, strict=True)]
             output = self.prompts.attend(layer, tensors[0], tensors[1], tensors[2], options)
-            parts.append(output[self.nodes.argsort()[: len(query) - cut]])
+            parts.append(output[self.fresh])
         return torch.cat(parts)

@@ -62,9 +62,14 @@ def estimate_retention(model: LanguageModel, probes: Probes, listener: Listener)
     return found
 
 
+def below(least: float, retention: Mapping[str, Retention]) -> list[str]:
+    """Each task whose estimate is below `least`, named with it for a message."""
+    return [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]
+
+
 def check_retention(stage: str, retention: Mapping[str, Retention], least: float, replayed: bool) -> None:
     """Refuse a stage that left any task's estimate below `least`."""
-    if low := [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]:
+    if low := below(least, retention):
         remedy = "a higher --gamma" if replayed else "a --method with replay"
         remedy = "a higher --keep-base" if low[-1].startswith(BASE_SKILLS) else remedy
         raise RetentionError(

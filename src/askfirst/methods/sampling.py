@@ -6,7 +6,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 from askfirst.engine.resuming import Ticker
@@ -16,7 +16,7 @@ from askfirst.model.layout import Encoded
 from askfirst.model.writing import Draft, Sample, write
 from askfirst.records import ANY_TASK, ReplayCount, TaskRecord, task_named, weights_know
 from askfirst.records.relabel import relabel
-from askfirst.records.structure import conforming
+from askfirst.records.structure import conforming_example
 from askfirst.seeds import derive
 from askfirst.tasks import Example, Task
 from askfirst.training import quotas
@@ -214,8 +214,7 @@ class Replay:
         owner = attribute(example, self._tasks) or origin
         now: Example | None = example
         if owner != ANY_TASK:
-            valid = conforming(example.answer, task := self._model.task(owner))
-            now = relabel(replace(example, answers=(valid,)), task) if valid else None
+            now = conforming_example(example, self._model.task(owner))
         elif any(task.has_forgotten(text) for task in self._tasks for text in (example.question, example.answer)):
             now = None
         return Sample(owner if origin == ANY_TASK else origin, now) if now else None

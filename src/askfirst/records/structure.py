@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from askfirst.records import TaskRecord
-from askfirst.records.relabel import current_answer
+from askfirst.records.relabel import current_answer, relabel
 from askfirst.tasks import Example, labels_in, record_in, record_text, set_text
 
 
@@ -26,6 +27,12 @@ def conforming(answer: str, task: TaskRecord) -> str | None:
         known_part = _only(task.fields, record) if task.fields else record
         return record_text(known_part) if known_part or (record is not None and not record) else None
     return answer
+
+
+def conforming_example(example: Example, task: TaskRecord) -> Example | None:
+    """A written example with its answer in the task's form and under today's labels, or None if nothing is left."""
+    valid = conforming(example.answer, task)
+    return relabel(replace(example, answers=(valid,)), task) if valid else None
 
 
 def _fields(value: Any) -> Iterator[str]:
