@@ -36,7 +36,7 @@ def export(model: LanguageModel, history: History, path: Path, listener: Listene
         raise InputError("Adapters cannot be merged into a quantized base. Learn on the unquantized base to export.")
     network = model.adapters.merge_and_unload() if model.adapters else model.backbone.model
     _prepare_tokenizer(model, history)
-    if odd := [task.name for task in model.tasks if not is_served_as_trained(model, task.question or "Why?")]:
+    if odd := [task.name for task in model.tasks if not _is_served_as_trained(model, task.question or "Why?")]:
         listener(
             Note(
                 f"Other servers will split the prompt of {', '.join(odd)} into other tokens than the model learned, "
@@ -67,8 +67,9 @@ def _is_left_over(entry: Path) -> bool:
     return entry.name.startswith(PARTIAL) or entry.name in listed_in(entry.with_name(_LISTING))
 
 
-def is_served_as_trained(model: LanguageModel, question: str, context: str = "Some text") -> bool:
+def _is_served_as_trained(model: LanguageModel, question: str) -> bool:
     """Whether the tokenizer's chat template gives the very tokens that askfirst would."""
+    context = "Some text"
     messages = [{"role": "system", "content": question}, {"role": "user", "content": context}]
     served = model.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
     [encoded] = encode_inputs(model, [Example(question, context, ("",))])

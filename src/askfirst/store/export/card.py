@@ -28,7 +28,7 @@ so a `score_with_memory` is to be had only from `askfirst serve`.
 
 Give the question as the system message and the text as the user's. {without_system}
 Decode greedily, and strip the space before an answer. Run the commands in this folder. askfirst's tests run
-them with exports of distilgpt2 and SmolLM2, except for vLLM's.
+llama.cpp and Ollama on exports of distilgpt2 and SmolLM2, and Transformers on those of tiny models.
 
 ### Transformers
 
