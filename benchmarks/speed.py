@@ -33,6 +33,7 @@ def measure_training(job: Job) -> dict[str, Any]:
         "paper": alone(training.ours, job, "paper"),
         "fused": alone(training.ours, job, "fused"),
         "fused, thinned": alone(training.ours, job, "fused", softmax_floor=3e-3),
+        "default, later stage": alone(training.later_stage, job),
     }
     if find_spec("trl"):
         ways |= {
@@ -42,7 +43,7 @@ def measure_training(job: Job) -> dict[str, Any]:
         }
     for way in ways.values():
         way["ratio"] = way["examples_per_second"] / ways["authors"]["examples_per_second"]
-        way["fused_ratio"] = ways["fused"]["examples_per_second"] / way["examples_per_second"]
+        way["default_ratio"] = ways["default, later stage"]["examples_per_second"] / way["examples_per_second"]
         if "flops" in way:
             way["share_of_peak"] = way.pop("flops") / way["seconds"] / peak
     return {"matmul_peak_gflops": peak / 1e9, "ways": ways}
@@ -57,14 +58,14 @@ def show(result: dict[str, Any]) -> None:
                 name,
                 f"{way['examples_per_second']:.2f}",
                 f"{way['ratio']:.2f}×",
-                f"{way['fused_ratio']:.2f}×",
+                f"{way['default_ratio']:.2f}×",
                 f"{way['share_of_peak']:.0%}" if "share_of_peak" in way else "",
                 way["peak_gb"],
                 way["settings"],
             )
             for name, way in found["ways"].items()
         ]
-        out.print(table(["Way", "Examples/s", "To authors", "Fused to it", "Of peak", "GB", "Settings"], rows))
+        out.print(table(["Way", "Examples/s", "To authors", "Default to it", "Of peak", "GB", "Settings"], rows))
     if found := result.get("length"):
         long, short = found["squad.split"], found["sst"]
         out.print(f"Tokens/s: SQuAD {long:.0f}, SST {short:.0f} ({long / short:.0%}); peak {found['peak_gb']:.1f} GB")

@@ -20,13 +20,14 @@ from askfirst.engine.sequences import Weighted
 from askfirst.engine.thinning import Thinning
 from askfirst.engine.training import train
 from askfirst.methods.recipes import recipe_for, with_format
+from askfirst.methods.sampling import sampling_parts
 from askfirst.model.frame import ANS, SEP
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import task_token
 from askfirst.records import ANY_TASK
 from askfirst.settings import Settings
 from askfirst.tasks import load_task
-from askfirst.training.batches import Batches
+from askfirst.training.batches import Batches, Pool
 from askfirst.training.objective import Item
 from askfirst.training.part import Stage
 from askfirst.training.stage import optimisation, prepare
@@ -108,6 +109,23 @@ def ours(job: Job, objective: str, **settings: object) -> dict[str, object]:
     described = f"batch {BATCH}, dropout {learner.settings.dropout:g}, {job.hardware.precision}, memory kept"
     described += f", softmax floor {training.softmax_floor:g}" if kept else ""
     return _row(job, clock, described) | {"flops": _matmul_flops(learner, passes, backward)}
+
+
+def later_stage(job: Job) -> dict[str, object]:
+    """The default method with all that acts on a step: soft targets, the shortcuts and the anchor's pulls."""
+    keep_freed_memory()
+    learner, clock = new_model(job), Clock(BATCH)
+    plan = recipe_for(learner.settings).stage([], learner.settings, 1)
+    stage, items = Stage(plan, learner), sst_with_replay(learner, BATCH + job.examples)
+    training, old = prepare(stage, plan.parts, {}), [item for item in items if item.replayed]
+    for part in sampling_parts(plan.parts):
+        old = part.revise(old, stage)
+    training.new, training.old = [item for item in items if not item.replayed], [Pool(old, len(old))]
+    for part in plan.parts:
+        part.before_training(stage, training)
+    batches = Batches(training.new, training.objective, BATCH, 1, 0, training.old)
+    train(learner.backbone, batches, training.optimisation, 0, hooks=plan.parts, progress=clock)
+    return _row(job, clock, f"batch {BATCH}, dropout 0, {job.hardware.precision}, memory kept, shortcuts, anchor")
 
 
 def long_against_short(job: Job) -> dict[str, float]:

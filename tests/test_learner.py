@@ -544,7 +544,7 @@ def test_int8_answers_and_does_not_learn(march):
 
 
 def test_a_long_training_says_how_long_it_will_take(base, tmp_path, events, monkeypatch):
-    monkeypatch.setattr("askfirst.training.stage.time", SimpleNamespace(monotonic=count(step=30).__next__))
+    monkeypatch.setattr("askfirst.training.forecast.time", SimpleNamespace(monotonic=count(step=30).__next__))
     learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", listener=events.append, **QUICK)
     learner.learn(tiny.colours(80))
     # Six of the ten steps are left.

@@ -8,12 +8,13 @@ from askfirst.records import StageRecord
 
 @dataclass(frozen=True)
 class Progress:
-    """How far an activity has come."""
+    """How far an activity has come, and, if it is known, how long the whole stage has left."""
 
     activity: str
     done: int
     total: int
     loss: float | None = None
+    stage_seconds_left: float | None = None
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ _FIRST_DEFAULT = ("method", "aqf-rq-plus")
 _LARGEST_SIZE_OWED_REPLAY = 2500
 # Neither a command line nor TOML can spell None.
 _LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto", "keep_base": "auto"}
-_SWITCHES = {"lora", "gradient_checkpointing", "probes"}
+_SWITCHES = {"lora", "gradient_checkpointing", "probes", "shortcuts"}
 _ALSO_TAKES = {"batch_size": "paper", "dropout": "base"}
 # Pydantic's own words for these speak of parsing.
 _KINDS = {"int": "a whole number", "float": "a number", "bool": "true or false"}
@@ -61,6 +61,7 @@ class Settings(BaseModel):
     clip: float = Field(1.0, gt=0)
     dropout: float | Literal["base"] = 0.0
     new_token_pace: float = Field(25.0, gt=0)
+    shortcuts: bool = True
     softmax_floor: float = Field(0.0, ge=0, lt=1)
     max_length: int = Field(1024, ge=16)
     seed: int = 0
@@ -146,6 +147,7 @@ class SettingChanges(TypedDict, total=False):
     clip: float
     dropout: float | Literal["base"]
     new_token_pace: float
+    shortcuts: bool
     softmax_floor: float
     max_length: int
     seed: int

@@ -142,7 +142,7 @@ def test_a_resumed_run_ends_as_an_uninterrupted_one(monkeypatch, precision, held
     del memory.saved[4:]
     steps = []
     found = training.train(
-        resumed, BATCHES, settings, 0, checkpoint=memory, hooks=hooks[1], progress=lambda done, _: steps.append(done)
+        resumed, BATCHES, settings, 0, checkpoint=memory, hooks=hooks[1], progress=lambda done, *_: steps.append(done)
     )
     assert steps == [5, 6, 7, 8, 9, 10]
     assert found.losses == pytest.approx(expected, abs=0 if precision == "fp32" else 0.1)
@@ -169,7 +169,7 @@ def test_fp16_skips_a_step_that_overflows_and_goes_on():
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=tiny.on_a_gpu)])
 def test_a_step_never_waits_for_the_gpu(device):
-    def forbid_waiting(done, loss):
+    def forbid_waiting(done, steps, loss):
         torch.cuda.set_sync_debug_mode("error" if done < len(BATCHES) - 1 else "default")
 
     try:

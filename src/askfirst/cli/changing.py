@@ -61,6 +61,7 @@ def rebase(
     lr: Annotated[float | None, Option(help="The peak learning rate. Default: the model's own.")] = None,
     limit: Annotated[int | None, Option(help="Write at most this many examples of each task; 0 for no limit.")] = None,
     keep_base: options.KeepBase = None,
+    shortcuts: options.Shortcuts = None,
     min_retention: Annotated[float | None, Option(help="Refuse an agreement below this, 0 to 100.")] = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
@@ -73,7 +74,7 @@ def rebase(
     load_plugins(plugins)
     folder = ModelFolder(model)
     stages = folder.read(folder.history).stages
-    named = ("base", "revision", "format", "epochs", "lr", "limit", "keep_base", "min_retention")
+    named = ("base", "revision", "format", "epochs", "lr", "limit", "keep_base", "shortcuts", "min_retention")
     changes: dict[str, Any] = {name: context.params[name] for name in named if context.params[name] is not None}
     with listening() as listener:
         moved = open_learner(context, listener).rebase(new, lora=lora_rank, **changes).history.stages[-1]

@@ -138,7 +138,9 @@ class _ProgressDisplay:
             status += f", loss {event.loss:.3f}"
         # The first few of a batch of samples say little about the rest.
         steady = event.loss is not None or task.percentage >= 20 or (task.elapsed or 0) > _SECONDS_BETWEEN_LOG_LINES
-        if steady and task.time_remaining:
+        if event.stage_seconds_left:
+            status += f", {duration(event.stage_seconds_left)} left in this stage"
+        elif steady and task.time_remaining:
             status += f", {duration(task.time_remaining)} left"
         self._bar.update(task.id, status=status)
         if task.finished:

@@ -64,8 +64,10 @@ def learn(
     lm_weight: Annotated[float | None, _training("λ. Default: the method's.")] = None,
     rq_weight: Annotated[float | None, _training("η. Default: the method's.")] = None,
     epochs: Annotated[
-        str | None, _training("Passes over each task. Default: auto, from its size.", metavar="N")
+        str | None,
+        _training("Passes over each task. Default: auto, from its size and how fast it is learned.", metavar="N"),
     ] = None,
+    shortcuts: options.Shortcuts = None,
     lr: Annotated[float | None, _training("The peak learning rate.", default="lr")] = None,
     batch_size: Annotated[int | None, _training("Examples a step, over all processes.", default="batch_size")] = None,
     seed: Annotated[int | None, _training("Decides all that is random.", default="seed")] = None,

@@ -56,6 +56,10 @@ KeepBase = Annotated[
         help="The base's own texts replayed for each new example, to keep its skills. Default: 0.2 for chat, else 0.",
     ),
 ]
+Shortcuts = Annotated[
+    bool | None,
+    Option(help="The default method's approximations, which save much of its time. Default: on.", show_default=False),
+]
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_HARDWARE)]
 Precision = Annotated[

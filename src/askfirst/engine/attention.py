@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
-from askfirst.engine.packing import Packed, pad, upload
+from askfirst.engine.packing import Packed, pad, upload, with_rows
 
 NAME = "askfirst"
 _SHORTEST_IN_BLOCK = 0.65
@@ -76,6 +76,18 @@ class TreePlan:
                 visible = visible_keys(torch.arange(shape[1], device=query.device), shape[1], options.window)
             outputs.append(attention(queries, keys, values, visible, options).transpose(1, 2).flatten(0, 1))
         return _gather(torch.cat(outputs), self._slots)
+
+
+@dataclass(frozen=True)
+class PaddedPlan:
+    """A plan for the first `tokens` of a row, whose others are padding."""
+
+    plan: AttentionPlan
+    tokens: int
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
+        own = self.plan.attend(layer, query[: self.tokens], key[: self.tokens], value[: self.tokens], options)
+        return with_rows(own, len(query) - self.tokens)
 
 
 def _gather(tensor: Tensor, rows: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from askfirst.engine import attention
 from askfirst.engine.frozen import freeze_linears
 from askfirst.engine.hardware import Hardware
 from askfirst.engine.head import Head
-from askfirst.engine.packing import Packed, pack, upload
+from askfirst.engine.packing import Packed, pack, upload, with_rows
 from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
 
@@ -36,7 +36,11 @@ class Backbone:
         # This check makes the host wait for the device, and our padding needs no mask.
         model.base_model.warn_if_padding_and_no_attention_mask = lambda *ignored: None
 
-        self._last_mlp = _last_mlp(model)
+        lists = (module for module in model.base_model.modules() if isinstance(module, nn.ModuleList))
+        depth = getattr(self._config, "num_hidden_layers", None)
+        self.layers = next((one for one in lists if len(one) == depth), nn.ModuleList())
+        """The model's layers, from the input up. Empty if it keeps them in no one list."""
+        self._last_mlp = _last_mlp(self.layers)
         self.why_padded = self._start_packing()
 
     @property
@@ -67,8 +71,9 @@ class Backbone:
         for place, own in self._own_dropout.items():
             setattr(*place, own if rate is None else rate)
 
-    def head(self) -> Head:
-        return self._frozen_head or Head(self.model, self.hardware.dtype, self.learning_rows)
+    def head(self, tokens: Tensor | None = None) -> Head:
+        """The output layer, for all tokens or only these."""
+        return self._frozen_head or Head(self.model, self.hardware, self.learning_rows, tokens)
 
     def freeze(self, int8: bool = False) -> None:
         """Convert the weights for fast answers. The model can then neither learn nor be saved."""
@@ -84,13 +89,17 @@ class Backbone:
         elif int8:
             raise InputError("This base's layers cannot be converted to int8. Leave --precision out.")
 
-    def run(self, tokens: Tensor, positions: Tensor, plan: attention.AttentionPlan) -> Tensor:
-        """The last hidden state of each token of one row."""
+    def run(self, tokens: Tensor, positions: Tensor, plan: attention.AttentionPlan, *, bare: bool = False) -> Tensor:
+        """The last hidden state of each token of one row. The layers of a `bare` run see no padding."""
+        length = len(tokens)
+        if spare := 0 if bare else self.hardware.spare_rows(length):
+            tokens, positions = with_rows(tokens, spare), with_rows(positions, spare)
+            plan = attention.PaddedPlan(plan, length)
         with self.hardware.autocast():
             output = self.model.base_model(
                 input_ids=tokens[None], position_ids=positions[None], use_cache=False, askfirst_plan=plan
             )
-        hidden: Tensor = output[0][0]
+        hidden: Tensor = output[0][0, :length]
         return hidden
 
     @contextmanager
@@ -101,7 +110,7 @@ class Backbone:
         wanted = upload(nodes, self.device)
         with ExitStack() as hooks:
             if self._last_mlp is not None and len(nodes) < 0.8 * len(packed.tokens):
-                _run_only_on(wanted, len(packed.tokens), self._last_mlp, hooks)
+                _run_only_on(wanted, self.hardware, self._last_mlp, hooks)
             tokens, positions = upload([packed.tokens, packed.positions], self.device)
             yield self.run(tokens, positions, plan or attention.TreePlan(packed, self.device)).index_select(0, wanted)
 
@@ -206,20 +215,23 @@ def _fuse_activations(model: nn.Module) -> None:
                 setattr(module, name, nn.GELU(approximate="tanh"))
 
 
-def _last_mlp(model: Any) -> nn.Module | None:
+def _last_mlp(layers: nn.ModuleList) -> nn.Module | None:
     """The last layer's feed-forward block, if it is a plain one. No other token depends on its output."""
-    layers = next((child for child in model.base_model.children() if isinstance(child, nn.ModuleList)), None)
     mlp = getattr(layers[-1], "mlp", None) if layers else None
     plain = type(mlp).__name__ in {"GPT2MLP", "GPTNeoXMLP"} or hasattr(mlp, "down_proj")
     return mlp if plain else None
 
 
-def _run_only_on(wanted: Tensor, length: int, module: nn.Module, hooks: ExitStack) -> None:
+def _run_only_on(wanted: Tensor, hardware: Hardware, module: nn.Module, hooks: ExitStack) -> None:
+    length = 0
+
     def gather(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return (inputs[0].index_select(1, wanted), *inputs[1:])
+        nonlocal length
+        length = inputs[0].shape[1]
+        return (with_rows(inputs[0][0].index_select(0, wanted), hardware.spare_rows(len(wanted)))[None], *inputs[1:])
 
     def scatter(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
-        return output.new_zeros(1, length, output.shape[-1]).index_copy(1, wanted, output)
+        return output.new_zeros(1, length, output.shape[-1]).index_copy(1, wanted, output[:, : len(wanted)])
 
     hooks.enter_context(module.register_forward_pre_hook(gather))
     hooks.enter_context(module.register_forward_hook(scatter))

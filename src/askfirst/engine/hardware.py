@@ -11,6 +11,7 @@ from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,15 @@ class Hardware:
     def token_budget(self) -> int:
         """The tokens in one pass through the model, unless the user says otherwise."""
         return 8192 if self.device.type == "cuda" else 1024
+
+    def spare_rows(self, rows: int) -> int:
+        """The rows of padding that bring a product to one of a few sizes.
+
+        In half precision a CPU compiles a kernel for each new size, which costs more than the padding.
+        """
+        if self.device.type != "cpu" or self.precision == "fp32" or rows <= _FEW_ROWS:
+            return 0
+        return -rows % max(_FEW_ROWS, 2 ** rows.bit_length() // 16)
 
     def autocast(self) -> torch.autocast:
         if self.precision == "fp32":

@@ -7,26 +7,34 @@ import torch
 from torch import Tensor
 
 from askfirst.engine.frozen import Product, frozen_product, linear
+from askfirst.engine.hardware import Hardware
 from askfirst.engine.lora import token_rows
+from askfirst.engine.packing import with_rows
 
 # A half-precision product is widened in a copy before it is added. This many rows of both stay in a CPU's cache.
 _ROWS_IN_CACHE = 2048
 
 
 class Head:
-    """The output layer as its weights are now, cast once to the working precision."""
+    """The output layer as its weights are now, cast once to the working precision.
 
-    def __init__(self, model: Any, dtype: torch.dtype, learning_rows: Tensor | None = None) -> None:
-        self._learning_rows = learning_rows
+    With `tokens`, which are in order, it has a logit for those alone.
+    """
+
+    def __init__(
+        self, model: Any, hardware: Hardware, learning_rows: Tensor | None = None, tokens: Tensor | None = None
+    ) -> None:
+        self._hardware, self._learning_rows, self._tokens = hardware, learning_rows, tokens
         layer, config = model.get_output_embeddings(), model.config.get_text_config()
         self._token_rows = token_rows(layer)
         if self._token_rows:
             layer, ids, rows = self._token_rows
         self._weight, self._bias = layer.weight, getattr(layer, "bias", None)
-        self._working_weight = self._weight.detach().to(dtype)
+        weight, dtype, own = self._weight.detach(), hardware.dtype, slice(None) if tokens is None else tokens
         if self._token_rows:
-            self._working_weight = self._working_weight.index_copy(0, ids, rows.detach().to(dtype))
-        self._working_bias = None if self._bias is None else self._bias.detach().to(dtype)
+            weight = weight.index_copy(0, ids, rows.detach().to(weight.dtype))
+        self._working_weight = weight[own].to(dtype)
+        self._working_bias = None if self._bias is None else self._bias.detach()[own].to(dtype)
         self._scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         self._cap = getattr(config, "final_logit_softcapping", None)
         self._dtype = dtype
@@ -38,7 +46,8 @@ class Head:
         del self._working_weight
 
     def logits(self, hidden: Tensor) -> Tensor:
-        logits = self._product(hidden.detach().to(self._dtype)).float()
+        inputs = with_rows(hidden.detach().to(self._dtype), self._hardware.spare_rows(len(hidden)))
+        logits = self._product(inputs)[: len(hidden)].float()
         if self._scale != 1:
             logits.mul_(self._scale)
         return logits if self._cap is None else logits.div_(self._cap).tanh_().mul_(self._cap)
@@ -53,12 +62,15 @@ class Head:
             gradient.mul_(1 - ((logits if columns is None else logits[:, columns]) / self._cap).square_())
         if self._scale != 1:
             gradient.mul_(self._scale)
+        if self._tokens is not None:
+            columns = self._tokens if columns is None else self._tokens[columns]
         if self._bias is not None and self._bias.requires_grad:
             (self._bias if columns is None else self._bias[columns]).backward(gradient.sum(0).to(self._bias.dtype))
         if self._token_rows:
             _, ids, trainable = self._token_rows
             trainable.backward(_of_tokens(gradient, columns, ids).T @ hidden.detach().float())
-        gradient, inputs = gradient.to(weight.dtype), hidden.detach().to(weight.dtype)
+        spare = self._hardware.spare_rows(len(hidden))
+        gradient, inputs = (with_rows(tensor.to(weight.dtype), spare) for tensor in (gradient, hidden.detach()))
         if self._weight.requires_grad:
             if self._weight.grad is None:
                 self._weight.grad = torch.zeros_like(self._weight)
@@ -73,7 +85,7 @@ class Head:
                 size = _ROWS_IN_CACHE if total.is_cpu else len(total)
                 for part, of_part in zip(total.split(size), gradient.T.split(size), strict=True):
                     part.add_(of_part @ inputs)
-        return torch.mm(gradient, weight).to(hidden.dtype)
+        return torch.mm(gradient, weight)[: len(hidden)].to(hidden.dtype)
 
 
 def _of_tokens(gradient: Tensor, columns: Tensor | None, tokens: Tensor) -> Tensor:

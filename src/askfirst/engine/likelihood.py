@@ -33,11 +33,24 @@ class Likeliest:
 
 def log_probabilities(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[float]:
     """For each prompt and ending, the ending's log-probability. A packed model reads a shared prompt once."""
-    totals: dict[int, float] = {}
+    return list(map(sum, token_log_probabilities(backbone, pairs)))
+
+
+def token_log_probabilities(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[list[float]]:
+    """For each prompt and ending, the log-probability of each of the ending's tokens."""
+    found: dict[int, list[float]] = {}
     with backbone.inferring():
         for shares, places in _log_shares(backbone, pairs):
-            totals |= {index: float(shares[rows, pairs[index][1]].sum()) for index, rows in places.items()}
-    return [totals[index] for index in range(len(pairs))]
+            found |= {index: shares[rows, pairs[index][1]].tolist() for index, rows in places.items()}
+    return [found[index] for index in range(len(pairs))]
+
+
+def typical_shares(backbone: Backbone, sequences: Sequence[Tokens]) -> Tensor:
+    """The root of each token's summed squared probabilities along the sequences, on the CPU."""
+    pairs = [(tokens[:1], tokens[1:]) for tokens in sequences]
+    with backbone.inferring():
+        squares = [shares.mul_(2).exp_().sum(0) for shares, _ in _log_shares(backbone, pairs)]
+    return torch.stack(squares).sum(0).sqrt().cpu()
 
 
 def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count: int) -> list[Likeliest]:

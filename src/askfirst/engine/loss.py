@@ -1,15 +1,18 @@
 """The loss of weighted sequences and its gradient, in one pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
+from askfirst.engine.chances import Chances
 from askfirst.engine.head import Head
 from askfirst.engine.packing import pack, pad, upload, within_budget
 from askfirst.engine.sequences import Teacher, Weighted
+from askfirst.engine.shortlist import Draw, columns_of
 from askfirst.engine.thinning import Thinning
 
 _LOGITS_IN_CHUNK = {"cpu": 2**25, "mps": 2**26, "cuda": 2**27}
@@ -30,11 +33,20 @@ _Row = list[tuple[int, float, bool]]
 
 
 def backpropagate(
-    backbone: Backbone, sequences: Sequence[Weighted], *, scale: Tensor | None = None, thinning: Thinning | None = None
+    backbone: Backbone,
+    sequences: Sequence[Weighted],
+    *,
+    scale: Tensor | None = None,
+    thinning: Thinning | None = None,
+    shortlist: Draw | None = None,
+    chances: Chances | None = None,
 ) -> Tensor:
     """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
     teacher = next((sequence.teacher for sequence in sequences if sequence.teacher), None)
-    passes = _Passes(backbone, teacher, scale, thinning if backbone.packs else None)
+    # A teacher's targets are all the tokens.
+    shortlist = shortlist if backbone.packs and not teacher else None
+    thinning = thinning if backbone.packs and not shortlist else None
+    passes = _Passes(backbone, teacher, scale, thinning, shortlist, chances or Chances(backbone.device))
     loss = torch.zeros((), device=backbone.device)
     inputs = [sequence.tokens[:-1] for sequence in sequences]
     for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
@@ -47,11 +59,20 @@ class _Passes:
     """The forward and backward pass of a micro-batch, packed or padded."""
 
     def __init__(
-        self, backbone: Backbone, teacher: Teacher | None, scale: Tensor | None, thinning: Thinning | None
+        self,
+        backbone: Backbone,
+        teacher: Teacher | None,
+        scale: Tensor | None,
+        thinning: Thinning | None,
+        shortlist: Draw | None,
+        chances: Chances,
     ) -> None:
         self.backbone, self.teacher, self.scale, self.thinning = backbone, teacher, scale, thinning
+        self.chances = chances
+        self.tokens = shortlist.tokens.to(backbone.device) if shortlist else None
+        self.offsets = shortlist.offsets.to(backbone.device) if shortlist else None
         if backbone.packs:
-            self.head: Head = backbone.head()
+            self.head: Head = backbone.head(self.tokens)
             self.teacher_head = teacher.backbone.head() if teacher else None
 
     def packed(self, sequences: list[Weighted]) -> Tensor:
@@ -62,14 +83,17 @@ class _Passes:
         if self.teacher:
             with torch.no_grad(), self.teacher.backbone.reading(packed, nodes) as taught:
                 pass
-        with self.backbone.reading(packed, nodes) as hidden:
+        with self.backbone.reading(packed, nodes) as hidden, self.chances.watching(sequences, packed.paths) as see:
             loss, gradients = torch.zeros((), device=hidden.device), []
-            chunks = -(-len(nodes) * self.backbone.vocabulary_size // _LOGITS_IN_CHUNK[hidden.device.type])
+            width = self.backbone.vocabulary_size if self.tokens is None else len(self.tokens)
+            chunks = -(-len(nodes) * width // _LOGITS_IN_CHUNK[hidden.device.type])
             size = -(-len(nodes) // chunks)
             for chunk in (slice(start, start + size) for start in range(0, len(nodes), size)):
                 logits = self.head.logits(hidden[chunk])
                 soft = self.teacher_head.logits(taught[chunk]) if self.teacher_head and taught is not None else None
-                part, gradient, columns = self._loss_and_gradient(logits, targets[chunk], soft)
+                part, gradient, columns = self._loss_and_gradient(
+                    logits, targets[chunk], soft, partial(see, nodes[chunk])
+                )
                 loss += part
                 gradients.append(self.head.backward(hidden[chunk], logits, gradient, columns))
             hidden.backward(torch.cat(gradients))
@@ -78,22 +102,27 @@ class _Passes:
     def padded(self, sequences: list[Weighted]) -> Tensor:
         inputs = pad([sequence.tokens[:-1] for sequence in sequences])
         width = len(inputs[0])
-        rows = _rows(sequences, [range(index * width, (index + 1) * width) for index in range(len(inputs))])
+        paths = [range(index * width, (index + 1) * width) for index in range(len(inputs))]
+        rows = _rows(sequences, paths)
         wanted = upload(list(rows), self.backbone.device)
         with torch.no_grad():
             soft = self.teacher.backbone.padded_logits(inputs).flatten(0, 1)[wanted] if self.teacher else None
         logits = self.backbone.padded_logits(inputs).flatten(0, 1)[wanted]
-        loss, gradient, _ = self._loss_and_gradient(logits.detach(), list(rows.values()), soft)
+        with self.chances.watching(sequences, paths) as see:
+            seeing = partial(see, list(rows))
+            loss, gradient, _ = self._loss_and_gradient(logits.detach(), list(rows.values()), soft, seeing)
         logits.backward(gradient)
         return loss
 
     def _loss_and_gradient(
-        self, logits: Tensor, rows: list[_Row], soft: Tensor | None
+        self, logits: Tensor, rows: list[_Row], soft: Tensor | None, see: Callable[[Tensor, Tensor | None], None]
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The loss, the gradient of the logits, and the columns that it is confined to, if it is."""
         targets, thinning = _upload_targets(rows, logits.device), self.thinning
-        log_shares = [logits.log_softmax(-1)]
-        loss = -(log_shares[0][targets.rows, targets.tokens] * targets.weights).sum()
+        log_shares = [(logits if self.offsets is None else logits + self.offsets).log_softmax(-1)]
+        see(log_shares[0], self.tokens)
+        places = columns_of(targets.tokens, self.tokens)
+        loss = -(log_shares[0][targets.rows, places] * targets.weights).sum()
         temperature, taught_weights = self.teacher.temperature if self.teacher else 1, targets.taught_weights[:, None]
         if soft is not None:
             ours, theirs = (logits / temperature).log_softmax(-1), soft.div_(temperature).log_softmax(-1)
@@ -104,7 +133,7 @@ class _Passes:
             shares = [thinning.shares(each, columns) for each in log_shares]
             places = torch.searchsorted(columns, targets.tokens)
         else:
-            columns, shares, places = None, [each.exp_() for each in log_shares], targets.tokens
+            columns, shares = None, [each.exp_() for each in log_shares]
         gradient = shares[0].mul_(targets.row_weights[:, None])
         gradient.view(-1).index_add_(0, targets.rows * gradient.shape[1] + places, -targets.weights)
         if soft is not None:

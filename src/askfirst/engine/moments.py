@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
+from askfirst.engine.attention import TreePlan
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.packing import pack, pad, upload, within_budget
 from askfirst.engine.sequences import Tokens
@@ -64,8 +65,8 @@ def _measure(
             rows = [sequences[index] for index in group]
             if backbone.packs:
                 packed = pack(rows)
-                with backbone.reading(packed, list(range(len(packed.tokens)))):
-                    pass
+                tokens, positions = upload([packed.tokens, packed.positions], backbone.device)
+                backbone.run(tokens, positions, TreePlan(packed, backbone.device), bare=True)
             else:
                 backbone.model.base_model(input_ids=upload(pad(rows), backbone.device), use_cache=False)
     for blocks in moments.values():

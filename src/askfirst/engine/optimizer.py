@@ -8,6 +8,8 @@ from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.packing import upload
+from askfirst.engine.shortlist import Shortlist
+from askfirst.engine.stopping import Stopping
 from askfirst.engine.vocabulary import rows_of
 
 _SCALE_GROWTH = 2 ** (1 / 500)
@@ -18,7 +20,7 @@ class Optimisation:
     """The settings of a training run.
 
     The embeddings of `new_tokens` learn `new_token_pace` times as fast. If `words` are given, no embeddings learn but
-    theirs and the new tokens'. `softmax_floor` is for `Thinning`.
+    theirs and the new tokens'. `softmax_floor` is for `Thinning`. The first `still_layers` do not learn.
     """
 
     lr: float
@@ -32,15 +34,22 @@ class Optimisation:
     new_token_pace: float = 1.0
     gradient_checkpointing: bool = False
     words: tuple[int, ...] = ()
+    still_layers: int = 0
+    shortlist: Shortlist | None = None
+    stopping: Stopping | None = None
 
     @property
     def learning_tokens(self) -> list[int]:
         return list(dict.fromkeys(self.new_tokens + self.words)) if self.words else []
 
     def rate(self, step: int, steps: int) -> float:
-        """Linear warm-up, then linear decay. No step is wasted at a rate of zero."""
+        """Linear warm-up, then linear decay. No step is wasted at a rate of zero.
+
+        A run that may stop early holds its rate until its last epoch, so that it can make any epoch the last.
+        """
         warm = max(1, round(self.warmup * steps))
-        return self.lr * min((step + 1) / warm, (steps - step) / (steps - warm + 1))
+        decay = min(steps - warm + 1, self.stopping.epoch if self.stopping else steps)
+        return self.lr * min((step + 1) / warm, 1, (steps - step) / decay)
 
 
 class Optimizer:
@@ -74,7 +83,10 @@ class Optimizer:
     def step(self, rate: float, divisor: Tensor) -> None:
         """Update the weights by the gradient over `divisor`, unless that is not finite, and clear the gradient."""
         for table, stand_in in self._stand_ins.items():
-            stand_in.grad, table.grad = self._gradient(table), None
+            stand_in.grad = self._gradient(table)
+            # No other row of the gradient is ever read, so it is not made anew.
+            if table.grad is not None:
+                table.grad.index_fill_(0, self._rows, 0)
         # The fused kernel divides each gradient by `grad_scale`, and does nothing if `found_inf` is set.
         self._adam.grad_scale = divisor if self.scale is None else divisor * self.scale
         self._adam.found_inf = (~divisor.isfinite()).float()

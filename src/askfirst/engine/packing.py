@@ -64,6 +64,11 @@ def pad(rows: Sequence[Sequence[int]]) -> list[list[int]]:
     return [[*row, *[row[-1]] * (width - len(row))] for row in rows]
 
 
+def with_rows(tensor: Tensor, spare: int) -> Tensor:
+    """The tensor with `spare` more rows, of zeros."""
+    return torch.cat([tensor, tensor.new_zeros(spare, *tensor.shape[1:])]) if spare else tensor
+
+
 def upload(values: object, device: torch.device, dtype: torch.dtype = torch.long) -> Tensor:
     """A tensor on `device`, copied without making the host wait for the device."""
     tensor = torch.tensor(values, dtype=dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
@@ -34,12 +35,19 @@ class Weighted:
 
     `soft` holds targets for the last so many tokens; the probability that they leave over goes to the token itself.
     With a `teacher`, the divergence from it takes the cross-entropy's place. A batch has at most one teacher.
+    The last `watched` tokens are an answer whose chance is reported.
     """
 
     tokens: Tokens
     weights: tuple[float, ...]
     teacher: Teacher | None = None
     soft: Distributions = ()
+    watched: int = 0
+
+    def targets(self) -> Iterator[int]:
+        """Every token that the sequence may be trained towards."""
+        yield from self.tokens[1:]
+        yield from (token for place in range(len(self.soft)) for token, _ in self.soft[place])
 
 
 @dataclass(frozen=True)

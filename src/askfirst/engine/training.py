@@ -10,12 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from askfirst.engine.backbone import Backbone
+from askfirst.engine.chances import Chances
 from askfirst.engine.loss import backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
 from askfirst.engine.packing import upload
 from askfirst.engine.resuming import Checkpoint
 from askfirst.engine.sequences import Weighted
 from askfirst.engine.signals import HeldSignals
+from askfirst.engine.still import holding_still
 from askfirst.engine.thinning import Thinning
 from askfirst.errors import DivergedError, InputError
 from askfirst.seeds import derive
@@ -55,38 +57,49 @@ def train(
     *,
     hooks: Sequence[StepHook] = (),
     checkpoint: Checkpoint | None = None,
-    progress: Callable[[int, float | None], None] = lambda done, loss: None,
+    progress: Callable[[int, int, float | None], None] = lambda done, steps, loss: None,
 ) -> Fit:
     """Train, going on from `checkpoint` if it holds anything.
 
-    `progress` gets the steps done and, whenever it is read back from the device, the loss. With a `checkpoint`,
-    Ctrl-C and SIGTERM take effect once the step under way is finished and saved.
+    `progress` gets the steps done, the steps now planned and, whenever it is read back from the device, the loss.
+    With a `checkpoint`, Ctrl-C and SIGTERM take effect once the step under way is finished and saved.
     """
-    processes, steps = backbone.processes, len(batches)
+    processes, most = backbone.processes, len(batches)
     parameters: dict[str, Tensor] = dict(backbone.trainable())
-    optimizer = Optimizer(backbone, settings)
-    losses, first, resumed = torch.zeros(steps, device=backbone.device), 0, 0.0
-    if checkpoint and (saved := checkpoint.load()):
-        optimizer.restore(saved)
-        first, resumed = len(saved["losses"]), float(saved["seconds"])
-        losses[:first] = saved["losses"]
-        del saved
-    started = saved_at = time.monotonic()
     with _training(backbone, settings) as sparse_tables, HeldSignals(checkpoint is not None) as held:
-        for step in range(first, steps):
+        optimizer, learning = Optimizer(backbone, settings), backbone.trainable().values()
+        losses, chances = torch.zeros(most, device=backbone.device), torch.zeros(most, 2, device=backbone.device)
+        done, resumed = 0, 0.0
+        if checkpoint and (saved := checkpoint.load()):
+            optimizer.restore(saved)
+            done, resumed = len(saved["losses"]), float(saved["seconds"])
+            losses[:done], chances[:done] = saved["losses"], saved.get("chances", 0)
+            del saved
+        steps = _steps(settings, chances[:done], most)
+        started = saved_at = time.monotonic()
+        while (step := done) < steps:
             torch.manual_seed(derive(seed, step, processes.rank))
             for table in sparse_tables:
-                table.grad = torch.zeros_like(table)
+                _gradient(table)
+            batch, answers = batches[step], Chances(backbone.device)
             # Forward and backward are one pass, so that only a chunk of the logits exists at a time.
-            thinning = _thinning(backbone, settings, derive(seed, "thinning", step))
-            loss = backpropagate(backbone, processes.shard(batches[step]), scale=optimizer.scale, thinning=thinning)
+            loss = backpropagate(
+                backbone,
+                processes.shard(batch),
+                scale=optimizer.scale,
+                thinning=_thinning(backbone, settings, derive(seed, "thinning", step)),
+                shortlist=settings.shortlist.draw(batch, derive(seed, "shortlist", step))
+                if settings.shortlist
+                else None,
+                chances=answers if settings.stopping else None,
+            )
             for hook in hooks if processes.is_main else ():
                 # A sum over nothing, as in a first stage, is a plain number and has no gradient.
                 if isinstance(term := hook.loss(parameters), Tensor):
                     (term if optimizer.scale is None else term * optimizer.scale).backward()
                     loss += term.detach()
             if processes.size > 1:
-                processes.all_reduce([loss, *map(_gradient, parameters.values())])
+                processes.all_reduce([loss, answers.totals, *map(_gradient, learning)])
             # Clipping is a divisor that the optimizer's kernel applies, which saves a pass over the gradients.
             norm = optimizer.gradient_norm()
             optimizer.step(settings.rate(step, steps), divisor=(norm / settings.clip).clamp(min=1))
@@ -95,7 +108,9 @@ def train(
 
             # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
             losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
-            done, now = step + 1, time.monotonic()
+            chances[step], done, now = answers.totals, step + 1, time.monotonic()
+            if settings.stopping and done % settings.stopping.epoch == 0:
+                steps = _steps(settings, chances[:done], most)
             check = backbone.device.type == "cpu" or done % _STEPS_BETWEEN_CHECKS_ON_A_GPU == 0 or done == steps
             # Several processes learn of each other's signals only at the steps that they all check.
             check = check or (processes.size == 1 and bool(held.signals))
@@ -104,20 +119,25 @@ def train(
                     f"The loss stopped being a number by step {done} of {steps}, so this stage was abandoned. "
                     f"Try a lower --lr than {settings.lr:g}, or --precision fp32."
                 )
-            progress(done, float(loss) if check else None)
+            progress(done, steps, float(loss) if check else None)
             if not (checkpoint and check):
                 continue
             interrupted = _in_any_process(bool(held.signals), backbone)
             # Scoring follows the last step, so the time since the last checkpoint counts for more there.
             if interrupted or now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
                 facts = {"seconds": torch.tensor(resumed + now - started), "interrupted": torch.tensor(interrupted)}
-                checkpoint.save(optimizer.state() | {"losses": losses[:done].clone()} | facts)
+                so_far = {"losses": losses[:done].clone(), "chances": chances[:done].clone()}
+                checkpoint.save(optimizer.state() | so_far | facts)
                 saved_at = time.monotonic()
             if interrupted:
                 # A launcher ends every process when one exits, so all wait for the one that writes.
                 processes.on_main(lambda: None)
                 held.deliver()
-    return Fit(losses.tolist(), resumed + time.monotonic() - started, resumed)
+    return Fit(losses[:done].tolist(), resumed + time.monotonic() - started, resumed)
+
+
+def _steps(settings: Optimisation, chances: Tensor, most: int) -> int:
+    return settings.stopping.steps(chances.tolist(), most) if settings.stopping else most
 
 
 def _in_any_process(true_here: bool, backbone: Backbone) -> bool:
@@ -156,7 +176,8 @@ def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tenso
         embedding.sparse = True
     model.train()
     try:
-        with torch.random.fork_rng(devices=[backbone.device] if backbone.device.type == "cuda" else []):
+        devices = [backbone.device] if backbone.device.type == "cuda" else []
+        with torch.random.fork_rng(devices=devices), holding_still(backbone, settings.still_layers):
             yield [embedding.weight] if sparse else []
     finally:
         model.eval()

@@ -13,7 +13,7 @@ from askfirst.records.relabel import current_label, relabel_all
 from askfirst.tasks import Example, score
 
 _FEWEST_TO_JUDGE = 2
-_FEW_PROBES = 20
+_FEW_PROBES = _MOST_NAMED = 20
 
 
 def extended(task: TaskRecord, old: list[Probe], new: list[Probe]) -> list[Probe]:
@@ -39,9 +39,14 @@ def blind_spots(task: TaskRecord, probes: Sequence[Probe]) -> Iterator[str]:
     if len(probes) < _FEW_PROBES:
         yield f"{task.name} has few probes ({len(probes)}), so its estimated retention will be rough."
     if rare := unwatched_labels(task, probes):
-        yield f"The guard has too few probes to watch these labels of {task.name}: {', '.join(rare)}."
+        yield f"The guard has too few probes to watch these labels of {task.name}: {_some_of(rare)}."
     if unasked := unwatched_questions(task, probes):
         yield f"The guard has too few probes to watch these questions of {task.name}: {', '.join(map(repr, unasked))}."
+
+
+def _some_of(labels: Sequence[str]) -> str:
+    more = len(labels) - _MOST_NAMED
+    return ", ".join(labels[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def estimate_retention(model: LanguageModel, probes: Probes, listener: Listener) -> dict[str, Retention]:
@@ -57,7 +62,7 @@ def estimate_retention(model: LanguageModel, probes: Probes, listener: Listener)
         alive = {given for given, example in zip(answers, examples, strict=True) if given == example.answer}
         dead = [label for label in task.labels if asked[label] >= _FEWEST_TO_JUDGE and label not in alive]
         if dead:
-            listener(Note(f"No probe of {name} is given these labels any more: {', '.join(dead)}."))
+            listener(Note(f"No probe of {name} is given these labels any more: {_some_of(dead)}."))
         found[name] = Retention(estimate=agreement(task, answers, examples), probes=len(examples), dead_labels=dead)
     return found
 

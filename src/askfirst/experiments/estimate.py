@@ -11,6 +11,7 @@ from askfirst.engine.training import train
 from askfirst.events import Note
 from askfirst.experiments.plans import RunPlan
 from askfirst.experiments.runner import Runner
+from askfirst.methods.shortcuts import Shortcut
 from askfirst.model.answering import answer
 from askfirst.model.language_model import LanguageModel
 from askfirst.tasks import Example, Task
@@ -98,10 +99,14 @@ class _Meter:
         model.tasks = []
         batch = min(settings.batch_size_for(len(task.train)), len(task.train))
         encoded = model.encode(random.Random(0).choices(task.train, k=batch * _STEPS))
-        training = prepare(Stage(replace(stage, tasks=[task]), model), stage.parts, {task.name: encoded})
+        trial = Stage(replace(stage, tasks=[task]), model)
+        training = prepare(trial, stage.parts, {task.name: encoded})
+        shortcuts = [part for part in stage.parts if isinstance(part, Shortcut)]
         speed = {"base", "lora", "objective", "batch_size", "dropout", "softmax_floor", "max_length"}
-        targets = bool(training.objective.lm_weight), training.objective.label_first
+        targets = bool(training.objective.lm_weight), training.objective.label_first, repr(shortcuts)
         if (key := (task.name, targets, settings.model_dump_json(include=speed))) not in self._costs:
+            for part in shortcuts:
+                part.before_training(trial, training)
             self._costs[key] = _measure(model, training, batch, task.test[:_ANSWERS])
         return self._costs[key]
 
@@ -115,7 +120,7 @@ def _measure(model: LanguageModel, training: Training, batch: int, asked: Sequen
     # At a rate of zero the model stays untrained, so that each answer below runs to its full length.
     still, ends = replace(training.optimisation, lr=0.0), list[float]()
     batches = Batches(training.new, training.objective, batch, 1, 0)
-    train(model.backbone, batches, still, 0, progress=lambda done, loss: ends.append(time.monotonic()))
+    train(model.backbone, batches, still, 0, progress=lambda *step: ends.append(time.monotonic()))
     # The first step, which allocates the optimiser's state, is left out.
     learning = (ends[-1] - ends[0]) / (_STEPS - 1) / batch
     reading = answering(1)

@@ -15,6 +15,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from askfirst.engine.sequences import Tokens
+from askfirst.records import TaskRecord
 from askfirst.tasks import Task
 from askfirst.training.objective import Item
 from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
@@ -38,12 +39,12 @@ class Anchor(Part):
 
     def before_training(self, stage: Stage, training: Training) -> None:
         from askfirst.engine.moments import input_moments, solve
+        from askfirst.engine.still import holding_still
 
-        self._schedule, self._blocks = training.optimisation, list[tuple["Tensor", "Tensor", "Tensor"]]()
+        self._training, self._blocks = training, list[tuple["Tensor", "Tensor", "Tensor"]]()
         if replayed := [item for pool in training.old for item in pool.items]:
-            olds, news = (
-                input_moments(stage.model.backbone, _some(items, stage)) for items in (replayed, training.new)
-            )
+            with holding_still(backbone := stage.model.backbone, training.optimisation.still_layers):
+                olds, news = (input_moments(backbone, _some(items, stage)) for items in (replayed, training.new))
             # Each pair of moments is freed as soon as it is used.
             while olds:
                 (weight, old), (_, new) = olds.pop(), news.pop()
@@ -52,14 +53,14 @@ class Anchor(Part):
                 self._blocks.append((weight, weight.clone(), solve(total, old)))
 
     def after_step(self, done: int, steps: int) -> None:
-        period, schedule = max(_FEWEST_STEPS_TO_A_PULL, steps // _PULLS), self._schedule
+        period, schedule = max(_FEWEST_STEPS_TO_A_PULL, steps // _PULLS), self._training.optimisation
         if done % period == 0:
             # The mean rate is half the peak.
             share = sum(schedule.rate(step, steps) for step in range(done - period, done)) / (steps * schedule.lr / 2)
             for weight, start, noticed in self._blocks:
                 weight.addmm_(noticed, weight - start, alpha=math.expm1(-self.strength * share))
 
-    def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
+    def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         return Workload(read=2 * min(plan.size, _MOST_EXAMPLES) if old else 0)
 
 

@@ -6,19 +6,20 @@ The base is the same in every stage, so the target does not drift as the model l
 from __future__ import annotations
 
 import math
+import operator
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from askfirst.engine.resuming import Ticker
 from askfirst.engine.sequences import Prompt, Tokens
 from askfirst.errors import InputError
 from askfirst.events import Note, ticker
 from askfirst.model.layout import Encoded
-from askfirst.records import BASE_SKILLS, Retention
+from askfirst.records import BASE_SKILLS, Retention, TaskRecord
 from askfirst.seeds import derive
 from askfirst.tasks import Example, Task
 from askfirst.training.batches import Pool
@@ -28,9 +29,11 @@ from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
 if TYPE_CHECKING:
     from askfirst.model.language_model import LanguageModel
 
-_REQUEST_TOKENS, _REPLY_TOKENS, _TOP_K, _SOFT_TOKENS = 48, 48, 50, 16
-_EPOCHS_OF_TEXTS, _FEWEST_TEXTS = 2, 16
-_PROBES, _PROBE_TOKENS = 32, 16
+_REQUEST_TOKENS, _TOP_K, _SOFT_TOKENS = 48, 50, 16
+# The reply to a task's text needs only to begin as a reply, and not as a label.
+_REPLY_TOKENS, _OPENING_TOKENS = 48, 8
+_EPOCHS_OF_TEXTS, _FEWEST_TEXTS = 3, 16
+_PROBES, _PROBE_TOKENS, _LEAST_RATIO = 32, 16, 0.1
 
 Text = tuple[Tokens, Tokens]
 """A prompt, and what the base wrote after it."""
@@ -46,18 +49,20 @@ class BaseReplay(Part):
         from askfirst.engine.likelihood import likeliest
 
         shown, settings = self._shown(stage.plan), stage.plan.settings
-        count = shown * min(_EPOCHS_OF_TEXTS, settings.epochs_for(stage.plan.size))
-        probes = _PROBES if settings.probes and not self.state else 0
+        count, probes = shown * min(_EPOCHS_OF_TEXTS, settings.epochs_for(stage.plan.size)), _PROBES * settings.probes
         with _original(stage.model) as base:
             writer = _Writer(base, stage)
             # A request that resembles a task's text, but lacks its question, must still get a chat answer.
-            alike = writer.requests_like(training, count // 2)
-            own = writer.own_prompts(count - len(alike) + probes)
-            texts = writer.continued([*own, *alike])
-            watched = texts[: min(probes, len(own) // 2)]
-            texts = texts[len(watched) :]
+            alike = writer.continued(writer.requests_like(training, count // 2 + probes), _OPENING_TOKENS)
+            watched_alike, alike = _set_aside(alike, probes)
+            probes *= not self.state
+            own = writer.continued(writer.own_prompts(count - len(alike) + probes), _REPLY_TOKENS)
+            watched_own, own = _set_aside(own, probes)
+            texts = [*own, *alike]
             soft = likeliest(base.backbone, texts, _SOFT_TOKENS)
-            self._keep_probes(base, [(prompt, written[:_PROBE_TOKENS]) for prompt, written in watched])
+            self._keep(_probes(base, watched_own))
+            # These hold users' texts, so they last only as long as the stage.
+            self._alike = _probes(base, watched_alike)
         if not settings.probes:
             self.state.clear()
         nothing = Encoded((), (), ())
@@ -65,32 +70,67 @@ class BaseReplay(Part):
         random.Random(derive(stage.seed, "base")).shuffle(items)
         training.old += [Pool(items, shown)] if items else []
 
-    def retention(self, model: LanguageModel) -> dict[str, Retention]:
-        """The probability that the model gives to a token of the base's writing, as a share of the base's own."""
-        if not self.state:
-            return {}
-        then = self.state["log_probabilities"].tolist()
-        texts = [
-            (tuple(self.state[f"prompt {at}"].tolist()), tuple(self.state[f"written {at}"].tolist()))
-            for at in range(len(then))
-        ]
-        changes = zip(model.log_probabilities(texts), then, texts, strict=True)
-        shares = [math.exp(min(0, now - before) / len(written)) for now, before, (_, written) in changes]
-        return {BASE_SKILLS: Retention(estimate=100 * fmean(shares), probes=len(shares))}
+    def after_stage(self, stage: Stage, training: Training) -> None:
+        import torch
 
-    def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
+        self.state.pop("alike", None)
+        if self._alike:
+            self.state["alike"] = torch.tensor(_still_written(stage.model, self._alike))
+
+    def retention(self, model: LanguageModel) -> dict[str, Retention]:
+        """The share of the base's texts that the model would still write: its own, or replies to the tasks' texts."""
+        state = {name: tensor.tolist() for name, tensor in self.state.items()}
+        probes = [
+            _Probe(tuple(state[f"prompt {at}"]), tuple(state[f"written {at}"]), state[f"log-probabilities {at}"])
+            for at in range(sum(name.startswith("prompt") for name in state))
+        ]
+        if not probes:
+            return {}
+        kept = min(_still_written(model, probes), state.get("alike", []) or [True], key=fmean)
+        return {BASE_SKILLS: Retention(estimate=100 * fmean(kept), probes=len(kept))}
+
+    def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         return Workload(trained=self._shown(plan) * plan.settings.epochs_for(plan.size), read=2 * self._shown(plan))
 
     def _shown(self, plan: StagePlan) -> int:
         return max(_FEWEST_TEXTS, math.ceil(self.share * plan.size))
 
-    def _keep_probes(self, base: LanguageModel, texts: list[Text]) -> None:
+    def _keep(self, probes: Sequence[_Probe]) -> None:
         import torch
 
-        for at, (prompt, written) in enumerate(texts):
-            self.state |= {f"prompt {at}": torch.tensor(prompt), f"written {at}": torch.tensor(written)}
-        if texts:
-            self.state["log_probabilities"] = torch.tensor(base.log_probabilities(texts))
+        for at, probe in enumerate(probes):
+            names = (f"prompt {at}", f"written {at}", f"log-probabilities {at}")
+            self.state |= dict(zip(names, map(torch.tensor, probe), strict=True))
+
+
+class _Probe(NamedTuple):
+    """A text that is never trained on, with the base's log-probability of each token that it wrote."""
+
+    prompt: Tokens
+    written: Tokens
+    log_probabilities: list[float]
+
+
+def _set_aside(texts: list[Text], most: int) -> tuple[list[Text], list[Text]]:
+    """Up to half of the texts, and the rest."""
+    count = min(most, len(texts) // 2)
+    return texts[:count], texts[count:]
+
+
+def _probes(base: LanguageModel, texts: Sequence[Text]) -> list[_Probe]:
+    from askfirst.engine.likelihood import token_log_probabilities
+
+    texts = [(prompt, written[:_PROBE_TOKENS]) for prompt, written in texts]
+    return [_Probe(*text, own) for text, own in zip(texts, token_log_probabilities(base.backbone, texts), strict=True)]
+
+
+def _still_written(model: LanguageModel, probes: Sequence[_Probe]) -> list[bool]:
+    """Whether no token of each probe has become far less likely. A mean would hide a reply that begins as a label."""
+    now = _probes(model, [(probe.prompt, probe.written) for probe in probes])
+    return [
+        min(map(operator.sub, new.log_probabilities, old.log_probabilities)) >= math.log(_LEAST_RATIO)
+        for new, old in zip(now, probes, strict=True)
+    ]
 
 
 @contextmanager
@@ -140,10 +180,10 @@ class _Writer:
         chosen = random.Random(derive(self._stage.seed, "alike")).sample(contexts, min(count, len(contexts)))
         return self._as_prompts(list(map(self._base.layout.text, chosen)))
 
-    def continued(self, prompts: list[Tokens]) -> list[Text]:
+    def continued(self, prompts: list[Tokens], most_tokens: int) -> list[Text]:
         """Each prompt with its greedy reply or sampled text. One that was cut short is not taught to end there."""
         base, seed = self._base, self._stage.seed
-        begun = [Prompt(prompt, _REPLY_TOKENS, derive(seed, "text", n)) for n, prompt in enumerate(prompts)]
+        begun = [Prompt(prompt, most_tokens, derive(seed, "text", n)) for n, prompt in enumerate(prompts)]
         written = base.decode(begun, self._progress, 1 if self._chats else _TOP_K)
         endings = [(*one.tokens, *[base.layout.end] * one.ended) for one in written]
         return [(prompt, ending) for prompt, ending in zip(prompts, endings, strict=True) if ending]

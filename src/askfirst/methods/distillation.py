@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from askfirst.engine.sequences import Teacher
 from askfirst.events import Progress
+from askfirst.records import TaskRecord
 from askfirst.seeds import derive
 from askfirst.tasks import Task
 from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
@@ -20,8 +21,8 @@ class Distillation(Part):
         from askfirst.engine.training import train
         from askfirst.training.stage import batches_of, optimisation
 
-        def report(done: int, loss: float | None) -> None:
-            stage.listener(Progress(f"teacher of {stage.plan.name}", done, len(batches), loss))
+        def report(done: int, steps: int, loss: float | None) -> None:
+            stage.listener(Progress(f"teacher of {stage.plan.name}", done, steps, loss))
 
         teacher, seed = stage.model.from_base(stage.plan.settings, stage.model.runtime), derive(stage.seed, "teacher")
         # The teacher needs the student's vocabulary.
@@ -33,6 +34,6 @@ class Distillation(Part):
         training.fits.append(fit)
         training.objective = replace(training.objective, teacher=Teacher(teacher.backbone, self.temperature))
 
-    def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
+    def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         passes = plan.size * plan.settings.epochs_for(plan.size)
         return Workload(trained=passes, read=passes)

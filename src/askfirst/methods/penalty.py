@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from askfirst.records import TaskRecord
 from askfirst.seeds import derive
 from askfirst.tasks import Task
 from askfirst.training.objective import Objective
@@ -47,7 +48,7 @@ class Penalty(Part):
     def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
         return type(self.term), self
 
-    def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
+    def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         # As for EWC, which saves the weights and their importance.
         return Workload(stored=2)
 

@@ -16,6 +16,7 @@ from askfirst.methods.recipe import Recipe
 from askfirst.methods.replay import FreshSamples, Rehearsal, generated, real
 from askfirst.methods.replay_per_label import ReplayPerLabel
 from askfirst.methods.replay_questions import ReplayQuestions
+from askfirst.methods.shortcuts import FewerCues, Shortcut, ShortVocabulary, StillLayers, StopWhenLearned
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
 from askfirst.settings import Settings
@@ -24,7 +25,11 @@ AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated)
 PLUS = AQF_RQ.adding(
     "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), StillWords(), Anchor(5.0)
 )
-WITH_MEMORY = replace(PLUS, name="aqf-rq-memory", parts=(LabelMemory(), *PLUS.parts, ReplayPerLabel(4)))
+SHORTCUTS = (StillLayers(0.5), ShortVocabulary(4096), FewerCues(2), StopWhenLearned(0.8))
+# The anchor comes after the shortcuts, so that it leaves out the layers that are still.
+WITH_MEMORY = Recipe(
+    "aqf-rq-memory", "bqca", [LabelMemory(), *PLUS.parts[:-1], ReplayPerLabel(4), *SHORTCUTS, PLUS.parts[-1]]
+)
 LAMOL = Recipe("lamol", "bcqa", [LanguageModelling(0.25), Rehearsal(generated)])
 
 RECIPES = {
@@ -69,6 +74,8 @@ def recipe_for(settings: Settings, *, with_memory: bool = False) -> Recipe:
     if settings.base_share and recipe.trains:
         # It comes first, so that the anchor counts the base's texts among the old data.
         recipe = replace(recipe, parts=(BaseReplay(settings.base_share), *recipe.parts))
+    if not settings.shortcuts:
+        recipe = replace(recipe, parts=tuple(part for part in recipe.parts if not isinstance(part, Shortcut)))
     if with_memory and LabelMemory() not in recipe.parts:
         recipe = replace(recipe, parts=(LabelMemory(), *recipe.parts))
     if recipe.rq_weight and recipe.format == "bcqa":

@@ -72,7 +72,7 @@ class Rehearsal(Part):
         sampling = None if self.source is real else (plan.settings.top_k, plan.settings.top_up_rounds)
         return self, _amount(plan, old), plan.settings.begin, sampling
 
-    def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
+    def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         shown, turns = _amount(plan, old) if old else (0, 0)
         return Workload(replayed=shown, written=0 if self.source is real else shown * turns)
 

@@ -1,6 +1,7 @@
 """Reading a file in the light of what a model already knows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,12 @@ def rows_to_ask(
 ) -> Iterator[tuple[dict[str, Any], str, str]]:
     """Each row with its question and context. The question is the given one, the task's, the row's or the only one."""
     own = None if task is None or options.get("question_column") else history.task(task).question
-    try:
-        return stream_inputs(source, question=question or own, **options)
-    except MissingQuestionError:
-        return stream_inputs(source, question=history.question(None, task), **options)
+    if question is None or question.strip() or not history.settings.stays_chat:
+        with suppress(MissingQuestionError):
+            return stream_inputs(source, question=question or own, **options)
+    # A chat model's request has no question, but without one a file would be searched for its own.
+    asked = history.question(question, task)
+    return ((row, asked, context) for row, _, context in stream_inputs(source, question=asked or "?", **options))
 
 
 def _with_question(history: History, source: Any, **options: Any) -> Task:

@@ -46,8 +46,10 @@ class FolderStages:
         key = fingerprint(plan.settings, folder.version, plan.digests, plan.name, labels)
         text = folder.unfinished_text if plan.settings.probes else None
         checkpointer = FolderCheckpointer(key, folder.unfinished, text, processes, self.listener)
+        here = [stage for stage in stages if stage.passes and stage.hardware == str(model.runtime)]
+        pace = here[-1].training_seconds / here[-1].passes if here and here[-1].tasks else None
         try:
-            yield Start(model, eval_sets, folder.real_data(), folder.probes(), checkpointer)
+            yield Start(model, eval_sets, folder.real_data(), folder.probes(), checkpointer, pace=pace)
         except (DivergedError, RetentionError):
             processes.on_main(folder.drop_unfinished)
             raise

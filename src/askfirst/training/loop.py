@@ -12,11 +12,12 @@ from askfirst.evaluation.guard import check_retention, estimate_retention
 from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate
 from askfirst.events import Listener, StageFinished
 from askfirst.model.language_model import LanguageModel
-from askfirst.records import Probes, StageRecord
+from askfirst.records import Probes, StageRecord, weights_know
 from askfirst.seeds import derive
 from askfirst.tasks import Example
+from askfirst.training.forecast import Forecast
 from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
-from askfirst.training.probes import add_probes
+from askfirst.training.probes import add_probes, first_round
 from askfirst.training.stage import Trained, train_stage
 
 
@@ -30,6 +31,8 @@ class Start:
     probes: Probes
     checkpointer: Checkpointer
     trained: Trained | None = None
+    pace: float | None = None
+    """The seconds of a pass in the model's last training, if that was on this hardware."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,11 @@ def learn_stages(plans: Sequence[StagePlan], store: StageStore, checks: Checks, 
 def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord | None, listener: Listener) -> Outcome:
     model, checkpointer = start.model, start.checkpointer
     model.configure(plan.settings)
+    if not start.trained:
+        asked = sum(len(one.examples) for one in (*start.eval_sets, *checks.watched))
+        written = sum(first_round(task.labels) for task in plan.tasks) * checks.guard * checks.keep_probes
+        probed = written + sum(map(len, start.probes.values()))
+        listener = Forecast(listener, plan, weights_know(model.tasks), start.pace, written, asked + probed)
 
     @cache
     def score(epoch: int) -> Evaluation:

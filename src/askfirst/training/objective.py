@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from askfirst.engine.sequences import Distributions, Teacher, Tokens, Weighted
 from askfirst.model.layout import Encoded, Layout
 
+_BASE_WEIGHT, _OPENING_WEIGHT = 1.0, 8.0
+
 
 @dataclass(frozen=True, slots=True)
 class Item:
@@ -28,7 +30,7 @@ class Objective:
     """The rule that turns a batch of examples into weighted sequences. With its defaults, only answers are learned.
 
     `asking` is the begin token, if any, after which answers are asked for. New examples are distilled from `teacher`.
-    An example of a task in `label_first` is written once more, from its answer.
+    An example of a task in `label_first` is written once more, from its answer, if it is one in `label_first_every`.
     """
 
     layout: Layout
@@ -39,11 +41,12 @@ class Objective:
     marker_weight: float = 1.0
     teacher: Teacher | None = None
     label_first: frozenset[str] = frozenset()
+    label_first_every: int = 1
 
     def weigh(self, batch: Sequence[Item]) -> list[Weighted]:
         """Weigh the batch's tokens so that each term is a mean over its own targets."""
         layout, sequences = self.layout, []
-        for item in batch:
+        for place, item in enumerate(batch):
             if item.text:
                 sequences.append((item, item.text, {"base": range(len(item.text) - len(item.soft), len(item.text))}))
                 continue
@@ -54,7 +57,7 @@ class Objective:
                 "lm": range(len(layout.lead + item.begin), len(written)) if self.lm_weight else range(0),
                 "rq": question if self.rq_weight and item.replayed else range(0),
             }
-            if item.task in self.label_first:
+            if item.task in self.label_first and place % self.label_first_every == 0:
                 cued = layout.prompt(self.asking, example.label_first())
                 context = range(len(layout.up_to_context(self.asking, example.label_first())), len(cued))
                 sequences.append((replace(item, soft=()), cued, {"lm": context}))
@@ -69,17 +72,21 @@ class Objective:
         totals: defaultdict[str, float] = defaultdict(float)
         for _, tokens, spans in sequences:
             for term, span in spans.items():
-                totals[term] += sum(self._importance(tokens[at]) for at in span if at)
-        factors = {"qa": 1.0, "base": 1.0, "lm": self.lm_weight, "rq": self.rq_weight}
+                totals[term] += sum(self._importance(term, tokens[at], at - span.start) for at in span if at)
+        factors = {"qa": 1.0, "base": _BASE_WEIGHT, "lm": self.lm_weight, "rq": self.rq_weight}
         weighted = []
         for item, tokens, spans in sequences:
             weights = [0.0] * len(tokens)
             for term, span in spans.items():
                 for at in span:
-                    weights[at] += factors[term] * self._importance(tokens[at]) / totals[term]
+                    weights[at] += factors[term] * self._importance(term, tokens[at], at - span.start) / totals[term]
+            teacher, watched = (None, 0) if item.replayed else (self.teacher, len(spans.get("qa", ())))
             # Nothing predicts a sequence's first token.
-            weighted.append(Weighted(tokens, tuple(weights[1:]), None if item.replayed else self.teacher, item.soft))
+            weighted.append(Weighted(tokens, tuple(weights[1:]), teacher, item.soft, watched))
         return weighted
 
-    def _importance(self, token: int) -> float:
+    def _importance(self, term: str, token: int, place: int) -> float:
+        if term == "base":
+            # A reply's first tokens decide whether it is a reply at all.
+            return 1 + _OPENING_WEIGHT * 0.5**place
         return self.marker_weight if token in self.layout.markers else 1.0

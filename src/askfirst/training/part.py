@@ -12,7 +12,7 @@ from askfirst.errors import InputError
 from askfirst.events import Listener, ignore
 from askfirst.model.answering import Answer
 from askfirst.model.writing import Sample
-from askfirst.records import ReplayCount, Retention, TestData
+from askfirst.records import ReplayCount, Retention, TaskRecord, TestData
 from askfirst.settings import Settings
 from askfirst.tasks import Example, Task
 from askfirst.training.batches import Pool
@@ -75,8 +75,8 @@ class Part:
         """All that decides this part's effect on a stage that follows the `old` tasks, or None if it has none."""
         return self if old or not self.needs_old_tasks else None
 
-    def workload(self, plan: StagePlan, old: Sequence[Task]) -> Workload:
-        """The work that this part adds to such a stage, for a dry run to estimate."""
+    def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
+        """The work that this part adds to such a stage, from which its time is estimated."""
         return Workload()
 
 
@@ -125,6 +125,11 @@ class StagePlan:
     @property
     def name(self) -> str:
         return "+".join(task.name for task in self.tasks)
+
+    @property
+    def activity(self) -> str:
+        """What progress calls the stage's training steps."""
+        return f"learning {self.name}"
 
     @property
     def acting(self) -> list[Part]:
@@ -176,6 +181,8 @@ class Training:
     optimisation: Optimisation
     fits: list[Fit] = field(default_factory=list)
     """The stage's training runs, which count towards its time."""
+    enough: float | None = None
+    """The new answers' mean chance at which training may end early."""
 
 
 @dataclass(frozen=True)

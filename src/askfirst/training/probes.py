@@ -1,8 +1,8 @@
 """Writing the forgetting guard's probes of a task, right after it was learned."""
 
 import random
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
@@ -22,7 +22,8 @@ from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
 from askfirst.training.stage import optimisation
 
-_SAMPLES = 96
+_SAMPLES, _SAMPLES_FOR_RECITING, _MOST_IN_A_ROUND = 96, 32, 512
+_MOST_RECITED = 30
 _PROBES_FOR_A_LABEL = 4
 _ROUNDS = 3
 _CUE_TOKENS = 2
@@ -34,45 +35,67 @@ def add_probes(
     model: LanguageModel, tasks: Sequence[Task], old: Probes, listener: Listener, *, keep: bool
 ) -> tuple[Probes, dict[str, float]]:
     """All the probes, and how much of each new task the model recites, which is found even if none is to be kept."""
-    probes, copied = dict(old), {}
+    probes, copied = dict(old) if keep else {}, {}
     for task in tasks:
         record = model.task(task.name)
-        if keep or record.generative:
-            new, share = _make_probes(model, task, listener)
-            if share is not None:
-                copied[task.name] = share
-            probes[task.name] = extended(record, old.get(task.name, []), new)
-            for note in blind_spots(record, probes[task.name]) if keep else ():
+        if not keep and not record.generative:
+            continue
+        writer = _ProbeWriter(model, task, listener)
+        fresh, share = writer.samples([None] * (first_round(record.labels) if keep else _SAMPLES_FOR_RECITING), 0)
+        if share is not None:
+            copied[task.name] = share
+        if share is not None and share > _MOST_RECITED and record.generative:
+            finding = f"{share:.0f}% of the model's samples of {task.name} repeat a training text, so the weights give"
+            remedy = "If they are private, `undo` this and learn with fewer --epochs or more rows."
+            listener(Note(f"{finding} those texts away. {remedy}"))
+        if keep:
+            probes[task.name] = extended(record, old.get(task.name, []), writer.probes(fresh))
+            for note in blind_spots(record, probes[task.name]):
                 listener(Note(note))
-    return probes if keep else {}, copied
+    return probes, copied
 
 
-def _make_probes(model: LanguageModel, task: Task, listener: Listener) -> tuple[list[Probe], float | None]:
-    """New probes, and the percentage of the free, well-formed samples that repeat a training input."""
-    record = model.task(task.name)
-    copies = copy_check(task.train, record.questions)
-    seed = derive(model.settings.seed, "probes", task.name, record.examples)
-    as_writer = nullcontext if record.generative else _writer(model, task, seed, listener)
-    probes: dict[tuple[str, str], Probe] = {}
-    cues: list[Example | None] = [None] * max(_SAMPLES, 2 * _PROBES_FOR_A_LABEL * len(record.labels))
-    copied = None
-    for attempt in range(_ROUNDS):
+def first_round(labels: Collection[str]) -> int:
+    """The samples that are written freely for the probes of a task with these labels."""
+    return min(_MOST_IN_A_ROUND, max(_SAMPLES, 2 * _PROBES_FOR_A_LABEL * len(labels)))
+
+
+class _ProbeWriter:
+    """The writer of one task's probes."""
+
+    def __init__(self, model: LanguageModel, task: Task, listener: Listener) -> None:
+        self._model, self._task, self._record = model, task, model.task(task.name)
+        self._progress = ticker(listener, f"writing samples of {task.name}")
+        self._copies = copy_check(task.train, self._record.questions)
+        self._seed = derive(model.settings.seed, "probes", task.name, self._record.examples)
+        self._as_writer = nullcontext if self._record.generative else _writer(model, task, self._seed, listener)
+
+    def samples(self, cues: Sequence[Example | None], attempt: int) -> tuple[list[Example], float | None]:
+        """The well-formed samples that repeat no training input, and the percentage of those that do."""
+        model, record = self._model, self._record
         openings = enumerate(_openings(model, record, cues))
-        drafts = [Draft(task.name, derive(seed, attempt, number), opening) for number, opening in openings]
-        with as_writer():
-            written = write(model, drafts, ticker(listener, f"writing probes of {task.name}"))
+        drafts = [Draft(record.name, derive(self._seed, attempt, number), opening) for number, opening in openings]
+        with self._as_writer():
+            written = write(model, drafts, self._progress)
         formed = [example for example in written if example and _asks(record, example, model.tasks)]
-        fresh = [example for example in formed if not copies(example)]
-        if attempt == 0 and formed:
-            copied = 100 * (1 - len(fresh) / len(formed))
-        for found in answer(model, fresh):
-            valid = conforming(found.answer or "", record)
-            if valid and (not record.labels or valid in record.labels):
-                probe = Probe(question=found.question, context=found.context, answer=valid)
-                probes[found.question, found.context] = probe
-        if not (cues := _next_cues(task, record, list(probes.values()), derive(seed, attempt))):
-            break
-    return list(probes.values()), copied
+        fresh = [example for example in formed if not self._copies(example)]
+        return fresh, 100 * (1 - len(fresh) / len(formed)) if formed else None
+
+    def probes(self, fresh: Sequence[Example]) -> list[Probe]:
+        """Probes from these samples, and from more for each label that they leave short."""
+        probes = self._answered(fresh)
+        for attempt in range(1, _ROUNDS):
+            if cues := _next_cues(self._task, self._record, list(probes.values()), derive(self._seed, attempt - 1)):
+                probes |= self._answered(self.samples(cues, attempt)[0])
+        return list(probes.values())
+
+    def _answered(self, samples: Sequence[Example]) -> dict[tuple[str, str], Probe]:
+        labels = self._record.labels
+        return {
+            (found.question, found.context): Probe(question=found.question, context=found.context, answer=valid)
+            for found in answer(self._model, samples)
+            if (valid := conforming(found.answer or "", self._record)) and (not labels or valid in labels)
+        }
 
 
 def _asks(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:
@@ -83,10 +106,18 @@ def _asks(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bo
 
 def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -> list[Example | None]:
     """Real examples for further samples to open like, of each label that free sampling found too seldom."""
-    chance, have, cues = random.Random(seed), Counter(p.answer for p in probes), list[Example | None]()
-    for label in record.labels:
-        if have[label] < _PROBES_FOR_A_LABEL and (examples := [e for e in task.train if e.answer == label]):
-            cues += chance.choices(examples, k=3 * _PROBES_FOR_A_LABEL)
+    chance, have, rows = random.Random(seed), Counter(p.answer for p in probes), defaultdict[str, list[Example]](list)
+    for example in task.train:
+        rows[example.answer].append(example)
+    each, short = (
+        3 * _PROBES_FOR_A_LABEL,
+        [one for one in record.labels if rows[one] and have[one] < _PROBES_FOR_A_LABEL],
+    )
+    if len(short) * each > _MOST_IN_A_ROUND:
+        # The commonest labels are the ones to watch, and each needs only a few probes.
+        each = _PROBES_FOR_A_LABEL
+        short = sorted(short, key=lambda label: -len(rows[label]))[: _MOST_IN_A_ROUND // each]
+    cues: list[Example | None] = [cue for label in short for cue in chance.choices(rows[label], k=each)]
     return cues + [None] * (_SAMPLES if len(probes) < _SAMPLES // 3 else 0)
 
 
@@ -119,8 +150,8 @@ def _writer(
         yield
         exchange()
 
-    def report(done: int, loss: float | None) -> None:
-        listener(Progress(f"preparing probes of {task.name}", done, len(batches)))
+    def report(done: int, steps: int, loss: float | None) -> None:
+        listener(Progress(f"preparing probes of {task.name}", done, steps))
 
     begin = model.begin(task.name)
     examples = random.Random(seed).sample(task.train, min(len(task.train), _WRITER_EXAMPLES))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from statistics import fmean
@@ -11,20 +11,19 @@ from typing import Any
 from torch import Tensor
 
 from askfirst.engine.optimizer import Optimisation
+from askfirst.engine.stopping import Stopping
 from askfirst.engine.training import train
 from askfirst.errors import InputError
 from askfirst.events import Note, Progress
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import Encoded, reserved_tokens
 from askfirst.model.writing import Sample
-from askfirst.records import TrainingRecord, duration
+from askfirst.records import TrainingRecord
 from askfirst.records.describe import describe
 from askfirst.settings import Settings
 from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
 from askfirst.training.part import Part, Stage, Training, with_state
-
-_STEPS_TO_TIME, _SECONDS_WORTH_A_NOTE = 3, 60
 
 
 @dataclass(frozen=True)
@@ -57,16 +56,16 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
         part.before_training(stage, training)
     _save_state(parts, model)
     batches, paused = batches_of(training, plan.settings, stage.seed), 0.0
-    first_ends: list[float] = []
+    if training.enough is not None:
+        training.optimisation = replace(
+            training.optimisation, stopping=Stopping(batches.steps_in_epoch, training.enough)
+        )
 
-    def progress(done: int, loss: float | None) -> None:
+    def progress(done: int, steps: int, loss: float | None) -> None:
         nonlocal paused
-        stage.listener(Progress(f"learning {plan.name}", done, len(batches), loss))
-        if len(first_ends) <= _STEPS_TO_TIME:
-            first_ends.append(time.monotonic() - paused)
-            _forecast(stage, first_ends, len(batches) - done)
+        stage.listener(Progress(plan.activity, done, steps, loss))
         # The last epoch is over only once the parts have had their say.
-        if after_epoch and done % batches.steps_in_epoch == 0 and done < len(batches):
+        if after_epoch and done % batches.steps_in_epoch == 0 and done < steps:
             paused -= time.monotonic()
             after_epoch(done // batches.steps_in_epoch)
             paused += time.monotonic()
@@ -80,11 +79,12 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
         part.after_stage(stage, training)
     _save_state(parts, model)
 
+    epochs = len(fit.losses) // batches.steps_in_epoch
     record = stage_facts(
         stage,
         truncated=cut,
-        epochs=batches.epochs,
-        passes=batches.epochs * batches.examples_in_epoch,
+        epochs=epochs,
+        passes=epochs * batches.examples_in_epoch,
         loss=fmean(fit.losses[-batches.steps_in_epoch :]),
         seconds=time.monotonic() - started + sum(one.resumed for one in training.fits),
         training_seconds=sum(one.seconds for one in training.fits) - paused,
@@ -119,15 +119,6 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
         model.set_task(record.model_copy(update={**taught, "untaught": untaught}))
     new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     return Training(new, [], objective, optimisation(model))
-
-
-def _forecast(stage: Stage, ends: list[float], steps_left: int) -> None:
-    """Say how long training will take, once a few steps have `ends`. The first, which allocates memory, is left out."""
-    seconds = (ends[-1] - ends[0]) / _STEPS_TO_TIME * steps_left
-    if len(ends) > _STEPS_TO_TIME and seconds >= _SECONDS_WORTH_A_NOTE:
-        stage.listener(
-            Note(f"Training the weights on {stage.plan.name} will take about {duration(round(seconds, -1))}.")
-        )
 
 
 def _remember_only(stage: Stage, parts: Sequence[Part]) -> None:

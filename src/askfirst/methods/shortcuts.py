@@ -1,0 +1,80 @@
+"""The parts that make a stage shorter. `--no-shortcuts` turns them all off."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from askfirst.tasks import Task
+from askfirst.training.objective import Objective
+from askfirst.training.part import Part, Stage, StagePlan, Training
+
+
+class Shortcut(Part):
+    """A part that saves time by an approximation."""
+
+    def applies(self, plan: StagePlan) -> bool:
+        return True
+
+    def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
+        return self if self.applies(plan) else None
+
+
+@dataclass
+class StillLayers(Shortcut):
+    """Holds the words' embeddings and the lowest `share` of the layers still. The rest learn `pace` times as fast."""
+
+    share: float
+    pace: float = 1.0
+
+    def applies(self, plan: StagePlan) -> bool:
+        return not plan.settings.lora
+
+    def before_training(self, stage: Stage, training: Training) -> None:
+        if self.applies(stage.plan) and (layers := int(self.share * len(stage.model.backbone.layers))):
+            now = training.optimisation
+            training.optimisation = replace(now, still_layers=layers, words=now.new_tokens, lr=now.lr * self.pace)
+
+
+@dataclass
+class ShortVocabulary(Shortcut):
+    """Computes the output layer for `size` tokens in each step, and estimates the rest from them."""
+
+    size: int
+
+    def applies(self, plan: StagePlan) -> bool:
+        return not plan.settings.lora
+
+    def before_training(self, stage: Stage, training: Training) -> None:
+        from askfirst.engine.shortlist import Shortlist
+
+        backbone, layout = stage.model.backbone, stage.model.layout
+        if self.applies(stage.plan) and backbone.packs and backbone.vocabulary_size > self.size:
+            items = [*training.new, *(item for pool in training.old for item in pool.items)]
+            sequences = [item.text or layout.sequence(item.begin, item.example) for item in items]
+            random.Random(stage.seed).shuffle(sequences)
+            shortlist = Shortlist.of(backbone, sequences, self.size)
+            training.optimisation = replace(training.optimisation, shortlist=shortlist)
+
+
+@dataclass
+class FewerCues(Shortcut):
+    """Writes only one example in `every` a second time from its label."""
+
+    every: int
+
+    def objective(self, objective: Objective, stage: Stage) -> Objective:
+        return replace(objective, label_first_every=self.every)
+
+
+@dataclass
+class StopWhenLearned(Shortcut):
+    """Unless epochs were given, ends one epoch after the new answers' mean chance has reached `enough`."""
+
+    enough: float
+
+    def applies(self, plan: StagePlan) -> bool:
+        return plan.settings.epochs is None
+
+    def before_training(self, stage: Stage, training: Training) -> None:
+        if self.applies(stage.plan):
+            training.enough = self.enough

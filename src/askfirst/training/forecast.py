@@ -1,0 +1,63 @@
+"""The time that a whole stage has left: replay, training, scoring and probes."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from askfirst.events import Event, Listener, Note, Progress
+from askfirst.records import TaskRecord, duration
+from askfirst.training.part import StagePlan
+
+# Rough costs, in passes of one example through training.
+_WRITING, _READING = 1.0, 0.4
+_STEPS_TO_TIME, _SECONDS_WORTH_A_NOTE = 3, 60
+
+
+class Forecast:
+    """A listener that passes events on, and adds to each `Progress` the time that the stage has left.
+
+    Until a few steps are timed it goes by `pace`, the seconds of a pass in the last stage, if that is known.
+    After training, the stage has so many examples to `write` and to `answer`.
+    """
+
+    def __init__(
+        self,
+        listener: Listener,
+        plan: StagePlan,
+        old: Sequence[TaskRecord],
+        pace: float | None,
+        write: int,
+        answer: int,
+    ) -> None:
+        self._listener, self._plan = listener, plan
+        loads = [part.workload(plan, old) for part in plan.acting]
+        size = plan.size + sum(load.replayed for load in loads)
+        self._batch, self._afterwards = plan.settings.batch_size_for(size), write * _WRITING + answer * _READING
+        self._first_step: tuple[int, float] | None = None
+        self._end: float | None = None
+        self._said = False
+        if pace and plan.trains:
+            extra = sum(load.trained + load.written * _WRITING + load.read * _READING for load in loads)
+            self._expect(pace * (size * plan.settings.epochs_for(size) + extra + self._afterwards))
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            if event.activity == self._plan.activity:
+                self._time_step(event)
+            if self._end is not None and (left := self._end - time.monotonic()) > 0:
+                event = replace(event, stage_seconds_left=left)
+        self._listener(event)
+
+    def _time_step(self, step: Progress) -> None:
+        # The first step allocates memory, so the clock starts after it.
+        done, then = self._first_step = self._first_step or (step.done, time.monotonic())
+        if step.done - done >= _STEPS_TO_TIME:
+            each = (time.monotonic() - then) / (step.done - done)
+            self._expect(each * (step.total - step.done + self._afterwards / self._batch))
+
+    def _expect(self, seconds: float) -> None:
+        self._end = time.monotonic() + seconds
+        if not self._said and seconds >= _SECONDS_WORTH_A_NOTE:
+            about = duration(round(seconds, -1))
+            self._listener(Note(f"The stage of {self._plan.name} will take about {about}, if it runs every epoch."))
+            self._said = True

@@ -1,0 +1,91 @@
+"""The default method's shortcuts, and the work around training, as a user meets them."""
+
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from askfirst import Example, Learner, Task
+from askfirst.events import Note, Progress
+from askfirst.training import probes
+from tests import tiny
+
+LEARNS = {"lr": 4e-3, "precision": "fp32"}
+
+
+@pytest.fixture(scope="module")
+def parts(base, tmp_path_factory):
+    return {"base": base, "encoder": tiny.save_encoder(tmp_path_factory.mktemp("encoder"))}
+
+
+@pytest.fixture
+def drafts(monkeypatch):
+    """The size of each round of samples that is written for the probes."""
+    sizes, write = [], probes.write
+    monkeypatch.setattr(probes, "write", lambda model, some, tick: sizes.append(len(some)) or write(model, some, tick))
+    return sizes
+
+
+@pytest.mark.parametrize(("settings", "stops"), [({}, True), ({"epochs": 13}, False), ({"shortcuts": False}, False)])
+def test_a_stage_stops_when_it_is_learned_unless_told_otherwise(parts, tmp_path, settings, stops):
+    [stage] = Learner.create(tmp_path, probes=False, **parts, **LEARNS, **settings).learn(tiny.signals(96)).stages
+    assert stage.scores_of_weights["signals"] > 90
+    assert stage.epochs < 13 if stops else stage.epochs == 13
+    assert stage.passes == 96 * stage.epochs
+
+
+def test_the_test_rows_have_no_say_in_when_it_stops(parts, tmp_path):
+    task = tiny.signals(96)
+    wrong = Task(task.name, task.train, tuple(Example(one.question, one.context, ("go",)) for one in task.test))
+    first, second = (
+        Learner.create(tmp_path / str(number), probes=False, **parts, **LEARNS).learn(one).stages[0]
+        for number, one in enumerate((task, wrong))
+    )
+    assert (first.epochs, first.loss) == (second.epochs, second.loss) and first.scores != second.scores
+
+
+@pytest.mark.parametrize(("settings", "still"), [({}, True), ({"shortcuts": False}, False)])
+def test_the_lower_layers_stay_the_base_s(base, settings, still):
+    lower, upper = tiny.trained([tiny.colours(8)], base=base, epochs=1, **settings).backbone.layers
+    before = tiny.model().transformer.h
+    assert torch.equal(lower.mlp.c_fc.weight, before[0].mlp.c_fc.weight) == still
+    assert not torch.equal(upper.mlp.c_fc.weight, before[1].mlp.c_fc.weight)
+
+
+def test_reciting_gets_a_note_with_the_remedy(parts, tmp_path):
+    def notes(name, rows, epochs):
+        events = []
+        Learner.create(tmp_path / name, epochs=epochs, listener=events.append, **parts, **LEARNS).learn(
+            tiny.signals(rows)
+        )
+        return " ".join(event.text for event in events if isinstance(event, Note))
+
+    assert "fewer --epochs or more rows" in notes("few", 8, 150)
+    assert "repeat a training text" not in notes("many", 96, 4)
+
+
+def test_without_probes_only_a_few_samples_are_written_to_measure_reciting(parts, tmp_path, drafts):
+    [stage] = Learner.create(tmp_path, probes=False, epochs=8, **parts, **LEARNS).learn(tiny.signals(96)).stages
+    assert drafts == [32] and "signals" in stage.copied
+
+
+def test_the_probes_of_many_labels_are_bounded(base, tmp_path, drafts):
+    rows = [Example("Which?", f"{word} {label}", (f"l{label}",)) for label in range(300) for word in tiny.FILLER[:5]]
+    events, quick = [], {"method": "aqf-rq", "epochs": 1, "batch_size": 500}
+    Learner.create(tmp_path, base=base, listener=events.append, **quick).learn(Task("many", tuple(rows)))
+    assert drafts[0] == 512 and sum(drafts) < 2000
+    assert "and 280 more" in str(events)
+
+
+def test_the_time_left_covers_replay_and_what_follows_training(parts, tmp_path, monkeypatch):
+    events = []
+    learner = Learner.create(tmp_path, epochs=4, listener=events.append, **parts, **LEARNS)
+    learner.learn(tiny.signals(96))
+    events.clear()
+    monkeypatch.setattr("askfirst.training.forecast.time", SimpleNamespace(monotonic=count(step=1e-6).__next__))
+    learner.learn(tiny.colours(48))
+    steps = [event for event in events if isinstance(event, Progress)]
+    replaying = next(event for event in steps if event.activity.startswith("replaying"))
+    last_step = [event for event in steps if event.loss is not None][-1]
+    assert replaying.stage_seconds_left > 0 and last_step.stage_seconds_left > 0
