@@ -25,7 +25,7 @@ AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated)
 PLUS = AQF_RQ.adding(
     "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), StillWords(), Anchor(5.0)
 )
-SHORTCUTS = (StillLayers(0.5), ShortVocabulary(4096), FewerCues(2), StopWhenLearned(0.8))
+SHORTCUTS = (StillLayers(0.5, pace=2.0), ShortVocabulary(4096), FewerCues(2), StopWhenLearned(0.8))
 # The anchor comes after the shortcuts, so that it leaves out the layers that are still.
 WITH_MEMORY = Recipe(
     "aqf-rq-memory", "bqca", [LabelMemory(), *PLUS.parts[:-1], ReplayPerLabel(4), *SHORTCUTS, PLUS.parts[-1]]

@@ -24,7 +24,7 @@ class StillLayers(Shortcut):
     """Holds the words' embeddings and the lowest `share` of the layers still. The rest learn `pace` times as fast."""
 
     share: float
-    pace: float = 1.0
+    pace: float
 
     def applies(self, plan: StagePlan) -> bool:
         return not plan.settings.lora
