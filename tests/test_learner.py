@@ -547,5 +547,5 @@ def test_a_long_training_says_how_long_it_will_take(base, tmp_path, events, monk
     monkeypatch.setattr("askfirst.training.forecast.time", SimpleNamespace(monotonic=count(step=30).__next__))
     learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", listener=events.append, **QUICK)
     learner.learn(tiny.colours(80))
-    # Six of the ten steps are left.
-    assert notes_of(events).count("will take") == 1 and "about 0:03:00" in notes_of(events)
+    # A step takes ten seconds. Six of the ten are left, and then scoring and probes.
+    assert notes_of(events).count("will take") == 1 and "about 0:01:10" in notes_of(events)

@@ -11,7 +11,7 @@ from askfirst.records import BASE_SKILLS
 from tests import tiny
 from tests.serve.running import Server
 
-LEARNS = {"format": "chat", "epochs": 12, "lr": 4e-3, "batch_size": 16, "precision": "fp32"}
+LEARNS = {"format": "chat", "epochs": 24, "lr": 4e-3, "batch_size": 16, "precision": "fp32"}
 # These resemble the task's texts, and lack its question.
 REQUESTS = [example.context for example in tiny.signals().test]
 
@@ -30,8 +30,10 @@ def parts(tmp_path_factory):
     """A base whose skill is to repeat a request's last word between two animals, and an encoder."""
     folder, network, tokenizer = tmp_path_factory.mktemp("chat"), tiny.model("llama", spread=0.1), tiny.tokenizer()
     optimizer, chance = torch.optim.AdamW(network.parameters(), 5e-3), random.Random(0)
+    # It must know the task's labels as words, since their embeddings stay still.
+    last_words = [*tiny.COLOURS, *tiny.SIGNALS.values()]
     for _ in range(250):
-        requests = [" ".join([*chance.choices(tiny.FILLER, k=4), chance.choice(tiny.COLOURS)]) for _ in range(16)]
+        requests = [" ".join([*chance.choices(tiny.FILLER, k=4), chance.choice(last_words)]) for _ in range(16)]
         chats = [[{"role": "user", "content": r}, {"role": "assistant", "content": reply_to(r)}] for r in requests]
         rows = [tokenizer.apply_chat_template(chat, return_dict=False) for chat in chats]
         tokens = torch.tensor([row + [0] * (max(map(len, rows)) - len(row)) for row in rows])
@@ -97,10 +99,18 @@ def test_a_base_that_writes_no_requests_is_refused_only_if_the_part_was_asked_fo
         Learner.create(tmp_path / "asked", keep_base=0.2, **quick).learn(tiny.colours(8))
 
 
-def test_in_another_format_the_base_writes_free_text_and_chat_is_suggested(parts, tmp_path):
+def test_in_another_format_the_base_writes_free_text_and_chat_is_suggested(parts, tmp_path, monkeypatch):
     events, settings = [], LEARNS | {"format": "bqca", "method": "aqf-rq", "epochs": 6}
     found = []
-    for share in (0.01, 1):
-        learner = Learner.create(tmp_path / str(share), keep_base=share, listener=events.append, **parts, **settings)
+    for weight in (0, 1):
+        monkeypatch.setattr("askfirst.training.objective._BASE_WEIGHT", weight)
+        learner = Learner.create(tmp_path / str(weight), keep_base=1, listener=events.append, **parts, **settings)
         found.append(learner.learn(tiny.signals(96)).stages[0].retention[BASE_SKILLS].estimate)
     assert found[0] < found[1] and "With --format chat it would keep its skills" in str(events)
+
+
+def test_the_guard_sees_labels_given_to_requests_that_resemble_the_task(parts, tmp_path, monkeypatch):
+    monkeypatch.setattr("askfirst.training.objective._BASE_WEIGHT", 0)
+    learner = Learner.create(tmp_path, **parts, **LEARNS)
+    [stage] = learner.learn(tiny.signals(96)).stages
+    assert chat_score(learner) < 0.2 and stage.retention[BASE_SKILLS].estimate < 20

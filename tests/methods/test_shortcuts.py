@@ -15,7 +15,9 @@ LEARNS = {"lr": 4e-3, "precision": "fp32"}
 
 
 @pytest.fixture(scope="module")
-def parts(base, tmp_path_factory):
+def parts(tmp_path_factory):
+    # The words' embeddings stay still, so they must be as far apart as a trained model's for an answer to be sure.
+    base = tiny.save_base(tmp_path_factory.mktemp("base"), spread=0.15)
     return {"base": base, "encoder": tiny.save_encoder(tmp_path_factory.mktemp("encoder"))}
 
 
@@ -71,11 +73,11 @@ def test_without_probes_only_a_few_samples_are_written_to_measure_reciting(parts
 
 
 def test_the_probes_of_many_labels_are_bounded(base, tmp_path, drafts):
-    rows = [Example("Which?", f"{word} {label}", (f"l{label}",)) for label in range(300) for word in tiny.FILLER[:5]]
+    rows = [Example("Which?", f"{word} {n}", (f"l{n}x",)) for n in range(180) for word in tiny.FILLER]
     events, quick = [], {"method": "aqf-rq", "epochs": 1, "batch_size": 500}
     Learner.create(tmp_path, base=base, listener=events.append, **quick).learn(Task("many", tuple(rows)))
     assert drafts[0] == 512 and sum(drafts) < 2000
-    assert "and 280 more" in str(events)
+    assert "the guard cannot watch it" in str(events)
 
 
 def test_the_time_left_covers_replay_and_what_follows_training(parts, tmp_path, monkeypatch):
