@@ -2,6 +2,7 @@
 
 import random
 
+import pandas as pd
 import pytest
 import torch
 from transformers import pipeline
@@ -114,3 +115,9 @@ def test_the_guard_sees_labels_given_to_requests_that_resemble_the_task(parts, t
     learner = Learner.create(tmp_path, **parts, **LEARNS)
     [stage] = learner.learn(tiny.signals(96)).stages
     assert chat_score(learner) < 0.2 and stage.retention[BASE_SKILLS].estimate < 20
+
+
+def test_a_table_of_requests_needs_no_question(kept):
+    learner, rows = Learner.open(kept, precision="fp32"), pd.DataFrame({"text": REQUESTS})
+    assert [one.answer for one in learner.ask_many(rows, question="")] == list(map(reply_to, REQUESTS))
+    assert {one.answer for one in learner.ask_many(rows)} == set(tiny.SIGNALS.values())
