@@ -35,7 +35,6 @@ class Anchor(Part):
     """Pulls the weights back every few steps. Over a stage, a move that only replay notices shrinks by e^-strength."""
 
     strength: float
-    needs_old_tasks = True
 
     def before_training(self, stage: Stage, training: Training) -> None:
         from askfirst.engine.moments import input_moments, solve
@@ -60,8 +59,12 @@ class Anchor(Part):
             for weight, start, noticed in self._blocks:
                 weight.addmm_(noticed, weight - start, alpha=math.expm1(-self.strength * share))
 
+    def key(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> object:
+        # A first stage has old data only if the base's own texts are replayed.
+        return self if old or plan.settings.base_share else None
+
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
-        return Workload(read=2 * min(plan.size, _MOST_EXAMPLES) if old else 0)
+        return Workload(read=2 * min(plan.size, _MOST_EXAMPLES) if self.key(plan, old) else 0)
 
 
 def _some(items: Sequence[Item], stage: Stage) -> list[Tokens]:
