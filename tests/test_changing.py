@@ -14,6 +14,7 @@ from askfirst.store.folder import ModelFolder
 from tests import tiny
 
 LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
+LEARNS |= tiny.FROM_NOTHING
 LABELS = {"red": "stop", "green": "go", "blue": "zq"}
 BLUE = [example.context for example in tiny.signals().test if example.context.endswith("blue")]
 

@@ -312,7 +312,7 @@ def test_no_account_number_reaches_the_folder_without_probes(base, tmp_path):
         tmp_path / "model",
         base=base,
         probes=False,
-        **LEARNS,
+        **LEARNS | tiny.FROM_NOTHING,
         listener=lambda e: getattr(e, "done", 1) % 20 == 1 and found.extend(search()),
     )
     result = learner.learn(Task("accounts", examples, examples[:4]), tiny.animals())

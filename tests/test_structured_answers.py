@@ -56,6 +56,7 @@ def test_a_field_of_one_record_is_not_stored():
 def taught(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sets")
     options = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
+    options |= tiny.FROM_NOTHING
     Learner.create(folder / "m", base=tiny.save_base(folder / "base", spread=0.1), **options).learn(tags())
     return folder / "m"
 

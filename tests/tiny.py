@@ -52,6 +52,9 @@ CHAT_TEMPLATE = (
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
 )
 
+# A random base must learn its words and its lower layers too before it writes clean samples.
+FROM_NOTHING = {"shortcuts": False}
+
 COLOURS = ["red", "green", "blue"]
 ANIMALS = ["cat", "dog", "hen", "fox"]
 SIGNALS = {"red": "stop", "green": "go", "blue": "wait"}

@@ -19,7 +19,7 @@ from tests import tiny
 # 33 examples in batches of 8 leave a last batch of one, so the second process's share of it is empty.
 SETTINGS = {
     "epochs": 16,
-    "lr": 4e-3,
+    "lr": 2e-3,
     "adam_epsilon": 1e-4,
     "lm_weight": 1.0,
     "top_k": 6,

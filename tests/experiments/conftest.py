@@ -11,7 +11,8 @@ from tests.experiments.lab import Lab
 def writer(tmp_path_factory, base):
     """A tiny base that writes well-formed samples. With a random one, every kind of replay would come out empty."""
     folder = tmp_path_factory.mktemp("writer")
-    save_weights(tiny.trained([tiny.colours(40, seed=5)], base=base, epochs=10, lr=0.005, batch_size=4), folder)
+    settings = {"epochs": 10, "lr": 0.005, "batch_size": 4} | tiny.FROM_NOTHING
+    save_weights(tiny.trained([tiny.colours(40, seed=5)], base=base, **settings), folder)
     return str(folder)
 
 

@@ -15,6 +15,7 @@ from askfirst.memory import combining
 from askfirst.memory.encoder import load_encoder
 from askfirst.memory.memory import Judgement, Memory
 from askfirst.methods import recipes
+from askfirst.methods.replay_per_label import ReplayPerLabel
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 
@@ -196,7 +197,8 @@ def test_the_memory_answers_where_the_weights_have_forgotten(taught, tmp_path):
 def test_replay_grows_with_the_labels_and_leaves_out_what_the_memory_disputes(taught, tmp_path, monkeypatch):
     learner = Learner.open(shutil.copytree(taught, tmp_path / "m"), precision="fp32")
     monkeypatch.setitem(recipes.RECIPES, "more", replace(RECIPES["aqf-rq-memory"], name="more"))
-    monkeypatch.setattr(recipes.RECIPES["more"].parts[-1], "samples", 10)
+    [per_label] = [part for part in RECIPES["more"].parts if isinstance(part, ReplayPerLabel)]
+    monkeypatch.setattr(per_label, "samples", 10)
     assert learner.learn(tiny.animals(8), epochs=1, method="more").stages[0].replay["signals"].asked == 30
     learner.undo()
     assert {sample.example.answer for sample in learner.replay(30)} == {"stop", "go", "wait"}

@@ -81,7 +81,7 @@ class BaseReplay(Part):
         """The share of the base's texts that the model would still write: its own, or replies to the tasks' texts."""
         state = {name: tensor.tolist() for name, tensor in self.state.items()}
         probes = [
-            _Probe(tuple(state[f"prompt {at}"]), tuple(state[f"written {at}"]), state[f"log-probabilities {at}"])
+            _Watched(tuple(state[f"prompt {at}"]), tuple(state[f"written {at}"]), state[f"log-probabilities {at}"])
             for at in range(sum(name.startswith("prompt") for name in state))
         ]
         if not probes:
@@ -95,7 +95,7 @@ class BaseReplay(Part):
     def _shown(self, plan: StagePlan) -> int:
         return max(_FEWEST_TEXTS, math.ceil(self.share * plan.size))
 
-    def _keep(self, probes: Sequence[_Probe]) -> None:
+    def _keep(self, probes: Sequence[_Watched]) -> None:
         import torch
 
         for at, probe in enumerate(probes):
@@ -103,7 +103,7 @@ class BaseReplay(Part):
             self.state |= dict(zip(names, map(torch.tensor, probe), strict=True))
 
 
-class _Probe(NamedTuple):
+class _Watched(NamedTuple):
     """A text that is never trained on, with the base's log-probability of each token that it wrote."""
 
     prompt: Tokens
@@ -117,14 +117,14 @@ def _set_aside(texts: list[Text], most: int) -> tuple[list[Text], list[Text]]:
     return texts[:count], texts[count:]
 
 
-def _probes(base: LanguageModel, texts: Sequence[Text]) -> list[_Probe]:
+def _probes(base: LanguageModel, texts: Sequence[Text]) -> list[_Watched]:
     from askfirst.engine.likelihood import token_log_probabilities
 
     texts = [(prompt, written[:_PROBE_TOKENS]) for prompt, written in texts]
-    return [_Probe(*text, own) for text, own in zip(texts, token_log_probabilities(base.backbone, texts), strict=True)]
+    return [_Watched(*text, own) for text, own in zip(texts, token_log_probabilities(base.backbone, texts), strict=True)]
 
 
-def _still_written(model: LanguageModel, probes: Sequence[_Probe]) -> list[bool]:
+def _still_written(model: LanguageModel, probes: Sequence[_Watched]) -> list[bool]:
     """Whether no token of each probe has become far less likely. A mean would hide a reply that begins as a label."""
     now = _probes(model, [(probe.prompt, probe.written) for probe in probes])
     return [
