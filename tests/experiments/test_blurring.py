@@ -1,8 +1,5 @@
 from collections import Counter
 
-import pytest
-
-from askfirst import InputError
 from askfirst.experiments.blurring import blurred
 from tests import tiny
 
@@ -23,6 +20,7 @@ def test_a_blurred_run_shares_neither_stages_nor_files_with_a_clear_one(lab):
     assert clear.name != blurry.name
 
 
-def test_scoring_on_dev_is_refused_for_a_task_without_one(lab):
-    with pytest.raises(InputError, match="colours has no dev examples"):
-        lab.runner({"method": "finetune"}, split="dev")
+def test_a_task_without_a_dev_split_is_tuned_on_held_out_training_rows(lab):
+    whole = {"method": "finetune", "limit": 0, "test_limit": 0}
+    [test], [dev] = (lab.runner(whole, split=split).runs[0].plan.stages[0].tasks for split in ("test", "dev"))
+    assert len(dev.test) == 5 and set(dev.test) == set(test.train) - set(dev.train)

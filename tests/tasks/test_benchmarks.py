@@ -1,4 +1,5 @@
 import hashlib
+import json
 import shutil
 import threading
 from functools import partial
@@ -32,6 +33,39 @@ def test_counts_are_the_published_ones(real_data, name):
     assert (len(task.train), len(task.dev), len(task.test), task.metric, len(task.labels)) == PUBLISHED[name]
     assert (task.question is None) == (name in {"srl", "general"})
     assert task.is_benchmark
+
+
+def test_the_standard_tasks_each_ask_one_question_and_answer_with_an_option(real_data):
+    tasks = {name.removeprefix("standard."): load_task(name) for name in BENCHMARKS if name.startswith("standard.")}
+    fewer = {"cb": (250, 56), "copa": (400, 100), "rte": (1000, 277), "mnli": (1000, 494)}
+    assert len(tasks) == 15
+    for name, task in tasks.items():
+        assert (len(task.train), len(task.test)) == fewer.get(name, (1000, 500))
+        options = set(task.question.partition("Option: ")[2].removesuffix(".").split(", "))
+        assert {example.answer for example in task.train + task.test} == options
+        assert not task.train[0].context.endswith("Answer:")
+        assert set(task.source.checksums) == {f"train/{name}.json", f"dev/{name}.json"}
+
+
+def test_a_folder_of_o_lora_s_is_a_task(tmp_path):
+    (folder := tmp_path / "IMDB").mkdir()
+    for split, count in (("train", 20), ("test", 4)):
+        rows = [{"label": ("Good", "Bad")[n % 2], "sentence": f"Film {n}\nof {split}\n"} for n in range(count)]
+        (folder / f"{split}.json").write_text(json.dumps(rows))
+    (folder / "labels.json").write_text('["Good", "Bad"]')
+    task = load_task(folder)
+    assert (task.name, len(task.train), task.test[1].context, task.test[1].answer) == (
+        "IMDB",
+        20,
+        "Film 1\nof test",
+        "Bad",
+    )
+    assert task.question == "Which label does IMDB give this text? Options: Good, Bad."
+    assert reload_test(task.source) == task.test
+    assert load_task(folder, question="Liked?").question == "Liked?"
+    (folder / "labels.json").write_text("{}")
+    with pytest.raises(InputError, match="must be a list of labels"):
+        load_task(folder)
 
 
 def test_the_parts_of_hwu_divide_its_intents(real_data):

@@ -17,6 +17,7 @@ from askfirst.methods.recipes import recipe_for
 from askfirst.settings import Settings
 from askfirst.tasks import MissingQuestionError, Task, digest, load_task
 from askfirst.tasks.benchmarks import benchmark_named
+from askfirst.tasks.holdout import hold_out
 from askfirst.training.part import StagePlan
 
 
@@ -76,12 +77,7 @@ def make_plans(
                 "a TOML file of its own, which can name the columns."
             ) from None
         if experiment.stream.split == "dev":
-            if not task.dev:
-                raise InputError(
-                    f'{task.name} has no dev examples. Use split = "test", or make its source a TOML file of its own '
-                    'with lines such as train = "tickets.csv" and dev = "dev.csv".'
-                )
-            task = replace(task, test=task.dev)
+            task = _scored_on_dev(task)
         if not task.test:
             raise InputError(f"{task.name} has no test examples to be scored on. Give it a test file, or more rows.")
         task.split("train")
@@ -112,3 +108,11 @@ def make_plans(
             swept = tuple(f"{name}={getattr(cell.settings, name)}" for name in varying)
             plans.append(RunPlan(list(stages(cell)), experiment.stream, swept))
     return plans
+
+
+def _scored_on_dev(task: Task) -> Task:
+    if task.dev:
+        return replace(task, test=task.dev)
+    train, held, _ = hold_out(task.train)
+    note = f"{task.name} has no dev split, so {len(held):,} of its training rows are held out as one."
+    return replace(task, train=train, test=held, notes=(*task.notes, note))

@@ -121,7 +121,8 @@ def _probes(base: LanguageModel, texts: Sequence[Text]) -> list[_Watched]:
     from askfirst.engine.likelihood import token_log_probabilities
 
     texts = [(prompt, written[:_PROBE_TOKENS]) for prompt, written in texts]
-    return [_Watched(*text, own) for text, own in zip(texts, token_log_probabilities(base.backbone, texts), strict=True)]
+    found = token_log_probabilities(base.backbone, texts)
+    return [_Watched(*text, own) for text, own in zip(texts, found, strict=True)]
 
 
 def _still_written(model: LanguageModel, probes: Sequence[_Watched]) -> list[bool]:

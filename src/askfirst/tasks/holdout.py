@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from askfirst.tasks.example import Example
 from askfirst.tasks.labels import closed_labels
+from askfirst.tasks.source import HOLD_OUT_SEED
 from askfirst.tasks.words import words
 
 _SHARE = 10
@@ -20,6 +21,13 @@ def shared_inputs(train: Sequence[Example], test: Sequence[Example]) -> int:
     """How many test examples have an input that is also trained on."""
     tested = Counter(map(input_key, test))
     return sum(tested.pop(input_key(example), 0) for example in train)
+
+
+def hold_out(rows: Sequence[Example]) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
+    """The rows to train on, those that are held out, and the places of those."""
+    places = held_out_rows(rows, HOLD_OUT_SEED)
+    held = set(places)
+    return tuple(one for row, one in enumerate(rows) if row not in held), tuple(rows[row] for row in places), places
 
 
 def held_out_rows(examples: Sequence[Example], seed: int) -> tuple[int, ...]:

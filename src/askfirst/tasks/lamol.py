@@ -3,16 +3,13 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from askfirst.errors import InputError
 from askfirst.tasks.benchmarks import benchmark_named
 from askfirst.tasks.benchmarks.catalog import CATALOG
 from askfirst.tasks.example import Example
-from askfirst.tasks.files.json_files import read_document
-from askfirst.tasks.files.opening import DataFile
+from askfirst.tasks.files.json_files import document_at
 from askfirst.tasks.files.shapes import squad_records
-from askfirst.tasks.files.text import TextFile
 
 _NAME = re.compile(r"(.+)_to_squad-(train|dev|test)-v2\.0\.json(\.gz)?")
 DIALOGUE_FILE = "woz.en_answers.json"
@@ -46,8 +43,8 @@ def in_dialogues(path: Path, examples: tuple[Example, ...]) -> tuple[Example, ..
     That file lists `[["<language>_<dialogue>_<turn>", answer]]` for the test questions in the order of their ids.
     """
     try:
-        turns = [entry[0] for entry in _document(path.with_name(DIALOGUE_FILE))]
-        ids = [record["id"] for record in squad_records(str(path), _document(path))]
+        turns = [entry[0] for entry in document_at(path.with_name(DIALOGUE_FILE))]
+        ids = [record["id"] for record in squad_records(str(path), document_at(path))]
         in_id_order = [examples[row] for row in sorted(range(len(ids)), key=ids.__getitem__)]
         placed = []
         for example, (turn, answer) in zip(in_id_order, turns, strict=True):
@@ -59,7 +56,3 @@ def in_dialogues(path: Path, examples: tuple[Example, ...]) -> tuple[Example, ..
         return None
     placed.sort(key=lambda entry: entry[:2])
     return tuple(replace(example, group=dialogue) for dialogue, _, example in placed)
-
-
-def _document(path: Path) -> Any:
-    return read_document(TextFile(DataFile(path), None))

@@ -12,6 +12,7 @@ from askfirst.tasks.description import read_description
 from askfirst.tasks.example import Example
 from askfirst.tasks.files.opening import STANDARD_INPUT
 from askfirst.tasks.metrics import metric_named
+from askfirst.tasks.olora import describe_olora_folder, is_olora_folder
 from askfirst.tasks.own_data import RowUse, load_own_data, own_test
 from askfirst.tasks.source import ReadOptions, TaskSource
 from askfirst.tasks.task import CHOSEN_METRIC, ReadingChoices, Task
@@ -63,6 +64,9 @@ def load_task(
     source = _benchmark_path_or_data(source)
     if isinstance(source, Path) and source.suffix.lower() == ".toml":
         settings = read_description(source) | settings
+        source = settings.pop("source")
+    if isinstance(source, Path) and is_olora_folder(source):
+        settings = describe_olora_folder(source) | settings
         source = settings.pop("source")
     for key in ("name", "question"):
         if key in settings and not settings[key].strip():

@@ -16,7 +16,7 @@ from askfirst.tasks.files.examples import FileExamples, read_examples
 from askfirst.tasks.files.formats import read_table
 from askfirst.tasks.files.in_memory import table_of_object
 from askfirst.tasks.files.opening import STANDARD_INPUT, plain_name, sha256
-from askfirst.tasks.holdout import held_out_rows, shared_inputs
+from askfirst.tasks.holdout import held_out_rows, hold_out, shared_inputs
 from askfirst.tasks.labels import closed_labels, copied_from_context, near_duplicates_within, one_label_each
 from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
 from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
@@ -133,16 +133,14 @@ def _divide(
     if use == "train":
         notes.append(f"{name}: every row is trained on, so none is left to score on.")
         return rows, (), ()
-    held_out = held_out_rows(rows, HOLD_OUT_SEED)
-    held = set(held_out)
+    train, held, places = hold_out(rows)
     notes.append(
         f"{name}: held out {len(held):,} of {len(rows):,} rows to score on, as it has no test file."
         if held
         else f"{name}: too few different rows to hold any out, so none of them is scored. "
         "Give a file with --test, or as `test` in a task's TOML file."
     )
-    train = tuple(example for row, example in enumerate(rows) if row not in held)
-    return train, tuple(rows[row] for row in held_out), held_out
+    return train, held, places
 
 
 def name_of_file(path: Path) -> str:

@@ -30,7 +30,7 @@ def load_benchmark(name: str, data_dir: str | Path | None) -> Task:
                 raise
             notes.append(f"{error} Until then {name} can be scored but not learned; {name}.split can be learned.")
         else:
-            checksums |= {Path(file).name: CHECKSUMS[file] for file in split.files}
+            checksums |= {file.split("/", 1)[1]: CHECKSUMS[file] for file in split.files}
     source = TaskSource(benchmark=name, data_dir=str(folder) if folder else None, checksums=checksums)
     reading = ReadingChoices(metric_reason="the benchmark's own")
     train, dev, test = splits.values()

@@ -1,7 +1,7 @@
 """The benchmarks: which files make each split, and the metric."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -48,6 +48,12 @@ def _hwu(part: int | None) -> Benchmark:
     return _file_a_split("em", partial(convert.hwu, part=part), "hwu/hwu_{}.csv", train="train", test="test")
 
 
+def _standard(name: str) -> Benchmark:
+    files = _file_a_split("em", convert.standard, f"standard/{{}}/{name}.json", train="train", test="dev")
+    return replace(files, notes=(f"standard.{name} is tested on fewer rows than in published results.",))
+
+
+_STANDARD = "agnews amazon boolqa cb copa dbpedia imdb mnli multirc qqp rte sst-2 wic yahoo yelp"
 _SQUAD_DEV = ("squad/dev-v1.1.json",)
 _GENERATION = ("e2enlg", "rnnlg.rest", "rnnlg.hotel", "rnnlg.tv", "rnnlg.laptop")
 _CLINC_DOMAINS = (
@@ -89,6 +95,7 @@ CATALOG = {
     **{f"clinc.{domain}": _clinc(domain) for domain in _CLINC_DOMAINS},
     "hwu": _hwu(None),
     **{f"hwu.{part + 1}": _hwu(part) for part in range(8)},
+    **{f"standard.{name}": _standard(name) for name in _STANDARD.split()},
     "general": Benchmark(
         "rouge",
         {

@@ -89,5 +89,12 @@ def general(path: Path) -> Iterator[Example]:
         yield Example("", request, (instance["output"].strip(),))
 
 
+def standard(path: Path) -> Iterator[Example]:
+    for row in _json(path):
+        # MNLI marks with a dash the pairs on which its labellers did not agree.
+        if row["output"] != "-":
+            yield Example(row["instruction"].strip(), row["input"].removesuffix("Answer:").strip(), (row["output"],))
+
+
 def _json(path: Path) -> Any:
     return json.loads(path.read_bytes())

@@ -28,7 +28,7 @@ def cache_folder() -> Path:
 
 def fetch(file: str, data_dir: Path | None) -> Path:
     """The checked path of a file named as in CHECKSUMS. With a data folder, nothing is downloaded."""
-    folder, name = file.split("/")
+    folder, name = file.split("/", 1)
     url = (ADDRESSES.get(file) or ADDRESSES[folder]) + name
     if data_dir is None:
         return _download(file, url)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from askfirst.errors import InputError
@@ -10,6 +11,7 @@ from askfirst.tasks.files import limits
 from askfirst.tasks.files.cells import TypedFloat
 from askfirst.tasks.files.chats import speakers
 from askfirst.tasks.files.in_memory import rows_of_columns
+from askfirst.tasks.files.opening import DataFile
 from askfirst.tasks.files.shapes import is_natural_instructions, is_squad, natural_instructions_records, squad_records
 from askfirst.tasks.files.table import RecordTable, no_rows, table_of_records
 from askfirst.tasks.files.text import TextFile
@@ -42,6 +44,10 @@ def read_document(text: TextFile) -> Any:
     if not content.strip():
         raise no_rows(text.name)
     return _parse(text.name, content)
+
+
+def document_at(path: Path) -> Any:
+    return read_document(TextFile(DataFile(path), None))
 
 
 def _is_json_lines(text: TextFile) -> bool:
