@@ -7,7 +7,7 @@ import pytest
 from tokenizers import ByteLevelBPETokenizer
 from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast, set_seed
 
-from askfirst.experiments.definition import BUNDLED
+from askfirst.experiments.definition import BUNDLED, read_experiment
 from askfirst.experiments.results import find_runs
 from askfirst.experiments.scales import scale_of
 from askfirst.tasks import load_task
@@ -20,6 +20,7 @@ pytestmark = pytest.mark.skipif(
 
 ONE_ORDER = "--order srl,woz,sst"
 HWU = ",".join(f"hwu.{number}" for number in range(1, 9))
+FOUR, FIFTEEN = (",".join(read_experiment(f"standard-{size}").blocks[0].orders[0]) for size in (4, 15))
 FEW = "--set limit=12 --set test_limit=4"
 CASES = {
     "headline": ("--method aqf-rq --method multitask --gamma 0.2 --guard", 4, "Table 3"),
@@ -41,6 +42,8 @@ CASES = {
     ),
     "long-stream": ("--method aqf-rq --set objective=fused", 1, "clinc."),
     "intents": (f"--order {HWU} --set limit=64 --set test_limit=4 --set objective=fused", 1, "hwu.8"),
+    "standard-4": (f"--order {FOUR} --method o-lora --method aqf-rq-memory --set objective=fused", 2, "o-lora"),
+    "standard-15": (f"--order {FIFTEEN} --method o-lora --set objective=fused", 1, "standard.multirc"),
     "blurred": ("--method aqf-rq-plus --set objective=paper", 1, "blurred by 33%"),
 }
 

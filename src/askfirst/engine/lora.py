@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from askfirst.errors import InputError
+
 
 def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
     """Adapt `model` in place, and return PEFT's wrapper, which can merge the adapters or take them off."""
@@ -36,6 +38,28 @@ def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
     embedding = model.get_input_embeddings().token_adapter
     embedding.forward = partial(_embed, embedding)
     return wrapper
+
+
+def add_attention_adapters(model: Any, rank: int, alpha: int, dropout: float, seed: int) -> Any:
+    """Freeze `model` and adapt the layers that PEFT chooses: queries and values, or the layer that makes both."""
+    from peft import LoraConfig, get_peft_model
+    from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as TARGETS
+    from transformers.pytorch_utils import Conv1D
+
+    targets = TARGETS.get(model.config.model_type, ["q_proj", "v_proj"])
+    layers = [layer for name, layer in model.named_modules() if name.rpartition(".")[2] in targets]
+    if not layers:
+        raise InputError("The query and value layers of this base are not known. Use another --base or --method.")
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=alpha,
+        lora_dropout=dropout,
+        target_modules=targets,
+        fan_in_fan_out=isinstance(layers[0], Conv1D),
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return get_peft_model(model, config)
 
 
 @torch.no_grad()

@@ -10,6 +10,7 @@ from askfirst.methods.ewc import OnlineEWC
 from askfirst.methods.label_cues import LabelCues
 from askfirst.methods.label_memory import LabelMemory
 from askfirst.methods.language_modelling import LanguageModelling
+from askfirst.methods.orthogonal_adapters import OrthogonalAdapters
 from askfirst.methods.penalty import Penalty
 from askfirst.methods.question_cues import QuestionCues
 from askfirst.methods.recipe import Recipe
@@ -47,7 +48,14 @@ RECIPES = {
 }
 # A plug-in may have had the name of any later recipe first, and then keeps it.
 _RESERVED = frozenset(RECIPES)
-RECIPES |= {recipe.name: recipe for recipe in (WITH_MEMORY, Recipe("memory", parts=[LabelMemory()], trains=False))}
+RECIPES |= {
+    recipe.name: recipe
+    for recipe in (
+        WITH_MEMORY,
+        Recipe("memory", parts=[LabelMemory()], trains=False),
+        Recipe("o-lora", parts=[OrthogonalAdapters(rank=8, weight=0.5, pace=5.0)]),
+    )
+}
 BUILT_IN = set(RECIPES)
 
 
