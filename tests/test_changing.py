@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from askfirst import InputError, Learner, RetentionError, load_task
+from askfirst import InputError, Learner, RetentionError, Task, load_task
 from askfirst.cli import main
 from askfirst.events import Progress
 from askfirst.store.folder import ModelFolder
@@ -84,6 +84,15 @@ def test_a_purged_label_is_spelt_nowhere_not_even_after_more_learning(learner, p
     assert spelt_in(path, "zq") == []
 
 
+def test_a_question_that_spells_a_forgotten_label_is_pointed_out(taught, tmp_path):
+    rows = tuple(replace(one, question="Is it go, stop or zq?") for one in tiny.signals(24, labels=LABELS).train)
+    events, encoder = [], taught.with_name("encoder")
+    learner = Learner.create(tmp_path, method="memory", encoder=encoder, listener=events.append)
+    learner.learn(Task("listed", rows))
+    learner.forget(label="zq", purge=True)
+    assert "The question of listed spells" in str(events)
+
+
 def test_a_forgotten_task_leaves_the_others_as_they_were(learner, path):
     samples = learner.replay(8, task="animals")
     learner.forget(task="lights", purge=True)
@@ -146,7 +155,7 @@ def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(
             raise KeyboardInterrupt
 
     quick, events = {"epochs": 1, "limit": 40}, []
-    with pytest.raises(RetentionError, match="no new model is made"):
+    with pytest.raises(RetentionError, match="so none is made"):
         learner.rebase(tmp_path / "refused", min_retention=90, **quick)
     assert not (tmp_path / "refused").exists()
     with pytest.raises(KeyboardInterrupt):

@@ -278,6 +278,9 @@ class Learner:
                 self._edit(Edit.forgetting_task(history, task), purge)
             else:
                 raise InputError("There is nothing to forget. Give --label or --task.")
+        for one in self.history.tasks if label else ():
+            if any(f"{label}" in question for question in (one.question or "", *one.questions)):
+                self._listener(Note(f"The question of {one.name} spells {label!r}, and stays as it is."))
         if history.has_weights:
             untaught = "The weights are not untaught, and an export of them can still give what was forgotten."
             self._listener(Note(f"{untaught} `askfirst rebase` makes weights that never trained on it."))

@@ -21,7 +21,7 @@ from askfirst.methods.replay import Rehearsal
 from askfirst.methods.sampling import Replay
 from askfirst.model.answering import answer
 from askfirst.model.language_model import LanguageModel
-from askfirst.records import History, Probe, Probes, Retention, StageRecord, TaskRecord, weights_know
+from askfirst.records import BASE_SKILLS, History, Probe, Probes, Retention, StageRecord, TaskRecord, weights_know
 from askfirst.records.structure import conforming_example
 from askfirst.seeds import derive
 from askfirst.settings import Settings, fingerprint
@@ -31,6 +31,7 @@ from askfirst.store.models import untrained_model
 from askfirst.store.unfinished import FolderCheckpointer
 from askfirst.store.weights import save_weights
 from askfirst.tasks import Example, Task
+from askfirst.training.forecast import Forecast
 from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
 from askfirst.training.stage import train_stage
 
@@ -82,7 +83,10 @@ class _Rebasing:
         # The memory comes along as it is, and nothing is old to the new base.
         parts = [part for part in recipe.parts if not isinstance(part, LabelMemory | Rehearsal)]
         plan = StagePlan(tasks, new.settings, parts, repeated={task.name for task in tasks})
-        stage = Stage(plan, new, derive(new.settings.seed, "rebase"), {}, self.checkpointer, self.listener)
+        eval_sets = [self.eval_sets.of(task, history.stages) for task in history.tasks]
+        asked = sum(len(one.examples) for one in eval_sets) + sum(len(task.test) for task in tasks)
+        forecast = Forecast(self.listener, plan, [], pace=None, write=0, answer=asked)
+        stage = Stage(plan, new, derive(new.settings.seed, "rebase"), {}, self.checkpointer, forecast)
         trained = train_stage(stage).record
         new.state |= {memory: self.old.model.state[memory]} if memory in self.old.model.state else {}
 
@@ -90,7 +94,6 @@ class _Rebasing:
         for part in with_state(parts, new):
             retention |= part.retention(new)
         self._check(retention)
-        eval_sets = [self.eval_sets.of(task, history.stages) for task in new.tasks]
         scored = evaluate(new, eval_sets, self.listener, answer_reviser(recipe.parts, new))
         record = StageRecord(
             **dict(trained) | {"task": "(rebase)", "tasks": []},
@@ -150,9 +153,10 @@ class _Rebasing:
     def _check(self, retention: Mapping[str, Retention]) -> None:
         least = self.new.settings.min_retention or 0
         if low := below(least, retention):
+            remedy = "a higher --keep-base" if low[-1].startswith(BASE_SKILLS) else "more --epochs"
             raise RetentionError(
-                f"The new base agrees with the old model on {' and '.join(low)}, below --min-retention {least:g}, "
-                "so no new model is made. Try more --epochs, or a larger --base."
+                f"The new model would keep {' and '.join(low)}, below --min-retention {least:g}, "
+                f"so none is made. Try {remedy}, or a larger --base."
             )
 
     def _answered_anew(self, probes: Probes) -> Probes:

@@ -102,6 +102,11 @@ def test_training_ends_an_epoch_after_the_answers_are_learned_or_level_off(means
     assert Stopping(epoch=2, enough=0.8).steps(chances, most=18) == 2 * epochs
 
 
+@pytest.mark.parametrize(("guessing", "means", "epochs"), [(0.82, [0.8, 0.83, 0.83, 0.92], 5), (0.5, [0.5] * 3, 9)])
+def test_answers_that_are_only_guessed_are_not_learned(guessing, means, epochs):
+    assert Stopping(1, 0.8, guessing).steps([(mean, 1) for mean in means], most=9) == epochs
+
+
 @pytest.mark.parametrize("interrupted", [3, 10, -3])
 def test_a_run_that_stops_early_resumes_exactly(monkeypatch, interrupted):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)

@@ -99,4 +99,4 @@ def test_a_model_goes_on_from_its_folder_and_can_then_learn_in_full(base, tmp_pa
 
 def test_it_refuses_a_model_that_has_adapters_already(base, tmp_path):
     with pytest.raises(InputError, match="makes adapters of its own"):
-        Learner.create(tmp_path, base=base, lora=2, **QUICK).learn(tiny.colours(16))
+        Learner.create(tmp_path, base=base, lora=2, **QUICK)

@@ -37,6 +37,14 @@ def test_a_stage_stops_when_it_is_learned_unless_told_otherwise(parts, tmp_path,
     assert stage.passes == 96 * stage.epochs
 
 
+def test_a_lopsided_task_is_not_left_at_its_commonest_label(parts, tmp_path):
+    task = tiny.signals(600)
+    rare = [one for one in task.train if one.answer == "go"][:12]
+    lopsided = Task("signals", (*rare, *[one for one in task.train if one.answer == "stop"][:108]), tuple(rare))
+    [stage] = Learner.create(tmp_path, probes=False, **parts, **LEARNS).learn(lopsided).stages
+    assert stage.scores_of_weights["signals"] > 80
+
+
 def test_the_test_rows_have_no_say_in_when_it_stops(parts, tmp_path):
     task = tiny.signals(96)
     wrong = Task(task.name, task.train, tuple(Example(one.question, one.context, ("go",)) for one in task.test))

@@ -117,7 +117,7 @@ def train(
             if check and not losses[:done].isfinite().all():
                 raise DivergedError(
                     f"The loss stopped being a number by step {done} of {steps}, so this stage was abandoned. "
-                    f"Try a lower --lr than {settings.lr:g}, or --precision fp32."
+                    "Try a lower --lr, or --precision fp32."
                 )
             progress(done, steps, float(loss) if check else None)
             if not (checkpoint and check):

@@ -113,6 +113,8 @@ def make_plans(
 def _scored_on_dev(task: Task) -> Task:
     if task.dev:
         return replace(task, test=task.dev)
-    train, held, _ = hold_out(task.train)
+    train, held, _ = hold_out(task.split("train"))
+    if not held:
+        raise InputError(f'{task.name} has no dev split, and too few rows to hold one out. Use split = "test".')
     note = f"{task.name} has no dev split, so {len(held):,} of its training rows are held out as one."
     return replace(task, train=train, test=held, notes=(*task.notes, note))

@@ -49,13 +49,16 @@ class BaseReplay(Part):
         from askfirst.engine.likelihood import likeliest
 
         shown, settings = self._shown(stage.plan), stage.plan.settings
-        count, probes = shown * min(_EPOCHS_OF_TEXTS, settings.epochs_for(stage.plan.size)), _PROBES * settings.probes
+        # Probes are set aside even if none is kept, so that --no-probes does not change what is learned.
+        count, probes = self._written(stage.plan), _PROBES
         with _original(stage.model) as base:
             writer = _Writer(base, stage)
             # A request that resembles a task's text, but lacks its question, must still get a chat answer.
             alike = writer.continued(writer.requests_like(training, count // 2 + probes), _OPENING_TOKENS)
             watched_alike, alike = _set_aside(alike, probes)
-            probes *= not self.state
+            # The base's own probes are written once, and kept for every later stage.
+            if self.state or (stage.plan.number and not settings.probes):
+                probes = 0
             own = writer.continued(writer.own_prompts(count - len(alike) + probes), _REPLY_TOKENS)
             watched_own, own = _set_aside(own, probes)
             texts = [*own, *alike]
@@ -64,7 +67,7 @@ class BaseReplay(Part):
             # These hold users' texts, so they last only as long as the stage.
             self._alike = _probes(base, watched_alike)
         if not settings.probes:
-            self.state.clear()
+            self.state, self._alike = {}, []
         nothing = Encoded((), (), ())
         items = [Item(nothing, (), True, soft=own, text=a + b) for (a, b), own in zip(texts, soft, strict=True)]
         random.Random(derive(stage.seed, "base")).shuffle(items)
@@ -90,7 +93,11 @@ class BaseReplay(Part):
         return {BASE_SKILLS: Retention(estimate=100 * fmean(kept), probes=len(kept))}
 
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
-        return Workload(trained=self._shown(plan) * plan.settings.epochs_for(plan.size), read=2 * self._shown(plan))
+        trained, written = self._shown(plan) * plan.settings.epochs_for(plan.size), self._written(plan)
+        return Workload(trained=trained, written=written + 2 * _PROBES, read=2 * written)
+
+    def _written(self, plan: StagePlan) -> int:
+        return self._shown(plan) * min(_EPOCHS_OF_TEXTS, plan.settings.epochs_for(plan.size))
 
     def _shown(self, plan: StagePlan) -> int:
         return max(_FEWEST_TEXTS, math.ceil(self.share * plan.size))

@@ -8,7 +8,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from askfirst.errors import InputError
 from askfirst.seeds import derive
 from askfirst.training.part import Part, Stage, Training
 
@@ -26,10 +25,6 @@ class OrthogonalAdapters(Part):
     rank: int
     weight: float
     pace: float
-
-    def before_stage(self, stage: Stage) -> None:
-        if stage.plan.settings.lora:
-            raise InputError(f"{stage.plan.settings.method} makes adapters of its own. Use a new model without --lora.")
 
     def before_training(self, stage: Stage, training: Training) -> None:
         from askfirst.engine.lora import add_attention_adapters

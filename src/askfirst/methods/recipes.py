@@ -86,6 +86,8 @@ def recipe_for(settings: Settings, *, with_memory: bool = False) -> Recipe:
         recipe = replace(recipe, parts=tuple(part for part in recipe.parts if not isinstance(part, Shortcut)))
     if with_memory and LabelMemory() not in recipe.parts:
         recipe = replace(recipe, parts=(LabelMemory(), *recipe.parts))
+    if settings.lora and any(isinstance(part, OrthogonalAdapters) for part in recipe.parts):
+        raise InputError(f"{recipe.name} makes adapters of its own. Use it on a model without --lora.")
     if recipe.rq_weight and recipe.format == "bcqa":
         raise InputError(
             "Replaying questions needs the question first, but the format is bcqa, which the baselines choose unless "

@@ -73,7 +73,8 @@ class StopWhenLearned(Shortcut):
     enough: float
 
     def applies(self, plan: StagePlan) -> bool:
-        return plan.settings.epochs is None
+        # Among several tasks, the mean would hide a small one that is not learned yet.
+        return plan.settings.epochs is None and len(plan.tasks) == 1
 
     def before_training(self, stage: Stage, training: Training) -> None:
         if self.applies(stage.plan):

@@ -46,7 +46,9 @@ def add_probes(
             copied[task.name] = share
         if share is not None and share > _MOST_RECITED and record.generative:
             finding = f"{share:.0f}% of the model's samples of {task.name} repeat a training text, so the weights give"
-            remedy = "If they are private, `undo` this and learn with fewer --epochs or more rows."
+            remedy = (
+                "If they are private, learn it with fewer --epochs or more rows, from a model that has not seen it."
+            )
             listener(Note(f"{finding} those texts away. {remedy}"))
         if keep:
             probes[task.name] = extended(record, old.get(task.name, []), writer.probes(fresh))
@@ -118,7 +120,7 @@ def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -
         each = _PROBES_FOR_A_LABEL
         short = sorted(short, key=lambda label: -len(rows[label]))[: _MOST_IN_A_ROUND // each]
     cues: list[Example | None] = [cue for label in short for cue in chance.choices(rows[label], k=each)]
-    return cues + [None] * (_SAMPLES if len(probes) < _SAMPLES // 3 else 0)
+    return (cues + [None] * (_SAMPLES if len(probes) < _SAMPLES // 3 else 0))[:_MOST_IN_A_ROUND]
 
 
 def _openings(model: LanguageModel, task: TaskRecord, cues: Sequence[Example | None]) -> list[Encoded | None]:

@@ -1,6 +1,7 @@
 """Training one stage: the new examples and whatever the method's parts add to them."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -57,9 +58,8 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
     _save_state(parts, model)
     batches, paused = batches_of(training, plan.settings, stage.seed), 0.0
     if training.enough is not None:
-        training.optimisation = replace(
-            training.optimisation, stopping=Stopping(batches.steps_in_epoch, training.enough)
-        )
+        stopping = Stopping(batches.steps_in_epoch, training.enough, _chance_by_guessing(training.new))
+        training.optimisation = replace(training.optimisation, stopping=stopping)
 
     def progress(done: int, steps: int, loss: float | None) -> None:
         nonlocal paused
@@ -119,6 +119,14 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
         model.set_task(record.model_copy(update={**taught, "untaught": untaught}))
     new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     return Training(new, [], objective, optimisation(model))
+
+
+def _chance_by_guessing(items: Sequence[Item]) -> float:
+    """The answers' mean chance under a model that reads the question and no context."""
+    asked = Counter(item.example.question for item in items)
+    answered = Counter((item.example.question, item.example.answer) for item in items)
+    # An example does not count towards its own answer, or a question that is asked once would be certain.
+    return sum(n * (n - 1) / asked[question] for (question, _), n in answered.items()) / len(items)
 
 
 def _remember_only(stage: Stage, parts: Sequence[Part]) -> None:
