@@ -64,6 +64,26 @@ def test_a_shortlist_has_every_soft_target_and_gives_way_to_a_step_that_needs_mo
     assert shortlist.draw([Weighted(tuple(range(120)), (0.1,) * 119)], 0) is None
 
 
+@pytest.mark.parametrize("architecture", ["gpt2", "mamba"])
+@pytest.mark.parametrize("own", [False, True])
+def test_an_open_rest_is_one_more_class_and_leaves_the_targets_own_model_at_rest(architecture, own):
+    plain, fast = pair(architecture)
+    giver = plain if own else tiny.model(architecture, VOCABULARY, spread=0.3, seed=1)
+    shares, tokens = logits_of(giver).detach().softmax(-1).topk(3)
+    soft = [
+        [list(zip(t.tolist(), s.tolist(), strict=True)) for t, s in zip(*row, strict=True)]
+        for row in zip(tokens, shares, strict=True)
+    ]
+    batch = [replace(sequence, soft=places, open_rest=True) for sequence, places in zip(BATCH, soft, strict=True)]
+    ours = logits_of(plain).softmax(-1).gather(-1, tokens)
+    losses = -(shares * ours.log()).sum(-1) - (1 - shares.sum(-1)) * (1 - ours.sum(-1)).log()
+    (expected := (losses * torch.tensor([sequence.weights for sequence in BATCH])).sum()).backward()
+    torch.testing.assert_close(backpropagate(fast, batch), expected.detach(), atol=1e-5, rtol=1e-5)
+    for found, wanted in zip(fast.model.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(found.grad, wanted.grad, atol=1e-4, rtol=1e-3)
+    assert (max(weight.grad.abs().max() for weight in fast.model.parameters()) < 1e-3) == own
+
+
 @pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
 def test_still_layers_match_a_plain_loop(architecture, checkpointing):

@@ -1,7 +1,7 @@
 """The loss of weighted sequences and its gradient, in one pass."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import torch
@@ -11,11 +11,12 @@ from askfirst.engine.backbone import Backbone
 from askfirst.engine.chances import Chances
 from askfirst.engine.head import Head
 from askfirst.engine.packing import pack, pad, upload, within_budget
-from askfirst.engine.sequences import Teacher, Weighted
+from askfirst.engine.sequences import Teacher, Tokens, Weighted
 from askfirst.engine.shortlist import Draw, columns_of
 from askfirst.engine.thinning import Thinning
 
 _LOGITS_IN_CHUNK = {"cpu": 2**25, "mps": 2**26, "cuda": 2**27}
+_LEAST_REST = 1e-4
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,12 @@ class _Targets:
     taught_weights: Tensor
 
 
-_Row = list[tuple[int, float, bool]]
+@dataclass(frozen=True)
+class _Row:
+    """A row's targets, each a token, its weight and whether it is taught, and the weights on all tokens but some."""
+
+    targets: list[tuple[int, float, bool]] = field(default_factory=list)
+    rests: list[tuple[Tokens, float]] = field(default_factory=list)
 
 
 def backpropagate(
@@ -121,8 +127,11 @@ class _Passes:
         targets, thinning = _upload_targets(rows, logits.device), self.thinning
         log_shares = [(logits if self.offsets is None else logits + self.offsets).log_softmax(-1)]
         see(log_shares[0], self.tokens)
+        loss = -(log_shares[0][targets.rows, columns_of(targets.tokens, self.tokens)] * targets.weights).sum()
+        if rests := [(index, *rest) for index, row in enumerate(rows) for rest in row.rests]:
+            of_rests, targets = self._with_rests(targets, rests, log_shares[0])
+            loss += of_rests
         places = columns_of(targets.tokens, self.tokens)
-        loss = -(log_shares[0][targets.rows, places] * targets.weights).sum()
         temperature, taught_weights = self.teacher.temperature if self.teacher else 1, targets.taught_weights[:, None]
         if soft is not None:
             ours, theirs = (logits / temperature).log_softmax(-1), soft.div_(temperature).log_softmax(-1)
@@ -140,6 +149,23 @@ class _Passes:
             gradient.add_(shares[1].sub_(shares[2]).mul_(taught_weights * temperature))
         return loss, gradient if self.scale is None else gradient.mul_(self.scale), columns
 
+    def _with_rests(
+        self, targets: _Targets, rests: list[tuple[int, Tokens, float]], log_shares: Tensor
+    ) -> tuple[Tensor, _Targets]:
+        """The loss on the summed probability of all tokens but some, and targets that have its gradient too."""
+        device, (rows, listed, weights) = log_shares.device, zip(*rests, strict=True)
+        at, tokens, weight = upload(rows, device), upload(listed, device), upload(weights, device, torch.float32)
+        shares = log_shares[at[:, None], columns_of(tokens, self.tokens)].exp()
+        rest = (1 - shares.sum(-1)).clamp_(min=_LEAST_REST)
+        # The gradient of -log(rest) is p for a listed token, and p - p / rest for any other.
+        return -(weight * rest.log()).sum(), replace(
+            targets,
+            rows=torch.cat([targets.rows, at.repeat_interleave(tokens.shape[1])]),
+            tokens=torch.cat([targets.tokens, tokens.flatten()]),
+            weights=torch.cat([targets.weights, (shares * (-weight / rest)[:, None]).flatten()]),
+            row_weights=targets.row_weights.index_add(0, at, weight - weight / rest),
+        )
+
 
 def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int, _Row]:
     rows: dict[int, _Row] = {}
@@ -148,12 +174,17 @@ def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int
         for at, (node, token, weight) in enumerate(zip(path, sequence.tokens[1:], sequence.weights, strict=False)):
             if weight:
                 shares = sequence.soft[at - first_soft] if at >= first_soft else ()
-                targets = (*shares, (token, 1 - sum(share for _, share in shares)))
-                rows.setdefault(node, []).extend((one, weight * share, taught) for one, share in targets)
+                row, rest = rows.setdefault(node, _Row()), 1 - sum(share for _, share in shares)
+                row.targets.extend((one, weight * share, taught) for one, share in shares)
+                if shares and sequence.open_rest:
+                    row.rests.append((tuple(one for one, _ in shares), weight * rest))
+                else:
+                    row.targets.append((token, weight * rest, taught))
     return rows
 
 
-def _upload_targets(rows: list[_Row], device: torch.device) -> _Targets:
+def _upload_targets(whole_rows: list[_Row], device: torch.device) -> _Targets:
+    rows = [row.targets for row in whole_rows]
     hard = [(index, token, weight) for index, row in enumerate(rows) for token, weight, taught in row if not taught]
     return _Targets(
         upload([index for index, _, _ in hard], device),

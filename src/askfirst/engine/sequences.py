@@ -33,7 +33,8 @@ class Teacher:
 class Weighted:
     """A sequence to learn from, in which `weights[i]` weighs the cross-entropy of `tokens[i + 1]`.
 
-    `soft` holds targets for the last so many tokens; the probability that they leave over goes to the token itself.
+    `soft` holds targets for the last so many tokens; the probability that they leave over goes to the token itself,
+    or with `open_rest` to all other tokens together. The model that gave the targets then has no gradient at all.
     With a `teacher`, the divergence from it takes the cross-entropy's place. A batch has at most one teacher.
     The last `watched` tokens are an answer whose chance is reported.
     """
@@ -43,6 +44,7 @@ class Weighted:
     teacher: Teacher | None = None
     soft: Distributions = ()
     watched: int = 0
+    open_rest: bool = False
 
     def targets(self) -> Iterator[int]:
         """Every token that the sequence may be trained towards."""

@@ -33,6 +33,7 @@ _REQUEST_TOKENS, _TOP_K, _SOFT_TOKENS = 48, 50, 16
 # The reply to a task's text needs only to begin as a reply, and not as a label.
 _REPLY_TOKENS, _OPENING_TOKENS = 48, 8
 _EPOCHS_OF_TEXTS, _FEWEST_TEXTS = 3, 16
+_FIRST_TOKENS, _EVENNESS = 64, 0.25
 _PROBES, _PROBE_TOKENS, _LEAST_RATIO = 32, 16, 0.1
 
 Text = tuple[Tokens, Tokens]
@@ -169,11 +170,13 @@ class _Writer:
             return [layout.lead or (base.tokenizer.eos_token_id,)] * count
         header = self._chats.lead + self._chats.opening
         # Some requests do not end in time, so more are begun.
+        firsts = self._first_tokens(header, count * 3 // 2)
         prompts = [
-            Prompt(header, _REQUEST_TOKENS, derive(self._stage.seed, "request", n)) for n in range(count * 3 // 2)
+            Prompt((*header, first), _REQUEST_TOKENS - 1, derive(self._stage.seed, "request", n))
+            for n, first in enumerate(firsts)
         ]
-        written = base.decode(prompts, self._progress, _TOP_K)
-        requests = list(dict.fromkeys(text for one in written if one.ended and (text := layout.text(one.tokens))))
+        written = zip(firsts, base.decode(prompts, self._progress, _TOP_K), strict=True)
+        requests = list(dict.fromkeys(layout.text((first, *one.tokens)) for first, one in written if one.ended))
         if len(requests) < count / 4:
             problem = f"{base.settings.base} wrote only {len(requests)} of {count} requests to rehearse its skills on"
             if base.settings.keep_base is not None:
@@ -195,6 +198,14 @@ class _Writer:
         written = base.decode(begun, self._progress, 1 if self._chats else _TOP_K)
         endings = [(*one.tokens, *[base.layout.end] * one.ended) for one in written]
         return [(prompt, ending) for prompt, ending in zip(prompts, endings, strict=True) if ending]
+
+    def _first_tokens(self, header: Tokens, count: int) -> list[int]:
+        """Likely first tokens of a request, drawn more evenly than by the base, which would begin most of them alike."""
+        from askfirst.engine.likelihood import likeliest
+
+        [found] = likeliest(self._base.backbone, [(header, (0,))], _FIRST_TOKENS)
+        tokens, shares = zip(*(one for one in found[0] if self._base.layout.text(one[:1])), strict=True)
+        return random.Random(derive(self._stage.seed, "first")).choices(tokens, [s**_EVENNESS for s in shares], k=count)
 
     def _as_prompts(self, requests: list[str]) -> list[Tokens]:
         layout = self._base.layout

@@ -82,7 +82,8 @@ class Objective:
                     weights[at] += factors[term] * self._importance(term, tokens[at], at - span.start) / totals[term]
             teacher, watched = (None, 0) if item.replayed else (self.teacher, len(spans.get("qa", ())))
             # Nothing predicts a sequence's first token.
-            weighted.append(Weighted(tokens, tuple(weights[1:]), teacher, item.soft, watched))
+            # The base's replies are greedy, so giving their tokens what the soft targets leave would sharpen the model.
+            weighted.append(Weighted(tokens, tuple(weights[1:]), teacher, item.soft, watched, bool(item.text)))
         return weighted
 
     def _importance(self, term: str, token: int, place: int) -> float:
