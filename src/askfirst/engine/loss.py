@@ -31,7 +31,7 @@ class _Targets:
 
 
 @dataclass(frozen=True)
-class _Row:
+class _RowTargets:
     """A row's targets, each a token, its weight and whether it is taught, and the weights on all tokens but some."""
 
     targets: list[tuple[int, float, bool]] = field(default_factory=list)
@@ -121,7 +121,7 @@ class _Passes:
         return loss
 
     def _loss_and_gradient(
-        self, logits: Tensor, rows: list[_Row], soft: Tensor | None, see: Callable[[Tensor, Tensor | None], None]
+        self, logits: Tensor, rows: list[_RowTargets], soft: Tensor | None, see: Callable[[Tensor, Tensor | None], None]
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The loss, the gradient of the logits, and the columns that it is confined to, if it is."""
         targets, thinning = _upload_targets(rows, logits.device), self.thinning
@@ -167,14 +167,14 @@ class _Passes:
         )
 
 
-def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int, _Row]:
-    rows: dict[int, _Row] = {}
+def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int, _RowTargets]:
+    rows: dict[int, _RowTargets] = {}
     for sequence, path in zip(sequences, paths, strict=True):
         first_soft, taught = len(sequence.weights) - len(sequence.soft), sequence.teacher is not None
         for at, (node, token, weight) in enumerate(zip(path, sequence.tokens[1:], sequence.weights, strict=False)):
             if weight:
                 shares = sequence.soft[at - first_soft] if at >= first_soft else ()
-                row, rest = rows.setdefault(node, _Row()), 1 - sum(share for _, share in shares)
+                row, rest = rows.setdefault(node, _RowTargets()), 1 - sum(share for _, share in shares)
                 row.targets.extend((one, weight * share, taught) for one, share in shares)
                 if shares and sequence.open_rest:
                     row.rests.append((tuple(one for one, _ in shares), weight * rest))
@@ -183,7 +183,7 @@ def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int
     return rows
 
 
-def _upload_targets(whole_rows: list[_Row], device: torch.device) -> _Targets:
+def _upload_targets(whole_rows: list[_RowTargets], device: torch.device) -> _Targets:
     rows = [row.targets for row in whole_rows]
     hard = [(index, token, weight) for index, row in enumerate(rows) for token, weight, taught in row if not taught]
     return _Targets(
