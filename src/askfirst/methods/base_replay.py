@@ -200,7 +200,7 @@ class _Writer:
         return [(prompt, ending) for prompt, ending in zip(prompts, endings, strict=True) if ending]
 
     def _first_tokens(self, header: Tokens, count: int) -> list[int]:
-        """Likely first tokens of a request, drawn more evenly than by the base, which would begin most of them alike."""
+        """Likely first tokens of a request, drawn evenly, since the base would begin most of them alike."""
         from askfirst.engine.likelihood import likeliest
 
         [found] = likeliest(self._base.backbone, [(header, (0,))], _FIRST_TOKENS)
