@@ -208,3 +208,20 @@ def test_soft_targets_are_the_models_likeliest_tokens_and_match_plain_cross_entr
     found = backpropagate(fast, [Weighted((1, 2, 3, 4, 5), (0.25,) * 4, soft=soft)])
     torch.testing.assert_close(found, expected.detach(), atol=1e-4, rtol=0)
     torch.testing.assert_close(fast.model.lm_head.weight.grad, plain.lm_head.weight.grad, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "bloom"])
+@pytest.mark.parametrize("top_k", [1, 5])
+def test_the_tokens_noted_in_decoding_are_the_likeliest_along_the_text(architecture, top_k):
+    plain, fast = pair(architecture)
+    prompts = [Prompt((1, 2, 3)[: 1 + n % 3], 2 + n, seed=n, noted=n % 4) for n in range(8)]
+    end = decode(fast, prompts, -1, top_k=top_k)[7].tokens[3]
+    written = decode(fast, prompts, end, top_k=top_k)
+    assert written[7].ended and not written[4].noted
+    for prompt, one in zip(prompts, written, strict=True):
+        if prompt.noted:
+            text = (*prompt.tokens, *one.tokens, *[end] * one.ended)
+            logits = plain(torch.tensor([text[:-1]])).logits[0, len(prompt.tokens) - 1 :].detach()
+            best, chosen = logits.softmax(-1).topk(prompt.noted)
+            assert one.likeliest().tokens.tolist() == chosen.tolist()
+            torch.testing.assert_close(torch.from_numpy(one.likeliest().shares), best, atol=1e-4, rtol=0)

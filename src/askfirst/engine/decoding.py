@@ -6,11 +6,13 @@ from itertools import groupby
 
 import numpy
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.cache import Cache, PromptPlan
 from askfirst.engine.head import Head
+from askfirst.engine.likelihood import Likeliest
 from askfirst.engine.packing import pack, upload, within_budget
 from askfirst.engine.resuming import Ticker, quiet
 from askfirst.engine.sequences import Prompt
@@ -26,6 +28,12 @@ class Continuation:
     tokens: list[int] = field(default_factory=list)
     ended: bool = False
     log_probability: float = 0.0
+    noted: list[tuple[NDArray[numpy.int32], NDArray[numpy.float32]]] = field(default_factory=list, compare=False)
+
+    def likeliest(self) -> Likeliest:
+        """The tokens that the prompt asked to have noted, at every place up to the end token's."""
+        tokens, shares = zip(*self.noted, strict=True)
+        return Likeliest(numpy.stack(tokens), numpy.stack(shares))
 
 
 def decode(
@@ -62,7 +70,7 @@ class Decoding:
     def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
         self.prompt, self.end, self.result = prompt.tokens, end, Continuation()
         self.room = min(prompt.most_new_tokens, max_length - len(prompt.tokens))
-        self.inner_ends = prompt.inner_ends
+        self.inner_ends, self.noted = prompt.inner_ends, prompt.noted
         self.random = numpy.random.default_rng(prompt.seed)
 
     @property
@@ -106,11 +114,21 @@ def choose(logits: Tensor, rows: list[Decoding], top_k: int) -> Tensor:
         draws = upload([[row.random.random()] for row in rows], logits.device, torch.float32)
         place = (best.softmax(-1).cumsum(-1)[:, :-1] < draws).sum(-1, keepdim=True)
         tokens = tokens.gather(1, place)
-    chances = logits.log_softmax(-1).gather(1, tokens)
+    log_shares = logits.log_softmax(-1)
+    _note(log_shares, rows)
+    chances = log_shares.gather(1, tokens)
     for row, token, chance in zip(rows, tokens[:, 0].tolist(), chances[:, 0].tolist(), strict=True):
         if not row.finished:
             row.add(token, chance)
     return tokens
+
+
+def _note(log_shares: Tensor, rows: list[Decoding]) -> None:
+    if most := max(row.noted for row in rows):
+        best = Likeliest.of(log_shares, most)
+        for row, tokens, shares in zip(rows, best.tokens, best.shares, strict=True):
+            if row.noted and not row.finished:
+                row.result.noted.append((tokens[: row.noted], shares[: row.noted]))
 
 
 def _decode_packed(

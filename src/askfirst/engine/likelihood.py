@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import Self
 
 import numpy
 import torch
@@ -23,6 +24,11 @@ class Likeliest:
 
     tokens: NDArray[numpy.int32]
     shares: NDArray[numpy.float32]
+
+    @classmethod
+    def of(cls, log_shares: Tensor, count: int) -> Self:
+        best = log_shares.topk(min(count, log_shares.shape[1]))
+        return cls(best.indices.int().cpu().numpy(), best.values.exp().float().cpu().numpy())
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -59,9 +65,8 @@ def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count:
     def work(share: Sequence[tuple[Tokens, Tokens]]) -> list[Likeliest]:
         found: dict[int, Likeliest] = {}
         for shares, places in _log_shares(backbone, share):
-            best = shares.topk(min(count, shares.shape[1]))
-            tokens, chances = best.indices.int().cpu().numpy(), best.values.exp().float().cpu().numpy()
-            found |= {index: Likeliest(tokens[rows], chances[rows]) for index, rows in places.items()}
+            best = Likeliest.of(shares, count)
+            found |= {index: Likeliest(best.tokens[rows], best.shares[rows]) for index, rows in places.items()}
         return [found[index] for index in range(len(share))]
 
     with backbone.inferring():

@@ -57,9 +57,11 @@ class Prompt:
     """Tokens to continue. A sample's randomness comes from its own `seed`, whatever batch or process it falls in.
 
     The first `inner_ends` end tokens are taken as ordinary ones: a chat template closes every message with one.
+    The `noted` likeliest tokens are kept at each place, which saves reading the text again for its soft targets.
     """
 
     tokens: Tokens
     most_new_tokens: int
     seed: int = 0
     inner_ends: int = 0
+    noted: int = 0

@@ -41,7 +41,7 @@ class Anchor(Part):
         from askfirst.engine.still import holding_still
 
         self._training, self._blocks = training, list[tuple["Tensor", "Tensor", "Tensor"]]()
-        if replayed := [item for pool in training.old for item in pool.items]:
+        if replayed := training.replayed:
             with holding_still(backbone := stage.model.backbone, training.optimisation.still_layers):
                 olds, news = (input_moments(backbone, _some(items, stage)) for items in (replayed, training.new))
             # Each pair of moments is freed as soon as it is used.

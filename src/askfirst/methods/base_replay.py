@@ -15,7 +15,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from askfirst.engine.resuming import Ticker
-from askfirst.engine.sequences import Prompt, Tokens
+from askfirst.engine.sequences import Distributions, Prompt, Tokens
 from askfirst.errors import InputError
 from askfirst.events import Note, ticker
 from askfirst.model.layout import Encoded
@@ -36,8 +36,13 @@ _EPOCHS_OF_TEXTS, _FEWEST_TEXTS = 3, 16
 _FIRST_TOKENS, _EVENNESS = 64, 0.25
 _PROBES, _PROBE_TOKENS, _LEAST_RATIO = 32, 16, 0.1
 
-Text = tuple[Tokens, Tokens]
-"""A prompt, and what the base wrote after it."""
+
+class _BaseText(NamedTuple):
+    """A prompt, what the base wrote after it, and the tokens that it found likeliest on the way."""
+
+    prompt: Tokens
+    written: Tokens
+    soft: Distributions
 
 
 @dataclass
@@ -47,8 +52,6 @@ class BaseReplay(Part):
     share: float
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        from askfirst.engine.likelihood import likeliest
-
         shown, settings = self._shown(stage.plan), stage.plan.settings
         # Probes are set aside even if none is kept, so that --no-probes does not change what is learned.
         count, probes = self._written(stage.plan), _PROBES
@@ -62,15 +65,14 @@ class BaseReplay(Part):
                 probes = 0
             own = writer.continued(writer.own_prompts(count - len(alike) + probes), _REPLY_TOKENS)
             watched_own, own = _set_aside(own, probes)
-            texts = [*own, *alike]
-            soft = likeliest(base.backbone, texts, _SOFT_TOKENS)
-            self._keep(_probes(base, watched_own))
-            # These hold users' texts, so they last only as long as the stage.
-            self._alike = _probes(base, watched_alike)
-        if not settings.probes:
-            self.state, self._alike = {}, []
+            if settings.probes:
+                self._keep(_probes(base, watched_own))
+                # These hold users' texts, so they last only as long as the stage.
+                self._alike = _probes(base, watched_alike)
+            else:
+                self.state, self._alike = {}, []
         nothing = Encoded((), (), ())
-        items = [Item(nothing, (), True, soft=own, text=a + b) for (a, b), own in zip(texts, soft, strict=True)]
+        items = [Item(nothing, (), True, soft=one.soft, text=one.prompt + one.written) for one in (*own, *alike)]
         random.Random(derive(stage.seed, "base")).shuffle(items)
         training.old += [Pool(items, shown)] if items else []
 
@@ -95,7 +97,7 @@ class BaseReplay(Part):
 
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         trained, written = self._shown(plan) * plan.settings.epochs_for(plan.size), self._written(plan)
-        return Workload(trained=trained, written=written + 2 * _PROBES, read=2 * written)
+        return Workload(trained=trained, written=written + 2 * _PROBES, read=written)
 
     def _written(self, plan: StagePlan) -> int:
         return self._shown(plan) * min(_EPOCHS_OF_TEXTS, plan.settings.epochs_for(plan.size))
@@ -119,26 +121,25 @@ class _Watched(NamedTuple):
     log_probabilities: list[float]
 
 
-def _set_aside(texts: list[Text], most: int) -> tuple[list[Text], list[Text]]:
+def _set_aside(texts: list[_BaseText], most: int) -> tuple[list[_BaseText], list[_BaseText]]:
     """Up to half of the texts, and the rest."""
     count = min(most, len(texts) // 2)
     return texts[:count], texts[count:]
 
 
-def _probes(base: LanguageModel, texts: Sequence[Text]) -> list[_Watched]:
+def _probes(base: LanguageModel, texts: Sequence[_BaseText | _Watched]) -> list[_Watched]:
     from askfirst.engine.likelihood import token_log_probabilities
 
-    texts = [(prompt, written[:_PROBE_TOKENS]) for prompt, written in texts]
-    found = token_log_probabilities(base.backbone, texts)
-    return [_Watched(*text, own) for text, own in zip(texts, found, strict=True)]
+    pairs = [(text.prompt, text.written[:_PROBE_TOKENS]) for text in texts]
+    found = token_log_probabilities(base.backbone, pairs)
+    return [_Watched(*pair, own) for pair, own in zip(pairs, found, strict=True)]
 
 
 def _still_written(model: LanguageModel, probes: Sequence[_Watched]) -> list[bool]:
     """Whether no token of each probe has become far less likely. A mean would hide a reply that begins as a label."""
-    now = _probes(model, [(probe.prompt, probe.written) for probe in probes])
     return [
         min(map(operator.sub, new.log_probabilities, old.log_probabilities)) >= math.log(_LEAST_RATIO)
-        for new, old in zip(now, probes, strict=True)
+        for new, old in zip(_probes(model, probes), probes, strict=True)
     ]
 
 
@@ -186,18 +187,21 @@ class _Writer:
 
     def requests_like(self, training: Training, count: int) -> list[Tokens]:
         """Texts of the new task and of the replayed ones, as requests with no question."""
-        items = [*training.new, *(item for pool in training.old for item in pool.items)] if self._chats else []
+        items = [*training.new, *training.replayed] if self._chats else []
         contexts = list(dict.fromkeys(item.example.context[:_REQUEST_TOKENS] for item in items if item.example.context))
         chosen = random.Random(derive(self._stage.seed, "alike")).sample(contexts, min(count, len(contexts)))
         return self._as_prompts(list(map(self._base.layout.text, chosen)))
 
-    def continued(self, prompts: list[Tokens], most_tokens: int) -> list[Text]:
+    def continued(self, prompts: list[Tokens], most_tokens: int) -> list[_BaseText]:
         """Each prompt with its greedy reply or sampled text. One that was cut short is not taught to end there."""
         base, seed = self._base, self._stage.seed
-        begun = [Prompt(prompt, most_tokens, derive(seed, "text", n)) for n, prompt in enumerate(prompts)]
+        begun = [Prompt(one, most_tokens, derive(seed, "text", n), noted=_SOFT_TOKENS) for n, one in enumerate(prompts)]
         written = base.decode(begun, self._progress, 1 if self._chats else _TOP_K)
-        endings = [(*one.tokens, *[base.layout.end] * one.ended) for one in written]
-        return [(prompt, ending) for prompt, ending in zip(prompts, endings, strict=True) if ending]
+        return [
+            _BaseText(prompt, (*one.tokens, *[base.layout.end] * one.ended), one.likeliest())
+            for prompt, one in zip(prompts, written, strict=True)
+            if one.noted
+        ]
 
     def _first_tokens(self, header: Tokens, count: int) -> list[int]:
         """Likely first tokens of a request, drawn evenly, since the base would begin most of them alike."""

@@ -49,7 +49,7 @@ class ShortVocabulary(Shortcut):
 
         backbone, layout = stage.model.backbone, stage.model.layout
         if self.applies(stage.plan) and backbone.packs and backbone.vocabulary_size > self.size:
-            items = [*training.new, *(item for pool in training.old for item in pool.items)]
+            items = [*training.new, *training.replayed]
             sequences = [item.text or layout.sequence(item.begin, item.example) for item in items]
             random.Random(stage.seed).shuffle(sequences)
             shortlist = Shortlist.of(backbone, sequences, self.size)

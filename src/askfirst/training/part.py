@@ -184,6 +184,11 @@ class Training:
     enough: float | None = None
     """The new answers' mean chance at which training may end early."""
 
+    @property
+    def replayed(self) -> list[Item]:
+        """All the old examples, of which an epoch may show only some."""
+        return [item for pool in self.old for item in pool.items]
+
 
 @dataclass(frozen=True)
 class Workload:
