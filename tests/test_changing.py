@@ -84,13 +84,14 @@ def test_a_purged_label_is_spelt_nowhere_not_even_after_more_learning(learner, p
     assert spelt_in(path, "zq") == []
 
 
-def test_a_question_that_spells_a_forgotten_label_is_pointed_out(taught, tmp_path):
-    rows = tuple(replace(one, question="Is it go, stop or zq?") for one in tiny.signals(24, labels=LABELS).train)
+@pytest.mark.parametrize(("question", "spelled"), [("Is it go, stop or zq?", True), ("Is it a zqueak?", False)])
+def test_a_question_that_spells_a_forgotten_label_is_pointed_out(taught, tmp_path, question, spelled):
+    rows = tuple(replace(one, question=question) for one in tiny.signals(24, labels=LABELS).train)
     events, encoder = [], taught.with_name("encoder")
     learner = Learner.create(tmp_path, method="memory", encoder=encoder, listener=events.append)
     learner.learn(Task("listed", rows))
     learner.forget(label="zq", purge=True)
-    assert "The question of listed spells" in str(events)
+    assert ("The question of listed spells" in str(events)) == spelled
 
 
 def test_a_forgotten_task_leaves_the_others_as_they_were(learner, path):

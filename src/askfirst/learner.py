@@ -28,7 +28,7 @@ from askfirst.model.writing import Sample
 from askfirst.planning import plan, relabelled, settle, within_reach
 from askfirst.rebasing import rebase
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
-from askfirst.records.editing import Edit
+from askfirst.records.editing import Edit, spells
 from askfirst.records.known_tasks import load_for, rows_to_ask
 from askfirst.records.relabel import change_labels, relabel_all
 from askfirst.settings import SettingChanges, Settings
@@ -279,7 +279,7 @@ class Learner:
             else:
                 raise InputError("There is nothing to forget. Give --label or --task.")
         for one in self.history.tasks if label else ():
-            if any(f"{label}" in question for question in (one.question or "", *one.questions)):
+            if any(spells(question, f"{label}") for question in (one.question or "", *one.questions)):
                 self._listener(Note(f"The question of {one.name} spells {label!r}, and stays as it is."))
         if history.has_weights:
             untaught = "The weights are not untaught, and an export of them can still give what was forgotten."

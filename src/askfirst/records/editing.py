@@ -112,8 +112,12 @@ class Edit:
         return any(json.dumps(label) in json.dumps(content) for label in self.labels)
 
     def _spells(self, fields: dict[str, str]) -> bool:
-        whole_word = (rf"(?<!\w){re.escape(label)}(?!\w)" for label in self.labels)
-        return any(re.search(pattern, f"{fields['context']}\n{fields['answer']}") for pattern in whole_word)
+        return any(spells(f"{fields['context']}\n{fields['answer']}", label) for label in self.labels)
+
+
+def spells(text: str, label: str) -> bool:
+    """Whether the label stands in the text, and not merely inside a longer word."""
+    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text))
 
 
 def _marked(task: TaskRecord, texts: Iterable[str], marks: Iterable[str] = ()) -> TaskRecord:
