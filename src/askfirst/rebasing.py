@@ -9,7 +9,7 @@ from askfirst.answerer import Answerer, last_recipe
 from askfirst.engine.hardware import keep_freed_memory
 from askfirst.engine.resuming import Checkpointer
 from askfirst.errors import DivergedError, InputError, RetentionError
-from askfirst.evaluation.guard import agreement, below
+from askfirst.evaluation.guard import agreement, below, remedy_for
 from askfirst.evaluation.scoring import evaluate
 from askfirst.events import Listener, Note, StageFinished, ticker
 from askfirst.methods.label_cues import LabelCues
@@ -21,7 +21,7 @@ from askfirst.methods.replay import Rehearsal
 from askfirst.methods.sampling import Replay
 from askfirst.model.answering import answer
 from askfirst.model.language_model import LanguageModel
-from askfirst.records import BASE_SKILLS, History, Probe, Probes, Retention, StageRecord, TaskRecord, weights_know
+from askfirst.records import History, Probe, Probes, Retention, StageRecord, TaskRecord, weights_know
 from askfirst.records.structure import conforming_example
 from askfirst.seeds import derive
 from askfirst.settings import Settings, fingerprint
@@ -153,10 +153,9 @@ class _Rebasing:
     def _check(self, retention: Mapping[str, Retention]) -> None:
         least = self.new.settings.min_retention or 0
         if low := below(least, retention):
-            remedy = "a higher --keep-base" if low[-1].startswith(BASE_SKILLS) else "more --epochs"
             raise RetentionError(
                 f"The new model would keep {' and '.join(low)}, below --min-retention {least:g}, "
-                f"so none is made. Try {remedy}, or a larger --base."
+                f"so none is made. Try {remedy_for(low, 'more --epochs')}, or a larger --base."
             )
 
     def _answered_anew(self, probes: Probes) -> Probes:

@@ -55,7 +55,7 @@ class Head:
     def backward(self, hidden: Tensor, logits: Tensor, gradient: Tensor, columns: Tensor | None = None) -> Tensor:
         """Add to the layer's gradients, and return that of `hidden`.
 
-        `gradient` is that of the logits, or of their `columns` alone, and is overwritten.
+        `gradient` is that of the logits, and is overwritten. A head for all tokens may be given some `columns` alone.
         """
         weight = self._working_weight if columns is None else self._working_weight.index_select(0, columns)
         if self._cap is not None:
@@ -63,7 +63,7 @@ class Head:
         if self._scale != 1:
             gradient.mul_(self._scale)
         if self._tokens is not None:
-            columns = self._tokens if columns is None else self._tokens[columns]
+            columns = self._tokens
         if self._bias is not None and self._bias.requires_grad:
             (self._bias if columns is None else self._bias[columns]).backward(gradient.sum(0).to(self._bias.dtype))
         if self._token_rows:

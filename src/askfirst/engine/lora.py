@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from askfirst.engine.loading import TRANSFORMERS_LOCK
 from askfirst.errors import InputError
 
 
 def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
     """Adapt `model` in place, and return PEFT's wrapper, which can merge the adapters or take them off."""
-    from peft import LoraConfig, get_peft_model
+    from peft import LoraConfig
     from transformers.pytorch_utils import Conv1D
 
     names = {module: name for name, module in model.named_modules()}
@@ -25,9 +26,7 @@ def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in names),
         trainable_token_indices=token_ids if tied else {names[inputs]: token_ids, names[outputs]: token_ids},
     )
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        wrapper = get_peft_model(model, config)
+    wrapper = _adapted(model, config, seed)
     # The frozen weights may be in half precision; those that learn would lose small updates in it.
     for weight in model.parameters():
         if weight.requires_grad:
@@ -42,7 +41,7 @@ def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
 
 def add_attention_adapters(model: Any, rank: int, alpha: int, dropout: float, seed: int) -> Any:
     """Freeze `model` and adapt the layers that PEFT chooses: queries and values, or the layer that makes both."""
-    from peft import LoraConfig, get_peft_model
+    from peft import LoraConfig
     from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as TARGETS
     from transformers.pytorch_utils import Conv1D
 
@@ -57,7 +56,14 @@ def add_attention_adapters(model: Any, rank: int, alpha: int, dropout: float, se
         target_modules=targets,
         fan_in_fan_out=isinstance(layers[0], Conv1D),
     )
-    with torch.random.fork_rng(devices=[]):
+    return _adapted(model, config, seed)
+
+
+def _adapted(model: Any, config: Any, seed: int) -> Any:
+    from peft import get_peft_model
+
+    # Adapters are drawn from the process's one random generator.
+    with TRANSFORMERS_LOCK, torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return get_peft_model(model, config)
 

@@ -131,7 +131,6 @@ class _Passes:
         if rests := [(index, *rest) for index, row in enumerate(rows) for rest in row.rests]:
             of_rests, targets = self._with_rests(targets, rests, log_shares[0])
             loss += of_rests
-        places = columns_of(targets.tokens, self.tokens)
         temperature, taught_weights = self.teacher.temperature if self.teacher else 1, targets.taught_weights[:, None]
         if soft is not None:
             ours, theirs = (logits / temperature).log_softmax(-1), soft.div_(temperature).log_softmax(-1)
@@ -140,9 +139,9 @@ class _Passes:
         if thinning:
             columns = thinning.columns(targets.tokens, *log_shares)
             shares = [thinning.shares(each, columns) for each in log_shares]
-            places = torch.searchsorted(columns, targets.tokens)
         else:
             columns, shares = None, [each.exp_() for each in log_shares]
+        places = columns_of(targets.tokens, self.tokens if columns is None else columns)
         gradient = shares[0].mul_(targets.row_weights[:, None])
         gradient.view(-1).index_add_(0, targets.rows * gradient.shape[1] + places, -targets.weights)
         if soft is not None:

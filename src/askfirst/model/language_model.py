@@ -122,12 +122,12 @@ class LanguageModel:
         if self.adapters is not None:
             learned, network = lora.adapter_weights(network), self.adapters.unload()
         tokens = reserved_tokens(tasks)
-        # Resizing ties the weights again, and adapters are drawn from the process's one random generator.
+        # Resizing ties the weights again.
         with TRANSFORMERS_LOCK:
             add_tokens(network, self.tokenizer, tokens)
-            if rank := self.settings.lora:
-                ids = self.tokenizer.convert_tokens_to_ids(list(tokens))
-                self.adapters = lora.add_adapters(network, rank, ids, derive(self.settings.seed, "lora"))
+        if rank := self.settings.lora:
+            ids = self.tokenizer.convert_tokens_to_ids(list(tokens))
+            self.adapters = lora.add_adapters(network, rank, ids, derive(self.settings.seed, "lora"))
         if learned:
             lora.set_adapter_weights(network, learned)
         self.backbone = Backbone(network, self.runtime.hardware, self.runtime.processes)
