@@ -27,7 +27,7 @@ from askfirst.settings import Settings
 from askfirst.tasks import Example, Task
 from askfirst.training.batches import Pool
 from askfirst.training.objective import Item
-from askfirst.training.part import Stage, Training
+from askfirst.training.part import Stage, StagePlan, Training
 from askfirst.training.stage import train_stage
 
 ATTENTION = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -159,10 +159,10 @@ def runtime(precision="fp32", device="cpu"):
     return Runtime(choose_hardware(device, precision), Processes())
 
 
-def anchor(backbone, old, new, optimisation):
+def anchor(backbone, old, new, optimisation, **settings):
     """An anchor that is ready to pull, given the token sequences of the old and the new data."""
     layout = SimpleNamespace(sequence=lambda begin, tokens: (*tokens, 0))
-    stage = Stage(None, SimpleNamespace(backbone=backbone, layout=layout, asking=()))
+    stage = Stage(StagePlan([], Settings(**settings), []), SimpleNamespace(backbone=backbone, layout=layout, asking=()))
     old, new = ([Item(tokens, ()) for tokens in sequences] for sequences in (old, new))
     part = Anchor(5.0)
     part.before_training(stage, Training(new, [Pool(old, len(old))], None, optimisation))

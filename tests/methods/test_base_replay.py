@@ -1,6 +1,7 @@
 """A tiny chat model that is taught tasks, and should stay a chat model."""
 
 import random
+import shutil
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import torch
 from transformers import pipeline
 
 from askfirst import Example, InputError, Learner, RetentionError, Task
+from askfirst.methods.anchor import Anchor
 from askfirst.records import BASE_SKILLS
 from tests import tiny
 from tests.serve.running import Server
@@ -75,6 +77,20 @@ def test_it_holds_lora_to_the_original_base_in_every_stage(parts, tmp_path):
     assert learner.ask(REQUESTS[0]) == reply_to(REQUESTS[0])
 
 
+@pytest.mark.parametrize(("keep_base", "pace"), [(0, 2), (0.2, 1)])
+def test_a_small_later_stage_has_every_kind_of_request_and_is_not_hurried(kept, tmp_path, monkeypatch, keep_base, pace):
+    seen = []
+    monkeypatch.setattr(Anchor, "after_stage", lambda self, stage, training: seen.append((stage.model, training)))
+    learner = Learner.open(shutil.copytree(kept, tmp_path / "desk"), precision="fp32")
+    learner.learn(tiny.animals(16), epochs=1, keep_base=keep_base)
+    [(model, training)] = seen
+    assert training.optimisation.lr == pace * LEARNS["lr"]
+    asked = [model.layout.text(item.text[: -len(item.soft)]) for item in training.replayed if item.text]
+    assert len(asked) == (16 if keep_base else 0)
+    # The base's replies are the passages, and all of them begin with a fox.
+    assert not keep_base or 5 <= sum("fox" in request for request in asked) <= 10
+
+
 def test_the_guard_refuses_a_stage_that_loses_the_skill(parts, tmp_path):
     learner = Learner.create(tmp_path, keep_base=0.01, min_retention=80, **parts, **LEARNS | {"lr": 0.3, "epochs": 1})
     with pytest.raises(RetentionError, match=r"the base's skills.*a higher --keep-base"):
@@ -92,7 +108,7 @@ def test_the_server_and_the_export_take_a_request_with_no_system_message(kept, t
 
 
 def test_a_base_that_writes_no_requests_is_refused_only_if_the_part_was_asked_for(base, tmp_path, monkeypatch):
-    monkeypatch.setattr("askfirst.methods.base_replay._REQUEST_TOKENS", 2)
+    monkeypatch.setattr("askfirst.methods.base_writing._REQUEST_TOKENS", 2)
     events, quick = [], {"base": base, "format": "chat", "epochs": 1, "probes": False}
     Learner.create(tmp_path / "unasked", listener=events.append, **quick).learn(tiny.colours(8))
     assert "requests to rehearse its skills on" in str(events)
@@ -112,6 +128,7 @@ def test_in_another_format_the_base_writes_free_text_and_chat_is_suggested(parts
 
 def test_the_guard_sees_labels_given_to_requests_that_resemble_the_task(parts, tmp_path, monkeypatch):
     monkeypatch.setattr("askfirst.training.objective._BASE_WEIGHT", 0)
+    monkeypatch.setattr("askfirst.methods.anchor._STRONGER_FOR_THE_BASE", 0)
     learner = Learner.create(tmp_path, **parts, **LEARNS)
     [stage] = learner.learn(tiny.signals(96)).stages
     assert chat_score(learner) < 0.2 and stage.retention[BASE_SKILLS].estimate < 20
