@@ -159,10 +159,10 @@ def runtime(precision="fp32", device="cpu"):
     return Runtime(choose_hardware(device, precision), Processes())
 
 
-def anchor(backbone, old, new, optimisation, **settings):
+def anchor(backbone, old, new, optimisation):
     """An anchor that is ready to pull, given the token sequences of the old and the new data."""
     layout = SimpleNamespace(sequence=lambda begin, tokens: (*tokens, 0))
-    stage = Stage(StagePlan([], Settings(**settings), []), SimpleNamespace(backbone=backbone, layout=layout, asking=()))
+    stage = Stage(StagePlan([], Settings(), []), SimpleNamespace(backbone=backbone, layout=layout, asking=()))
     old, new = ([Item(tokens, ()) for tokens in sequences] for sequences in (old, new))
     part = Anchor(5.0)
     part.before_training(stage, Training(new, [Pool(old, len(old))], None, optimisation))

@@ -30,18 +30,18 @@ def plain_moment(model, layer, sequences):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=tiny.on_a_gpu)])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
-@pytest.mark.parametrize(("block", "keep_base", "strength"), [(None, 0, 5), (20, 0, 5), (None, 0.2, 25)])
-def test_a_pull_follows_its_formula(monkeypatch, device, architecture, block, keep_base, strength):
+@pytest.mark.parametrize("block", [None, 20])
+def test_a_pull_follows_its_formula(monkeypatch, device, architecture, block):
     if block:
         monkeypatch.setattr(moments, "_block_size", lambda widths: block)
     fast, plain = Backbone(tiny.model(architecture, 24), choose_hardware(device, "fp32")), tiny.model(architecture, 24)
     layers = [layer for layer in plain.base_model.modules() if isinstance(layer, torch.nn.Linear | Conv1D)]
     before = [(plain_moment(plain, one, OLD), plain_moment(plain, one, NEW), one.weight.data.clone()) for one in layers]
-    anchor = tiny.anchor(fast, OLD, NEW, SETTINGS, keep_base=keep_base)
+    anchor = tiny.anchor(fast, OLD, NEW, SETTINGS)
     moved(fast.model), moved(plain)
     for done in range(1, 8):
         anchor.after_step(done, 20)
-    share = 1 - math.exp(-strength * sum(SETTINGS.rate(step, 20) for step in range(4)) / (20 * 1e-3 / 2))
+    share = 1 - math.exp(-5 * sum(SETTINGS.rate(step, 20) for step in range(4)) / (20 * 1e-3 / 2))
     for layer, (old, new, start) in zip(layers, before, strict=True):
         if block:
             place = torch.arange(len(old)) // block

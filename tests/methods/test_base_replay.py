@@ -77,15 +77,17 @@ def test_it_holds_lora_to_the_original_base_in_every_stage(parts, tmp_path):
     assert learner.ask(REQUESTS[0]) == reply_to(REQUESTS[0])
 
 
-@pytest.mark.parametrize(("keep_base", "pace"), [(0, 2), (0.2, 1)])
-def test_a_small_later_stage_has_every_kind_of_request_and_is_not_hurried(kept, tmp_path, monkeypatch, keep_base, pace):
+@pytest.mark.parametrize(("keep_base", "pace", "strength"), [(0, 2, 5), (0.2, 1, 25)])
+def test_a_small_later_stage_has_every_kind_of_request_and_is_held_closer(
+    kept, tmp_path, monkeypatch, keep_base, pace, strength
+):
     seen = []
-    monkeypatch.setattr(Anchor, "after_stage", lambda self, stage, training: seen.append((stage.model, training)))
+    monkeypatch.setattr(Anchor, "after_stage", lambda *called: seen.append(called))
     learner = Learner.open(shutil.copytree(kept, tmp_path / "desk"), precision="fp32")
     learner.learn(tiny.animals(16), epochs=1, keep_base=keep_base)
-    [(model, training)] = seen
-    assert training.optimisation.lr == pace * LEARNS["lr"]
-    asked = [model.layout.text(item.text[: -len(item.soft)]) for item in training.replayed if item.text]
+    [(anchor, stage, training)] = seen
+    assert (training.optimisation.lr, anchor.strength) == (pace * LEARNS["lr"], strength)
+    asked = [stage.model.layout.text(item.text[: -len(item.soft)]) for item in training.replayed if item.text]
     assert len(asked) == (16 if keep_base else 0)
     # The base's replies are the passages, and all of them begin with a fox.
     assert not keep_base or 5 <= sum("fox" in request for request in asked) <= 10
@@ -128,7 +130,7 @@ def test_in_another_format_the_base_writes_free_text_and_chat_is_suggested(parts
 
 def test_the_guard_sees_labels_given_to_requests_that_resemble_the_task(parts, tmp_path, monkeypatch):
     monkeypatch.setattr("askfirst.training.objective._BASE_WEIGHT", 0)
-    monkeypatch.setattr("askfirst.methods.anchor._STRONGER_FOR_THE_BASE", 0)
+    monkeypatch.setattr("askfirst.methods.recipes._STRONGER_FOR_THE_BASE", 0)
     learner = Learner.create(tmp_path, **parts, **LEARNS)
     [stage] = learner.learn(tiny.signals(96)).stages
     assert chat_score(learner) < 0.2 and stage.retention[BASE_SKILLS].estimate < 20

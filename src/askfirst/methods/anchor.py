@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _NEW_WEIGHT, _FLOOR = 3.0, 0.1
-# A few texts stand for all of a base's skills, so those rely on the pull more than an old task does.
-_STRONGER_FOR_THE_BASE = 5.0
 # A pull costs about as much as a step, so several steps share one.
 _PULLS, _FEWEST_STEPS_TO_A_PULL = 30, 4
 # The most that is read, of the old data and again of the new, to find the directions that each relies on.
@@ -43,7 +41,6 @@ class Anchor(Part):
         from askfirst.engine.still import holding_still
 
         self._training, self._blocks = training, list[tuple["Tensor", "Tensor", "Tensor"]]()
-        self._strength = self.strength * (_STRONGER_FOR_THE_BASE if stage.plan.settings.base_share else 1)
         if replayed := training.replayed:
             with holding_still(backbone := stage.model.backbone, training.optimisation.still_layers):
                 olds, news = (input_moments(backbone, _some(items, stage)) for items in (replayed, training.new))
@@ -60,7 +57,7 @@ class Anchor(Part):
             # The mean rate is half the peak.
             share = sum(schedule.rate(step, steps) for step in range(done - period, done)) / (steps * schedule.lr / 2)
             for weight, start, noticed in self._blocks:
-                weight.addmm_(noticed, weight - start, alpha=math.expm1(-self._strength * share))
+                weight.addmm_(noticed, weight - start, alpha=math.expm1(-self.strength * share))
 
     def key(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> object:
         # A first stage has old data only if the base's own texts are replayed.

@@ -30,7 +30,7 @@ class BaseText(NamedTuple):
     prompt: Tokens
     written: Tokens
     soft: Distributions
-    request: str = ""
+    request: str
 
 
 class BaseWriter:

@@ -21,6 +21,7 @@ from askfirst.methods.shortcuts import FewerCues, Shortcut, ShortVocabulary, Sti
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
 from askfirst.settings import Settings
+from askfirst.training.part import Part
 
 AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated), ReplayQuestions(0.2)])
 PLUS = AQF_RQ.adding(
@@ -57,6 +58,8 @@ RECIPES |= {
     )
 }
 BUILT_IN = set(RECIPES)
+# A few texts stand for all of a base's skills, so those rely on the anchor more than an old task does.
+_STRONGER_FOR_THE_BASE = 5.0
 
 
 def register_recipe(recipe: Recipe) -> None:
@@ -81,7 +84,7 @@ def recipe_for(settings: Settings, *, with_memory: bool = False) -> Recipe:
     recipe = replace(RECIPES[settings.method], **overrides)
     if settings.base_share and recipe.trains:
         # It comes first, so that the anchor counts the base's texts among the old data.
-        recipe = replace(recipe, parts=(BaseReplay(settings.base_share), *recipe.parts))
+        recipe = replace(recipe, parts=(BaseReplay(settings.base_share), *map(_sparing_the_base, recipe.parts)))
     if not settings.shortcuts:
         recipe = replace(recipe, parts=tuple(part for part in recipe.parts if not isinstance(part, Shortcut)))
     if with_memory and LabelMemory() not in recipe.parts:
@@ -95,3 +98,10 @@ def recipe_for(settings: Settings, *, with_memory: bool = False) -> Recipe:
             "Use --method lamol or --rq-weight 0, or a new model with --format bqca."
         )
     return recipe
+
+
+def _sparing_the_base(part: Part) -> Part:
+    """The part as it is set beside the base's replay: a stronger anchor, and no faster rate for the upper layers."""
+    if isinstance(part, Anchor):
+        return replace(part, strength=part.strength * _STRONGER_FOR_THE_BASE)
+    return replace(part, pace=1.0) if isinstance(part, StillLayers) else part

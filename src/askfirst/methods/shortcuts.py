@@ -31,9 +31,8 @@ class StillLayers(Shortcut):
 
     def before_training(self, stage: Stage, training: Training) -> None:
         if self.applies(stage.plan) and (layers := int(self.share * len(stage.model.backbone.layers))):
-            # A faster pace would cost the base's skills.
-            now, pace = training.optimisation, 1 if stage.plan.settings.base_share else self.pace
-            training.optimisation = replace(now, still_layers=layers, words=now.new_tokens, lr=now.lr * pace)
+            now = training.optimisation
+            training.optimisation = replace(now, still_layers=layers, words=now.new_tokens, lr=now.lr * self.pace)
 
 
 @dataclass
