@@ -41,16 +41,22 @@ def measure(model: Path, options: str) -> dict[str, object]:
         "scores": run.result["scores"],
         "weights_alone": run.result["scores"] | stages[-1]["weights_alone"],
         "guard": [stage["retention"][BASE_SKILLS]["estimate"] for stage in stages if BASE_SKILLS in stage["retention"]],
-        "general": askfirst("eval", model, "general").result["scores"]["general"],
+        "peak_gb": run.peak_gb,
     }
+
+
+def taught(model: Path) -> dict[str, object]:
+    return askfirst("eval", model, "general").result["scores"]
 
 
 def main(folder: Path) -> None:
     rows, shown = Rows(folder / "base-skills.jsonl"), []
+    # The timed commands follow each other closely, since a machine's speed drifts.
+    learned = {name: rows.get(name, measure, folder / name, options) for name, options in WAYS.items()}
     before = rows.get("untaught", untaught)["general"]
-    for name, options in WAYS.items():
-        row = rows.get(name, measure, folder / name, options)
-        general = f"{row['general']:.1f} ({row['general'] / before:.0%})"
+    for name, row in learned.items():
+        after = rows.get(f"general, {name}", taught, folder / name)["general"]
+        general = f"{after:.1f} ({after / before:.0%})"
         shown.append([name, general, mean(row["scores"]), mean(row["weights_alone"]), row["seconds"]])
     out.print(table(["Way", "general", "Tasks", "Weights alone", "Seconds"], shown, f"Untaught: {before:.1f}"))
 
