@@ -19,6 +19,7 @@ from transformers import (
 
 from askfirst.engine.hardware import Runtime, choose_hardware
 from askfirst.engine.processes import Processes
+from askfirst.events import ignore
 from askfirst.methods.anchor import Anchor
 from askfirst.methods.recipes import recipe_for, with_format
 from askfirst.model.language_model import LanguageModel
@@ -159,10 +160,11 @@ def runtime(precision="fp32", device="cpu"):
     return Runtime(choose_hardware(device, precision), Processes())
 
 
-def anchor(backbone, old, new, optimisation):
+def anchor(backbone, old, new, optimisation, listener=ignore):
     """An anchor that is ready to pull, given the token sequences of the old and the new data."""
     layout = SimpleNamespace(sequence=lambda begin, tokens: (*tokens, 0))
-    stage = Stage(StagePlan([], Settings(), []), SimpleNamespace(backbone=backbone, layout=layout, asking=()))
+    model = SimpleNamespace(backbone=backbone, layout=layout, asking=())
+    stage = Stage(StagePlan([], Settings(), []), model, listener=listener)
     old, new = ([Item(tokens, ()) for tokens in sequences] for sequences in (old, new))
     part = Anchor(5.0)
     part.before_training(stage, Training(new, [Pool(old, len(old))], None, optimisation))

@@ -51,6 +51,13 @@ def test_a_pull_follows_its_formula(monkeypatch, device, architecture, block):
     torch.testing.assert_close(fast.model.cpu().state_dict(), plain.state_dict(), atol=2e-5, rtol=0)
 
 
+def test_reading_the_data_shows_progress():
+    events = []
+    tiny.anchor(Backbone(tiny.model("gpt2", 24), choose_hardware("cpu", "fp32")), OLD, NEW, SETTINGS, events.append)
+    finished = [(event.activity, event.total) for event in events if event.done == event.total]
+    assert finished == [("reading the old data", len(OLD)), ("reading the new data", len(NEW))]
+
+
 def test_pulls_undo_a_move_for_the_old_data_and_spare_it_for_the_new():
     backbone = Backbone(tiny.model("gpt2", 24), choose_hardware("cpu", "fp32"))
     layer, seen = backbone.model.base_model.h[0].attn.c_attn, []

@@ -11,17 +11,18 @@ from transformers.pytorch_utils import Conv1D
 from askfirst.engine.attention import TreePlan
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.packing import pack, pad, upload, within_budget
+from askfirst.engine.resuming import Ticker
 from askfirst.engine.sequences import Tokens
 
 _MOST_BYTES = 2**31
 
 
-def input_moments(backbone: Backbone, sequences: Sequence[Tokens]) -> list[tuple[Tensor, Tensor]]:
+def input_moments(backbone: Backbone, sequences: Sequence[Tokens], progress: Ticker) -> list[tuple[Tensor, Tensor]]:
     """Each block of trainable linear weights, as a view with a row for each input, and the moment of those inputs."""
     modules = backbone.model.base_model.modules()
     layers = [layer for layer in modules if isinstance(layer, nn.Linear | Conv1D) and layer.weight.requires_grad]
     size = _block_size([len(_by_input(layer)) for layer in layers])
-    moments, blocks = _measure(backbone, layers, size, sequences), list[tuple[Tensor, Tensor]]()
+    moments, blocks = _measure(backbone, layers, size, sequences, progress), list[tuple[Tensor, Tensor]]()
     for layer in layers:
         weights = _by_input(layer).split(size)
         # An expert that no token was sent to has had no input.
@@ -45,10 +46,11 @@ def _block_size(widths: Sequence[int]) -> int:
 
 
 def _measure(
-    backbone: Backbone, layers: Sequence[nn.Module], size: int, sequences: Sequence[Tokens]
+    backbone: Backbone, layers: Sequence[nn.Module], size: int, sequences: Sequence[Tokens], progress: Ticker
 ) -> dict[nn.Module, list[Tensor]]:
     """The blocks of the second moment of each layer's inputs, scaled to a mean eigenvalue of 1."""
     moments: dict[nn.Module, list[Tensor]] = {}
+    done = 0
 
     def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         # Otherwise a few tokens with huge activations, such as the first, would outweigh all the rest.
@@ -69,6 +71,7 @@ def _measure(
                 backbone.run(tokens, positions, TreePlan(packed, backbone.device), bare=True)
             else:
                 backbone.model.base_model(input_ids=upload(pad(rows), backbone.device), use_cache=False)
+            progress(done := done + len(rows), len(sequences))
     for blocks in moments.values():
         if trace := sum(float(block.trace()) for block in blocks):
             torch._foreach_mul_(blocks, sum(map(len, blocks)) / trace)

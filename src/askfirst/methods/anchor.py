@@ -15,6 +15,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from askfirst.engine.sequences import Tokens
+from askfirst.events import ticker
 from askfirst.records import TaskRecord
 from askfirst.tasks import Task
 from askfirst.training.objective import Item
@@ -43,7 +44,10 @@ class Anchor(Part):
         self._training, self._blocks = training, list[tuple["Tensor", "Tensor", "Tensor"]]()
         if replayed := training.replayed:
             with holding_still(backbone := stage.model.backbone, training.optimisation.still_layers):
-                olds, news = (input_moments(backbone, _some(items, stage)) for items in (replayed, training.new))
+                olds, news = (
+                    input_moments(backbone, _some(items, stage), ticker(stage.listener, f"reading the {age} data"))
+                    for age, items in (("old", replayed), ("new", training.new))
+                )
             # Each pair of moments is freed as soon as it is used.
             while olds:
                 (weight, old), (_, new) = olds.pop(), news.pop()
