@@ -47,12 +47,12 @@ class BaseReplay(Part):
             third = count // 3 if writer.chats else 0
             # A request that resembles a task's text, but lacks its question, must still get a chat answer.
             alike = writer.about_tasks([*training.new, *training.replayed], third + probes)
-            watched_alike, alike = _set_aside(alike, probes)
+            watched_alike, alike = _set_aside(alike, third, probes)
             # The base's own probes are written once, and kept for every later stage.
             if self.state or (stage.plan.number and not settings.probes):
                 probes = 0
-            alike = alike[:third]
-            watched_own, own = _set_aside(writer.own(count - len(alike) - third + probes), probes)
+            rest = count - len(alike) - third
+            watched_own, own = _set_aside(writer.own(rest + probes), rest, probes)
             texts = [*own, *writer.about_passages(own, third), *alike]
             if settings.probes:
                 self._keep(_probes(base, watched_own))
@@ -110,9 +110,9 @@ class _Watched(NamedTuple):
     log_probabilities: list[float]
 
 
-def _set_aside(texts: list[BaseText], most: int) -> tuple[list[BaseText], list[BaseText]]:
-    """Up to half of the texts, and the rest."""
-    count = min(most, len(texts) // 2)
+def _set_aside(texts: list[BaseText], to_learn: int, to_watch: int) -> tuple[list[BaseText], list[BaseText]]:
+    """The texts to watch and those to learn. If there are too few for both, the first may still take half."""
+    count = max(len(texts) - to_learn, min(to_watch, len(texts) // 2))
     return texts[:count], texts[count:]
 
 
