@@ -17,7 +17,7 @@ BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "k
 """What changes no result."""
 
 DEFAULT_GAMMA = 0.2
-_DEFAULT_METHOD, _BASE_SHARE_OF_A_CHAT = "aqf-rq-memory", 0.2
+_DEFAULT_METHOD, _BASE_SHARE_OF_A_CHAT = "aqf-rq-memory", 0.05
 _LORA_RANK = 16
 _FIRST_DEFAULT = ("method", "aqf-rq-plus")
 _LARGEST_SIZE_OWED_REPLAY = 2500

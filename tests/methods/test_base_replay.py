@@ -14,7 +14,7 @@ from askfirst.records import BASE_SKILLS
 from tests import tiny
 from tests.serve.running import Server
 
-LEARNS = {"format": "chat", "epochs": 24, "lr": 4e-3, "batch_size": 16, "precision": "fp32"}
+LEARNS = {"format": "chat", "epochs": 24, "lr": 8e-3, "batch_size": 16, "precision": "fp32"}
 # These resemble the task's texts, and lack its question.
 REQUESTS = [example.context for example in tiny.signals().test]
 
