@@ -9,9 +9,10 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from rich.console import Console
 
 from askfirst import Learner
-from askfirst.cli.display import print_json
+from askfirst.cli.display import print_json, table
 from askfirst.store.files import writing_output
 from tests import tiny
 
@@ -166,3 +167,10 @@ def test_a_terminal_gets_no_escape_codes_and_a_pipe_gets_the_row_as_it_is(askfir
         patch.setattr(sys, "stdout", terminal)
         askfirst(*ask)
     assert "\x1b" not in terminal.getvalue() and r"big \x1b[2Jred" in terminal.getvalue()
+
+
+def test_a_stage_s_widest_table_keeps_a_task_s_name_whole_in_80_columns():
+    heads = ["Task", "Score", "Weights alone", "Est. retention", "Replayed", "Generated", "Recites"]
+    rows = [["clinc.banking", 93.0, 88.7, 94.7, "75 of 75", 98, "6%"], ["(the base's skills)"]]
+    Console(file=(shown := io.StringIO()), width=80).print(table(heads, rows))
+    assert "clinc.banking" in shown.getvalue()

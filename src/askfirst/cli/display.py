@@ -47,6 +47,7 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[object]], title: str |
     heads = (Column(Text(visible(name)), overflow="fold") for name in columns)
     caption = Text(visible(title), style="bold") if title else None
     result = Table(*heads, box=box.SIMPLE_HEAD, show_edge=False, title=caption, title_justify="left")
+    result.collapse_padding, result.pad_edge = True, False
     result.show_header, result.min_width = any(columns), min(len(title or ""), 78)
     for row in rows:
         result.add_row(*(Text(_cell(cell)) for cell in row))
