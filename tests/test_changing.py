@@ -138,7 +138,9 @@ def test_rebase_moves_every_task_to_another_tokenizer_and_format(path, tmp_path,
     monkeypatch.setattr(sys, "argv", ["askfirst", "rebase", *map(str, [path, tmp_path / "new", *options])])
     with pytest.raises(SystemExit, match=r"^0$"):
         main()
-    found = json.loads(capsys.readouterr().out)
+    printed = capsys.readouterr()
+    assert "Agreement" in printed.err and "retention" not in printed.err
+    found = json.loads(printed.out)
     assert min(found["agreement"].values()) > 80 and found["scores"] == {"lights": 100, "animals": None}
     assert files_of(path) == before and not list((tmp_path / "new").rglob("unfinished"))
 
@@ -168,6 +170,13 @@ def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(
     assert cut["model.safetensors"] == whole["model.safetensors"]
     with pytest.raises(InputError, match="already holds a model"):
         learner.rebase(tmp_path / "whole")
+
+
+def test_a_rebases_limit_and_epochs_do_not_bind_later_learning(learner, tmp_path):
+    learner.learn(tiny.colours(8), limit=50, epochs=1, lr=1e-6)
+    capped, free = (learner.rebase(tmp_path / str(n), epochs=1, **given) for n, given in enumerate([{"limit": 20}, {}]))
+    assert capped.history.stages[-1].examples <= 3 * 20 and free.history.stages[-1].examples > 3 * 50
+    assert (capped.history.settings.limit, capped.history.settings.epochs) == (50, None)
 
 
 def test_a_task_that_the_model_cannot_write_stops_a_rebase_at_once(learner, tmp_path):

@@ -26,7 +26,7 @@ from askfirst.model.answering import Answer
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.writing import Sample
 from askfirst.planning import plan, relabelled, settle, within_reach
-from askfirst.rebasing import rebase
+from askfirst.rebasing.move import rebase
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
 from askfirst.records.editing import Edit, spells
 from askfirst.records.known_tasks import load_for, rows_to_ask
@@ -298,7 +298,7 @@ class Learner:
         old, target, runtime, on_main = self._answerer(), _path(path), self._runtime, self._runtime.processes.on_main
         if target.resolve().is_relative_to(self._folder.path.resolve()):
             raise InputError(f"{target} is the model itself, or inside it. Give a new folder elsewhere.")
-        fresh: dict[str, Any] = {"lora": 0, "epochs": None, "keep_base": None, **settings}
+        fresh: dict[str, Any] = {"lora": 0, "epochs": None, "limit": None, "keep_base": None, **settings}
         chosen = _settle(History(settings=old.history.settings), fresh, runtime)
         if not recipe_for(chosen).trains:
             raise InputError(f"{chosen.method} trains no weights. Learn a stage with another --method first.")

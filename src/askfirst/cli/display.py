@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from askfirst.events import Event, Listener, Note, Progress
-from askfirst.records import StageRecord, duration, mean_score
+from askfirst.records import REBASE, StageRecord, duration, mean_score
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True)
@@ -60,7 +60,7 @@ def stage_table(stage: StageRecord) -> Table:
     columns: dict[str, dict[str, object]] = {
         "Score": {**stage.scores},
         "Weights alone": {**stage.weights_alone},
-        "Est. retention": {name: found.estimate for name, found in retention},
+        "Agreement" if stage.task == REBASE else "Est. retention": {name: found.estimate for name, found in retention},
         "Replayed": {name: f"{n.kept} of {n.asked}" if n.asked else n.kept for name, n in replay},
         "Generated": {name: n.generated for name, n in replay if n.generated},
         "Correspond": {

@@ -114,7 +114,7 @@ class Replay:
     def generate_all(self, counts: Mapping[str, int]) -> list[Sample]:
         """As `generate` for each task, but in common batches, which is faster."""
         fillings = [filling for task, count in counts.items() for filling in self._fillings(task, count)]
-        for _ in range(1 + self._model.settings.top_up_rounds):
+        for _ in range(1 + self._stage.plan.settings.top_up_rounds):
             if short := [filling for filling in fillings if filling.missing > 0]:
                 self._write_round(short)
         return [sample for filling in fillings for sample in filling.delivery()]
@@ -195,7 +195,8 @@ class Replay:
 
     def _write(self, drafts: Sequence[Draft]) -> list[Example | None]:
         def work(some: Sequence[Draft], progress: Ticker) -> list[list[str] | None]:
-            return [[e.question, e.context, e.answer] if e else None for e in write(self._model, some, progress)]
+            written = write(self._model, some, progress, self._stage.plan.settings.top_k)
+            return [[e.question, e.context, e.answer] if e else None for e in written]
 
         origins = {draft.task for draft in drafts}
         progress = ticker(self._stage.listener, f"replaying {origins.pop() if len(origins) == 1 else 'the old tasks'}")

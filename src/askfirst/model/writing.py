@@ -37,8 +37,10 @@ class Draft:
     label_first: bool = False
 
 
-def write(model: LanguageModel, drafts: Sequence[Draft], progress: Ticker = quiet) -> list[Example | None]:
-    """One top-k sample for each draft, or None where it is malformed."""
+def write(
+    model: LanguageModel, drafts: Sequence[Draft], progress: Ticker = quiet, top_k: int | None = None
+) -> list[Example | None]:
+    """One sample for each draft, or None where it is malformed. `top_k` is the model's own unless given."""
     layout, prompts, given = model.layout, [], []
     longest = {task.name: task.longest_example for task in model.tasks}
     longest[ANY_TASK] = max(longest.values())
@@ -53,5 +55,5 @@ def write(model: LanguageModel, drafts: Sequence[Draft], progress: Ticker = quie
         prompts.append(Prompt(tokens, room, draft.seed, layout.inner_ends(given[-1])))
     return [
         layout.parse((*tokens, *result.tokens)) if result.ended else None
-        for tokens, result in zip(given, model.decode(prompts, progress, model.settings.top_k), strict=True)
+        for tokens, result in zip(given, model.decode(prompts, progress, top_k or model.settings.top_k), strict=True)
     ]

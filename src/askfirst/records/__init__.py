@@ -18,6 +18,9 @@ ANY_TASK = "[GEN]"
 BASE_SKILLS = "(the base's skills)"
 """Stands for the base's own skills where the guard reports on tasks."""
 
+REBASE = "(rebase)"
+"""Stands for the task of the stage that moved a model to its base."""
+
 
 def tombstone(text: str) -> str:
     """What is kept of a forgotten label or question: enough to know it again, without spelling it."""

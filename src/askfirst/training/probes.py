@@ -79,7 +79,7 @@ class _ProbeWriter:
         drafts = [Draft(record.name, derive(self._seed, attempt, number), opening) for number, opening in openings]
         with self._as_writer():
             written = write(model, drafts, self._progress)
-        formed = [example for example in written if example and _asks(record, example, model.tasks)]
+        formed = [example for example in written if example and belongs_to(record, example, model.tasks)]
         fresh = [example for example in formed if not self._copies(example)]
         return fresh, 100 * (1 - len(fresh) / len(formed)) if formed else None
 
@@ -100,7 +100,8 @@ class _ProbeWriter:
         }
 
 
-def _asks(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:
+def belongs_to(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:
+    """Whether a sample's question can be the task's."""
     if task.question is not None:
         return example.question == task.question.strip() and bool(example.context)
     return example.question in task.questions or all(example.question != other.question for other in tasks)

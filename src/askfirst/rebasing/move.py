@@ -1,28 +1,23 @@
-"""`rebase`: every task moves to another base, taught from examples that the old model writes."""
+"""The move itself: the new base is taught, compared with the old model and saved."""
 
-import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from askfirst.answerer import Answerer, last_recipe
+from askfirst.answerer import Answerer
 from askfirst.engine.hardware import keep_freed_memory
 from askfirst.engine.resuming import Checkpointer
-from askfirst.errors import DivergedError, InputError, RetentionError
+from askfirst.errors import DivergedError, RetentionError
 from askfirst.evaluation.guard import agreement, below, remedy_for
 from askfirst.evaluation.scoring import evaluate
-from askfirst.events import Listener, Note, StageFinished, ticker
-from askfirst.methods.label_cues import LabelCues
+from askfirst.events import Listener, Note, StageFinished
 from askfirst.methods.label_memory import LabelMemory
-from askfirst.methods.language_modelling import LanguageModelling
-from askfirst.methods.question_cues import QuestionCues
 from askfirst.methods.recipes import recipe_for
 from askfirst.methods.replay import Rehearsal
-from askfirst.methods.sampling import Replay
 from askfirst.model.answering import answer
 from askfirst.model.language_model import LanguageModel
-from askfirst.records import History, Probe, Probes, Retention, StageRecord, TaskRecord, weights_know
-from askfirst.records.structure import conforming_example
+from askfirst.rebasing.examples import Writer, under_todays_labels
+from askfirst.records import REBASE, History, Probe, Probes, Retention, StageRecord, TaskRecord, weights_know
 from askfirst.seeds import derive
 from askfirst.settings import Settings, fingerprint
 from askfirst.store.eval_sets import EvalSets
@@ -34,10 +29,6 @@ from askfirst.tasks import Example, Task
 from askfirst.training.forecast import Forecast
 from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
 from askfirst.training.stage import train_stage
-
-_FEWEST_EXAMPLES, _EXAMPLES_FOR_A_LABEL, _MOST_EXAMPLES = 200, 20, 5000
-_TRIAL, _HELD_OUT = 16, 10
-_ROUNDS = 3
 
 
 def rebase(
@@ -71,9 +62,10 @@ class _Rebasing:
     def run(self, probes: Probes, real: Mapping[str, tuple[Example, ...]]) -> None:
         """`probes` and `real` examples are the old folder's."""
         history, new, known = self.old.history, self.new, weights_know(self.old.model.tasks)
+        writer = Writer(self.old, new.settings, self.checkpointer, self.listener)
         for task in known:
-            self._check_writable(task)
-        tasks = [self._written(task) for task in known]
+            writer.check(task)
+        tasks = [writer.written(task) for task in known]
 
         # The records keep their counts, since the data counts as repeated, and take the new tokenizer's lengths.
         for task in history.tasks:
@@ -96,7 +88,7 @@ class _Rebasing:
         self._check(retention)
         scored = evaluate(new, eval_sets, self.listener, answer_reviser(recipe.parts, new))
         record = StageRecord(
-            **dict(trained) | {"task": "(rebase)", "tasks": []},
+            **dict(trained) | {"task": REBASE, "tasks": []},
             checksums={},
             settings=new.settings,
             scores=scored.scores,
@@ -105,46 +97,14 @@ class _Rebasing:
             label_reports=scored.label_reports,
             retention=retention,
         )
-        moved = History(settings=new.settings, tasks=new.tasks, stages=[*history.stages, record])
+        # What was asked of the move alone must not bind a later `learn`.
+        settings = new.settings.updated(
+            history.settings.model_dump(include={"limit", "min_retention"}) | {"epochs": None}
+        )
+        moved = History(settings=settings, tasks=new.tasks, stages=[*history.stages, record])
         saved = moved, partial(save_weights, new), self._answered_anew(probes), dict(real)
         new.runtime.processes.on_main(partial(self.folder.commit, *saved))
         self.listener(StageFinished(record))
-
-    def _check_writable(self, task: TaskRecord) -> None:
-        if not task.generative or not self._samples(task, _TRIAL, "trial"):
-            raise InputError(
-                f"The model cannot write examples of {task.name}, so no other base can learn it. Learn it again with a "
-                "method that replays, or take it out with `askfirst forget --task`."
-            )
-
-    def _written(self, task: TaskRecord) -> Task:
-        """Distinct examples, about as many as the task had. A tenth is held out, to compare the two models on."""
-        wanted = max(_FEWEST_EXAMPLES, _EXAMPLES_FOR_A_LABEL * len(task.labels), min(task.examples, _MOST_EXAMPLES))
-        wanted, rows = min(wanted, self.new.settings.limit or wanted), dict[tuple[str, str], str]()
-        for attempt in range(_ROUNDS):
-            if (missing := wanted - len(rows)) > wanted / 10:
-                write = partial(self._samples, task, missing, attempt)
-                found = self.checkpointer.remember(f"rebase {task.name} {attempt}", write)
-                rows |= {(question, context): text for question, context, text in found}
-        if len(rows) < wanted / 2:
-            self.listener(Note(f"The model wrote only {len(rows)} different examples of {task.name}, of {wanted}."))
-        examples = [Example(*asked, (text,)) for asked, text in rows.items()]
-        random.Random(derive(self.new.settings.seed, task.name)).shuffle(examples)
-        held = len(examples) // _HELD_OUT
-        train, test = tuple(examples[held:]), tuple(examples[:held] or examples)
-        return Task(task.name, train, test, metric=task.metric, answer_kind=task.answer_kind)
-
-    def _samples(self, task: TaskRecord, count: int, purpose: object) -> list[tuple[str, str, str]]:
-        """Questions and contexts that the old model writes, each with the answer that it would give a user."""
-        model = self.old.model
-        parts = [part for part in last_recipe(model).parts if isinstance(part, LabelMemory)]
-        plan = StagePlan([], model.settings, [*parts, LanguageModelling(1.0), QuestionCues(), LabelCues()])
-        stage = Stage(plan, model, derive(self.new.settings.seed, "rebase", purpose), listener=self.listener)
-        written = [sample.example for sample in Replay(stage, count).generate(task.name, count)]
-        own = [example for example in written if task.question is None or example.question == task.question.strip()]
-        answers = self.old.reviser(self.listener)(answer(model, own, progress=ticker(self.listener, "answering them")))
-        examples = (_valid(Example(one.question, one.context, (one.answer or "",)), task) for one in answers)
-        return [(example.question, example.context, example.answer) for example in examples if example]
 
     def _agreement(self, task: Task) -> Retention:
         answers = [found.answer or "" for found in answer(self.new, task.test)]
@@ -167,11 +127,7 @@ class _Rebasing:
     def _probes(self, task: TaskRecord, old: Sequence[Probe]) -> list[Probe]:
         asked = [Example(probe.question, probe.context, ("",)) for probe in old]
         pairs = zip(asked, answer(self.new, asked), strict=True)
-        valid = (_valid(replace(example, answers=(found.answer or "",)), task) for example, found in pairs)
-        return [Probe(question=one.question, context=one.context, answer=one.answer) for one in valid if one]
-
-
-def _valid(example: Example, task: TaskRecord) -> Example | None:
-    """The example under today's labels, if its answer is one that the task could have."""
-    now = conforming_example(example, task)
-    return now if now and (not task.bound_to_labels or now.answer in task.labels) else None
+        answered = (
+            under_todays_labels(replace(example, answers=(found.answer or "",)), task) for example, found in pairs
+        )
+        return [Probe(question=one.question, context=one.context, answer=one.answer) for one in answered if one]
