@@ -120,6 +120,7 @@ def test_a_renamed_task_keeps_its_answers_scores_probes_and_memory(learner, path
         (lambda one: one.forget(label="stpo"), "Did you mean 'stop'"),
         (lambda one: one.forget(label="stop", task="animals"), "animals has no label"),
         (lambda one: one.rename("lights", "animals"), "that name is taken"),
+        (lambda one: one.rename("stop", "halt"), "is a label, not a task"),
         (lambda one: one.rebase(one._folder.path / "inner"), "inside it"),
         (lambda one: one.rebase(one._folder.path.parent), "is not an askfirst model"),
     ],
@@ -165,6 +166,7 @@ def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(
         Learner.open(path, precision="fp32", listener=interrupt).rebase(tmp_path / "cut", **quick)
     assert list((tmp_path / "cut").rglob("generated/unfinished/*/*.json"))
     Learner.open(path, precision="fp32", listener=events.append).rebase(tmp_path / "cut", **quick)
+    assert "the new weights keep only" in str(events)
     learner.rebase(tmp_path / "whole", **quick)
     cut, whole = (ModelFolder(tmp_path / name).versions[-1].checksums for name in ("cut", "whole"))
     assert cut["model.safetensors"] == whole["model.safetensors"]
@@ -194,4 +196,12 @@ def test_a_changed_model_can_be_shown_and_reported(learner, path, tmp_path, monk
         monkeypatch.setattr(sys, "argv", ["askfirst", *map(str, command)])
         with pytest.raises(SystemExit, match=r"^0$"):
             main()
-    assert "(forgotten)" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "(forgotten)" in printed.out and "Undid (forget). The model is as it was after (rename)." in printed.err
+
+
+def test_forget_says_which_task_lost_the_label(path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["askfirst", "forget", str(path), "--label", "zq"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main()
+    assert "Labels left in lights: 2." in (said := capsys.readouterr().err) and "left in animals" not in said

@@ -52,7 +52,7 @@ def test_undo_stops_at_what_was_pruned(path):
     Learner.open(path).learn(tiny.signals(8))
     assert len(list((path / "versions").iterdir())) == 2
     Learner.open(path).undo()
-    with pytest.raises(InputError, match="pruned"):
+    with pytest.raises(InputError, match="no older version"):
         Learner.open(path).undo()
     assert names(path) == ["colours", "animals"]
 

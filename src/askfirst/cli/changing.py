@@ -27,7 +27,10 @@ def forget(
     load_plugins(plugins)
     ModelFolder(model)
     with listening() as listener:
-        open_learner(context, listener).forget(label=label, task=task, purge=purge)
+        before = (learner := open_learner(context, listener)).history.tasks
+        learner.forget(label=label, task=task, purge=purge)
+    for changed in (one for one in learner.history.tasks if label and one not in before and one.all_labels):
+        say(f"Labels left in {changed.name}: {len(changed.all_labels)}.")
     say("Forgotten, and the older versions are deleted." if purge else "Forgotten. `askfirst undo` brings it back.")
 
 
@@ -84,3 +87,4 @@ def rebase(
         return
     rows = [(name, agreement.get(name), before.get(name), moved.scores.get(name)) for name in moved.scores | agreement]
     out.print(table(["Task", "Agreement", "Old score", "New score"], rows))
+    say(f"The new model is in {new}. Agreement is that of its weights, and a score includes the label memory.")

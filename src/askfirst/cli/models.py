@@ -7,7 +7,7 @@ from typer import Argument
 
 from askfirst.cli import options
 from askfirst.cli.display import listening, out, print_json, say, score_matrix, stage_name, table, visible
-from askfirst.records import FOR_RESUMING, TaskRecord, duration
+from askfirst.records import FOR_RESUMING, REBASE, TaskRecord, duration
 from askfirst.store.folder import ModelFolder
 
 _SHOWN_LABELS = 12
@@ -74,17 +74,20 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
         out.print("", table(["After", *names], covered, "What each score covers"))
     if retention := history.stages[-1].retention:
         rows = [(name, found.estimate, ", ".join(found.dead_labels)) for name, found in retention.items()]
-        out.print("", table(["Task", "Estimated retention", "Labels lost"], rows))
+        head = "Agreement with the old base" if history.stages[-1].task == REBASE else "Estimated retention"
+        out.print("", table(["Task", head, "Labels lost"], rows))
 
 
 def undo(model: options.Model, as_json: options.Json = False) -> None:
     """Go back one stage. The version that it made is deleted."""
     folder = ModelFolder(model)
     with folder.locked():
+        before = folder.history().stages
         folder.undo()
         stages = folder.history().stages
     info(model, as_json)
-    say(f"Deleted stage {len(stages) + 1}. The model is as it was after learning {stage_name(stages[-1], stages)}.")
+    undone, now = stage_name(before[-1], before), stage_name(stages[-1], stages)
+    say(f"Undid {undone}. The model is as it was after {'learning ' * bool(stages[-1].tasks)}{now}.")
 
 
 def export(

@@ -30,6 +30,8 @@ from askfirst.training.forecast import Forecast
 from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
 from askfirst.training.stage import train_stage
 
+_POOR_AGREEMENT = 50
+
 
 def rebase(
     source: ModelFolder, old: Answerer, folder: ModelFolder, settings: Settings, eval_sets: EvalSets, listener: Listener
@@ -117,6 +119,9 @@ class _Rebasing:
                 f"The new model would keep {' and '.join(low)}, below --min-retention {least:g}, "
                 f"so none is made. Try {remedy_for(low, 'more --epochs')}, or a larger --base."
             )
+        if low := below(_POOR_AGREEMENT, retention):
+            remedy = f"Try {remedy_for(low, 'more --epochs')}, a higher --limit, or a larger --base."
+            self.listener(Note(f"Without the label memory, the new weights keep only {' and '.join(low)}. {remedy}"))
 
     def _answered_anew(self, probes: Probes) -> Probes:
         """The old probes, which were checked against the real rows, with the new weights' answers."""

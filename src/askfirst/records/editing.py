@@ -27,6 +27,8 @@ class Edit:
 
     @classmethod
     def renaming(cls, history: History, old: str, new: str) -> Self:
+        if all(task.name != old for task in history.tasks) and any(old in task.all_labels for task in history.tasks):
+            raise InputError(f"{old!r} is a label, not a task. Add --rename OLD=NEW to the next `learn`.")
         history.task(old)
         if not new.strip() or new != new.strip() or any(task.name == new for task in history.tasks):
             raise InputError(f"Cannot call a task {new!r}: that name is taken, or blank at an end. Choose another.")

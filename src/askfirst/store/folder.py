@@ -53,7 +53,7 @@ class ModelFolder:
     @staticmethod
     def check_vacant(path: Path) -> None:
         if ModelFolder.is_at(path):
-            raise InputError(f"{path} already holds a model. Open it, or choose another folder.")
+            raise InputError(f"{path} already holds a model. Use that one, or choose a new or empty folder.")
         leftovers = {_LOCK, MANIFEST + PARTIAL}
         if path.exists() and (not path.is_dir() or any(entry.name not in leftovers for entry in path.iterdir())):
             raise InputError(f"{path} exists and is not an askfirst model. Choose a new or empty folder.")
@@ -190,8 +190,8 @@ class ModelFolder:
             raise InputError(f"{self.path} has no earlier stage to go back to. To start again, delete the folder.")
         if len(self.versions) == 1:
             raise InputError(
-                f"The version before this one was pruned, so {self.path} cannot go back. "
-                "Learn with a higher --keep-versions to keep more in future."
+                f"{self.path} cannot go back, as it has no older version. `forget --purge` and `rebase` leave none; "
+                "otherwise, learn with a higher --keep-versions to keep more in future."
             )
         for name in self.versions[-2].checksums:
             self._checked(name, self.versions[-2])
