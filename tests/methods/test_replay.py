@@ -29,7 +29,7 @@ GOOD, FREE = Example("Mood?", "fine", ("good",)), Example("who ran?", "Ann ran",
 
 @pytest.fixture(autouse=True)
 def _write_by_script(monkeypatch):
-    monkeypatch.setattr("askfirst.methods.sampling.write", lambda model, drafts, progress: model.write(drafts))
+    monkeypatch.setattr("askfirst.methods.sampling.write", lambda model, drafts, progress, top_k: model.write(drafts))
 
 
 def scripted(samples, tasks=(MOOD, ROLES), **settings):
