@@ -279,3 +279,10 @@ def test_what_ask_wrote_is_scored_but_never_taken_for_the_truth(askfirst, model,
     assert "a model's own answers" in askfirst(*scoring, "signals", code=2).err
     assert json.loads(askfirst(*scoring, "signals", "--answer-column", kept_as).out)["mean"] == 50
     assert "Did you mean 'signals'" in askfirst("eval", model, given, "--name", "signls", code=2).err
+
+
+def test_undo_removes_a_version_whose_history_is_damaged(askfirst, model, animals):
+    askfirst("learn", model, animals, "--epochs", 1, "--no-probes")
+    max(model.glob("versions/*/history.json")).write_text("{")
+    assert "Undid a damaged stage" in askfirst("undo", model).err
+    assert len(Learner.open(model).history.stages) == 1

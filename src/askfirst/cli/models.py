@@ -7,6 +7,7 @@ from typer import Argument
 
 from askfirst.cli import options
 from askfirst.cli.display import listening, out, print_json, say, score_matrix, stage_name, table, visible
+from askfirst.errors import InputError
 from askfirst.records import FOR_RESUMING, REBASE, TaskRecord, duration
 from askfirst.store.folder import ModelFolder
 
@@ -82,11 +83,16 @@ def undo(model: options.Model, as_json: options.Json = False) -> None:
     """Go back one stage. The version that it made is deleted."""
     folder = ModelFolder(model)
     with folder.locked():
-        before = folder.history().stages
+        try:
+            before = folder.history().stages
+            undone = stage_name(before[-1], before) if before else None
+        except InputError:
+            # Undoing is the remedy for a version that cannot be read.
+            undone = "a damaged stage"
         folder.undo()
         stages = folder.history().stages
     info(model, as_json)
-    undone, now = stage_name(before[-1], before), stage_name(stages[-1], stages)
+    now = stage_name(stages[-1], stages)
     say(f"Undid {undone}. The model is as it was after {'learning ' * bool(stages[-1].tasks)}{now}.")
 
 
