@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +15,7 @@ from askfirst.methods.label_memory import LabelMemory
 from askfirst.methods.language_modelling import LanguageModelling
 from askfirst.methods.question_cues import QuestionCues
 from askfirst.methods.sampling import Replay
-from askfirst.model.answering import answer
+from askfirst.model.answering import Answer, answer
 from askfirst.rebasing.questions import QUESTIONS_FOR_A_TEXT, fitted_questions
 from askfirst.records import ANY_TASK, TaskRecord
 from askfirst.records.structure import conforming_example
@@ -89,17 +90,14 @@ class Writer:
         if self._fits_questions(task):
             own += fitted_questions(model, task.name, [one for one in own if one.question not in task.questions])
         answers = self.old.reviser(self.listener)(answer(model, own, progress=ticker(self.listener, "answering them")))
-        examples = (
-            under_todays_labels(Example(one.question, one.context, (one.answer or "",)), task) for one in answers
-        )
-        return [(example.question, example.context, example.answer) for example in examples if example]
+        return [(example.question, example.context, example.answer) for example in valid_examples(answers, task)]
 
 
 def _text(example: Example) -> str:
     return example.context or example.question
 
 
-def under_todays_labels(example: Example, task: TaskRecord) -> Example | None:
-    """The example with any renamed label brought up to date, or None if the task could not have its answer."""
-    now = conforming_example(example, task)
-    return now if now and (not task.bound_to_labels or now.answer in task.labels) else None
+def valid_examples(answers: Iterable[Answer], task: TaskRecord) -> list[Example]:
+    """The answers that the task could have, as examples under today's labels."""
+    examples = (conforming_example(Example(one.question, one.context, (one.answer or "",)), task) for one in answers)
+    return [one for one in examples if one and (not task.bound_to_labels or one.answer in task.labels)]

@@ -1,7 +1,7 @@
 """The move itself: the new base is taught, compared with the old model and saved."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from askfirst.answerer import Answerer
@@ -16,7 +16,7 @@ from askfirst.methods.recipes import recipe_for
 from askfirst.methods.replay import Rehearsal
 from askfirst.model.answering import answer
 from askfirst.model.language_model import LanguageModel
-from askfirst.rebasing.examples import Writer, under_todays_labels
+from askfirst.rebasing.examples import Writer, valid_examples
 from askfirst.records import REBASE, History, Probe, Probes, Retention, StageRecord, TaskRecord, weights_know
 from askfirst.seeds import derive
 from askfirst.settings import Settings, fingerprint
@@ -131,8 +131,5 @@ class _Rebasing:
 
     def _probes(self, task: TaskRecord, old: Sequence[Probe]) -> list[Probe]:
         asked = [Example(probe.question, probe.context, ("",)) for probe in old]
-        pairs = zip(asked, answer(self.new, asked), strict=True)
-        answered = (
-            under_todays_labels(replace(example, answers=(found.answer or "",)), task) for example, found in pairs
-        )
-        return [Probe(question=one.question, context=one.context, answer=one.answer) for one in answered if one]
+        answered = valid_examples(answer(self.new, asked), task)
+        return [Probe(question=one.question, context=one.context, answer=one.answer) for one in answered]
