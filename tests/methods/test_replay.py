@@ -8,6 +8,7 @@ import pytest
 from askfirst.methods.recipes import recipe_for
 from askfirst.methods.replay import generated
 from askfirst.methods.sampling import Replay, attribute, can_tell
+from askfirst.methods.shortcuts import FewerTopUps
 from askfirst.records import History, ReplayCount, TaskRecord
 from askfirst.settings import Settings
 from askfirst.tasks import Example
@@ -185,3 +186,23 @@ def test_a_stored_question_places_a_sample_unless_it_is_another_task_s_own():
     mixed = task("stream", None).model_copy(update={"questions": {"Team?": 9, MOOD.question: 9}})
     assert attribute(Example("Team?", "x", ("y",)), [ROLES, mixed]) == "stream"
     assert attribute(Example(MOOD.question, "x", ("y",)), [MOOD, mixed]) == "mood"
+
+
+def with_fewer_top_ups(model, total):
+    recipe = recipe_for(model.settings).adding("short", FewerTopUps(2 / 3))
+    return Replay(Stage(recipe.stage([], model.settings), model), total)
+
+
+@pytest.mark.parametrize(
+    ("formed", "replay", "rounds", "kept"),
+    [(3, with_fewer_top_ups, 1, 9), (3, replay_of, 2, 12), (2, with_fewer_top_ups, 2, 12)],
+)
+def test_free_answers_need_topping_up_only_when_far_short(formed, replay, rounds, kept):
+    model = scripted(numbered("who?", "y" * formed) + [None] * (4 - formed), [ROLES], method="aqf-rq-plus")
+    assert (len(replay(model, 12).generate("roles", 12)), len(model.batches)) == (kept, rounds)
+
+
+def test_a_label_is_topped_up_however_little_it_lacks():
+    model = scripted(numbered("?", ["good"] * 5 + ["bad"] * 99), method="aqf-rq-plus")
+    samples = with_fewer_top_ups(model, 8).generate("mood", 8)
+    assert Counter(sample.example.answer for sample in samples) == {"good": 4, "bad": 4}

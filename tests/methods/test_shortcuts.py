@@ -8,7 +8,9 @@ import torch
 
 from askfirst import Example, Learner, Task
 from askfirst.events import Note, Progress
+from askfirst.methods import recipes, shortcuts
 from askfirst.training import probes
+from askfirst.training import stage as stage_module
 from tests import tiny
 
 LEARNS = {"lr": 4e-3, "precision": "fp32"}
@@ -61,6 +63,29 @@ def test_the_lower_layers_stay_the_base_s(base, settings, still):
     before = tiny.model().transformer.h
     assert torch.equal(lower.mlp.c_fc.weight, before[0].mlp.c_fc.weight) == still
     assert not torch.equal(upper.mlp.c_fc.weight, before[1].mlp.c_fc.weight)
+
+
+@pytest.mark.parametrize(("times_as_wide", "pace"), [(0.5, 4), (1, 4), (2, 2), (8, 1)])
+def test_a_wider_model_s_upper_layers_get_less_of_the_pace(base, monkeypatch, times_as_wide, pace):
+    rates, train = [], stage_module.train
+    monkeypatch.setattr(shortcuts, "_TUNED_WIDTH", tiny.model().config.hidden_size / times_as_wide)
+    monkeypatch.setattr(
+        stage_module, "train", lambda *given, **named: rates.append(given[2].lr) or train(*given, **named)
+    )
+    tiny.trained([tiny.colours(8)], base=base, epochs=1, lr=1e-3)
+    assert rates == [pytest.approx(pace * 1e-3)]
+
+
+@pytest.mark.parametrize(("settings", "read"), [({}, 1), ({"shortcuts": False}, 24)])
+def test_the_anchor_reads_only_as_many_tokens_as_it_may(parts, tmp_path, monkeypatch, settings, read):
+    reading = next(part for part in recipes.SHORTCUTS if isinstance(part, shortcuts.ShortReading))
+    monkeypatch.setattr(reading, "tokens", 1)
+    events = []
+    learner = Learner.create(tmp_path, epochs=8, probes=False, listener=events.append, **parts, **LEARNS, **settings)
+    learner.learn(tiny.signals(96), tiny.colours(24))
+    assert {one.total for one in events if isinstance(one, Progress) and one.activity == "reading the new data"} == {
+        read
+    }
 
 
 def test_reciting_gets_a_note_with_the_remedy(parts, tmp_path):

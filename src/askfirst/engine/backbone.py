@@ -52,6 +52,10 @@ class Backbone:
         return int(self._config.vocab_size)
 
     @property
+    def width(self) -> int:
+        return int(self._config.hidden_size)
+
+    @property
     def max_length(self) -> int:
         """The most tokens in a sequence. Past its first window, LongRoPE would rescale a whole batch for one row."""
         config = self._config
@@ -61,7 +65,7 @@ class Backbone:
     @property
     def cache_bytes_per_token(self) -> int:
         """An upper bound, from the model's width: grouped-query attention needs less."""
-        return int(2 * self._config.num_hidden_layers * self._config.hidden_size * self.hardware.dtype.itemsize)
+        return int(2 * self._config.num_hidden_layers * self.width * self.hardware.dtype.itemsize)
 
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}

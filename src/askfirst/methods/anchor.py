@@ -28,7 +28,7 @@ _NEW_WEIGHT, _FLOOR = 3.0, 0.1
 # A pull costs about as much as a step, so several steps share one.
 _PULLS, _FEWEST_STEPS_TO_A_PULL = 30, 4
 # The most that is read, of the old data and again of the new, to find the directions that each relies on.
-_MOST_EXAMPLES, _MOST_TOKENS = 600, 32_768
+_MOST_EXAMPLES = 600
 
 
 @dataclass
@@ -45,7 +45,11 @@ class Anchor(Part):
         if replayed := training.replayed:
             with holding_still(backbone := stage.model.backbone, training.optimisation.still_layers):
                 olds, news = (
-                    input_moments(backbone, _some(items, stage), ticker(stage.listener, f"reading the {age} data"))
+                    input_moments(
+                        backbone,
+                        _some(items, training.tokens_to_read, stage),
+                        ticker(stage.listener, f"reading the {age} data"),
+                    )
                     for age, items in (("old", replayed), ("new", training.new))
                 )
             # Each pair of moments is freed as soon as it is used.
@@ -71,7 +75,7 @@ class Anchor(Part):
         return Workload(read=2 * min(plan.size, _MOST_EXAMPLES) if self.key(plan, old) else 0)
 
 
-def _some(items: Sequence[Item], stage: Stage) -> list[Tokens]:
+def _some(items: Sequence[Item], tokens: int, stage: Stage) -> list[Tokens]:
     drawn = random.Random(stage.seed).sample(items, min(len(items), _MOST_EXAMPLES))
     asked = [(item.text or stage.model.layout.sequence(stage.model.asking, item.example))[:-1] for item in drawn]
-    return asked[: 1 + bisect(list(accumulate(map(len, asked))), _MOST_TOKENS)]
+    return asked[: 1 + bisect(list(accumulate(map(len, asked))), tokens)]

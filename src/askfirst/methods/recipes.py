@@ -17,7 +17,15 @@ from askfirst.methods.recipe import Recipe
 from askfirst.methods.replay import FreshSamples, Rehearsal, generated, real
 from askfirst.methods.replay_per_label import ReplayPerLabel
 from askfirst.methods.replay_questions import ReplayQuestions
-from askfirst.methods.shortcuts import FewerCues, Shortcut, ShortVocabulary, StillLayers, StopWhenLearned
+from askfirst.methods.shortcuts import (
+    FewerCues,
+    FewerTopUps,
+    Shortcut,
+    ShortReading,
+    ShortVocabulary,
+    StillLayers,
+    StopWhenLearned,
+)
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
 from askfirst.settings import Settings
@@ -27,7 +35,14 @@ AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated)
 PLUS = AQF_RQ.adding(
     "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), StillWords(), Anchor(5.0)
 )
-SHORTCUTS = (StillLayers(0.5, pace=2.0), ShortVocabulary(4096), FewerCues(2), StopWhenLearned(0.8))
+SHORTCUTS = (
+    StillLayers(0.5, pace=4.0),
+    ShortVocabulary(4096),
+    FewerCues(2),
+    FewerTopUps(2 / 3),
+    ShortReading(10_000),
+    StopWhenLearned(0.8),
+)
 # The anchor comes after the shortcuts, so that it leaves out the layers that are still.
 WITH_MEMORY = Recipe(
     "aqf-rq-memory", "bqca", [LabelMemory(), *PLUS.parts[:-1], ReplayPerLabel(4), *SHORTCUTS, PLUS.parts[-1]]

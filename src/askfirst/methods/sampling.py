@@ -39,6 +39,8 @@ class Order:
     """Each picks out the samples that count towards the order."""
     checks: tuple[Callable[[Sequence[Sample]], list[Sample]], ...] = ()
     """Each picks out the new samples that may be replayed at all."""
+    enough: float = 1.0
+    """The share of `count` from which no more are written."""
 
 
 class SamplingPart(Part):
@@ -78,6 +80,10 @@ class _Filling:
     def missing(self) -> int:
         return self.order.count - len(self.accepted)
 
+    @property
+    def short(self) -> bool:
+        return len(self.accepted) < self.order.enough * self.order.count
+
     def next_round(self) -> int:
         oversampling = min(_MOST_OVERSAMPLING, 1.2 * self.written / max(len(self.accepted), 1))
         return math.ceil(self.missing * oversampling) or self.missing
@@ -115,7 +121,7 @@ class Replay:
         """As `generate` for each task, but in common batches, which is faster."""
         fillings = [filling for task, count in counts.items() for filling in self._fillings(task, count)]
         for _ in range(1 + self._stage.plan.settings.top_up_rounds):
-            if short := [filling for filling in fillings if filling.missing > 0]:
+            if short := [filling for filling in fillings if filling.short]:
                 self._write_round(short)
         return [sample for filling in fillings for sample in filling.delivery()]
 

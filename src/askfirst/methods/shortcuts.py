@@ -4,9 +4,13 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from askfirst.methods.sampling import Order, SamplingPart
 from askfirst.tasks import Task
 from askfirst.training.objective import Objective
 from askfirst.training.part import Part, Stage, StagePlan, Training
+
+# The width of the models on which the upper layers' pace was chosen.
+_TUNED_WIDTH = 768
 
 
 class Shortcut(Part):
@@ -16,12 +20,15 @@ class Shortcut(Part):
         return True
 
     def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
-        return self if self.applies(plan) else None
+        return super().key(plan, old) if self.applies(plan) else None
 
 
 @dataclass
 class StillLayers(Shortcut):
-    """Holds the words' embeddings and the lowest `share` of the layers still. The rest learn `pace` times as fast."""
+    """Holds the words' embeddings and the lowest `share` of the layers still. The rest learn `pace` times as fast.
+
+    A step of Adam moves a wider layer's output further, so a wider model gets less of the pace, down to 1.
+    """
 
     share: float
     pace: float
@@ -30,9 +37,10 @@ class StillLayers(Shortcut):
         return not plan.settings.lora
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        if self.applies(stage.plan) and (layers := int(self.share * len(stage.model.backbone.layers))):
-            now = training.optimisation
-            training.optimisation = replace(now, still_layers=layers, words=now.new_tokens, lr=now.lr * self.pace)
+        backbone, now = stage.model.backbone, training.optimisation
+        if self.applies(stage.plan) and (layers := int(self.share * len(backbone.layers))):
+            pace = max(1.0, self.pace * min(1.0, _TUNED_WIDTH / backbone.width))
+            training.optimisation = replace(now, still_layers=layers, words=now.new_tokens, lr=now.lr * pace)
 
 
 @dataclass
@@ -64,6 +72,35 @@ class FewerCues(Shortcut):
 
     def objective(self, objective: Objective, stage: Stage) -> Objective:
         return replace(objective, label_first_every=self.every)
+
+
+@dataclass
+class FewerTopUps(Shortcut, SamplingPart):
+    """Writes no further samples of a task with free answers once it has `enough` of them, as a share.
+
+    A few late samples take as many decoding steps as all the first ones. A label that is short still gets them.
+    """
+
+    enough: float
+
+    def orders(self, order: Order, stage: Stage) -> list[Order]:
+        return [order if order.task.labels else replace(order, enough=self.enough)]
+
+
+@dataclass
+class ShortReading(Shortcut):
+    """Lets the anchor read only `tokens` of the old data, and as many of the new."""
+
+    needs_old_tasks = True
+    tokens: int
+
+    def applies(self, plan: StagePlan) -> bool:
+        # The base's skills rest on the anchor, and its texts are long.
+        return not plan.settings.base_share
+
+    def before_training(self, stage: Stage, training: Training) -> None:
+        if self.applies(stage.plan):
+            training.tokens_to_read = self.tokens
 
 
 @dataclass

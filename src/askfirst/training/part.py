@@ -183,6 +183,8 @@ class Training:
     """The stage's training runs, which count towards its time."""
     enough: float | None = None
     """The new answers' mean chance at which training may end early."""
+    tokens_to_read: int = 32_768
+    """The most that a part reads of the old data, and again of the new, to prepare for the steps."""
 
     @property
     def replayed(self) -> list[Item]:
