@@ -65,7 +65,7 @@ def test_the_lower_layers_stay_the_base_s(base, settings, still):
     assert not torch.equal(upper.mlp.c_fc.weight, before[1].mlp.c_fc.weight)
 
 
-@pytest.mark.parametrize(("times_as_wide", "pace"), [(0.5, 4), (1, 4), (2, 2), (8, 1)])
+@pytest.mark.parametrize(("times_as_wide", "pace"), [(0.5, 3), (1, 3), (2, 1.5), (8, 1)])
 def test_a_wider_model_s_upper_layers_get_less_of_the_pace(base, monkeypatch, times_as_wide, pace):
     rates, train = [], stage_module.train
     monkeypatch.setattr(shortcuts, "_TUNED_WIDTH", tiny.model().config.hidden_size / times_as_wide)

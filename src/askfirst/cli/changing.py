@@ -27,9 +27,10 @@ def forget(
     load_plugins(plugins)
     ModelFolder(model)
     with listening() as listener:
-        before = (learner := open_learner(context, listener)).history.tasks
+        learner = open_learner(context, listener)
+        before = {one.name: one.all_labels for one in learner.history.tasks}
         learner.forget(label=label, task=task, purge=purge)
-    for changed in (one for one in learner.history.tasks if label and one not in before and one.all_labels):
+    for changed in (one for one in learner.history.tasks if label and one.all_labels != before[one.name]):
         say(f"Labels left in {changed.name}: {len(changed.all_labels)}.")
     say("Forgotten, and the older versions are deleted." if purge else "Forgotten. `askfirst undo` brings it back.")
 

@@ -36,7 +36,7 @@ PLUS = AQF_RQ.adding(
     "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), StillWords(), Anchor(5.0)
 )
 SHORTCUTS = (
-    StillLayers(0.5, pace=4.0),
+    StillLayers(1 / 3, pace=3.0),
     ShortVocabulary(4096),
     FewerCues(2),
     FewerTopUps(2 / 3),
@@ -116,7 +116,7 @@ def recipe_for(settings: Settings, *, with_memory: bool = False) -> Recipe:
 
 
 def _sparing_the_base(part: Part) -> Part:
-    """The part as it is set beside the base's replay: a stronger anchor, and no faster rate for the upper layers."""
+    """The part as it is set beside the base's replay: a stronger anchor, more still layers, and no faster rate."""
     if isinstance(part, Anchor):
         return replace(part, strength=part.strength * _STRONGER_FOR_THE_BASE)
-    return replace(part, pace=1.0) if isinstance(part, StillLayers) else part
+    return replace(part, share=0.5, pace=1.0) if isinstance(part, StillLayers) else part

@@ -38,7 +38,7 @@ class StillLayers(Shortcut):
 
     def before_training(self, stage: Stage, training: Training) -> None:
         backbone, now = stage.model.backbone, training.optimisation
-        if self.applies(stage.plan) and (layers := int(self.share * len(backbone.layers))):
+        if self.applies(stage.plan) and (layers := round(self.share * len(backbone.layers))):
             pace = max(1.0, self.pace * min(1.0, _TUNED_WIDTH / backbone.width))
             training.optimisation = replace(now, still_layers=layers, words=now.new_tokens, lr=now.lr * pace)
 
