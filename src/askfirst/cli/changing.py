@@ -62,7 +62,7 @@ def rebase(
     format: Annotated[str | None, Option(help="bqca, bcqa or chat. Default: the model's own.")] = None,
     lora_rank: Annotated[int, Option(min=0, help="Train adapters of this rank, and not every weight.")] = 0,
     epochs: Annotated[int | None, Option(min=1, help="Default: from the number of examples.")] = None,
-    lr: Annotated[float | None, Option(help="The peak learning rate. Default: the model's own.")] = None,
+    lr: Annotated[float | None, Option(help="The learning rate. Default: the model's own.")] = None,
     limit: Annotated[int | None, Option(help="Write at most this many examples of each task; 0 for no limit.")] = None,
     keep_base: options.KeepBase = None,
     shortcuts: options.Shortcuts = None,

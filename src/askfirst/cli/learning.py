@@ -68,7 +68,7 @@ def learn(
         _training("Passes over each task. Default: auto, from its size and how fast it is learned.", metavar="N"),
     ] = None,
     shortcuts: options.Shortcuts = None,
-    lr: Annotated[float | None, _training("The peak learning rate.", default="lr")] = None,
+    lr: Annotated[float | None, _training("The learning rate, which shortcuts multiply.", default="lr")] = None,
     batch_size: Annotated[int | None, _training("Examples a step, over all processes.", default="batch_size")] = None,
     seed: Annotated[int | None, _training("Decides all that is random.", default="seed")] = None,
     limit: Annotated[int | None, _training("Train on this many examples of each task; 0 for all.")] = None,

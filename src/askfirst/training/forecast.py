@@ -35,7 +35,7 @@ class Forecast:
         self._batch, self._afterwards = plan.settings.batch_size_for(size), write * _WRITING + answer * _READING
         self._first_step: tuple[int, float] | None = None
         self._end: float | None = None
-        self._said = False
+        self._said: float | None = None
         if pace and plan.trains:
             extra = sum(load.trained + load.written * _WRITING + load.read * _READING for load in loads)
             self._expect(pace * (size * plan.settings.epochs_for(size) + extra + self._afterwards))
@@ -53,11 +53,15 @@ class Forecast:
         done, then = self._first_step = self._first_step or (step.done, time.monotonic())
         if step.done - done >= _STEPS_TO_TIME:
             each = (time.monotonic() - then) / (step.done - done)
-            self._expect(each * (step.total - step.done + self._afterwards / self._batch))
+            left = each * (step.total - step.done + self._afterwards / self._batch)
+            # The last stage's pace misleads if these examples are far longer or shorter, or if this stage is resumed.
+            if step.done - done == _STEPS_TO_TIME and self._said and not 1 / 2 < left / self._said < 2:
+                self._listener(Note(f"Going by its first steps, the stage has about {duration(left)} left."))
+            self._expect(left)
 
     def _expect(self, seconds: float) -> None:
         self._end = time.monotonic() + seconds
         if not self._said and seconds >= _SECONDS_WORTH_A_NOTE:
             about = duration(round(seconds, -1))
             self._listener(Note(f"The stage of {self._plan.name} will take about {about}, if it runs every epoch."))
-            self._said = True
+            self._said = seconds

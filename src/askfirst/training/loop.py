@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
+from askfirst.engine.hardware import release_freed_memory
 from askfirst.engine.resuming import Checkpointer
 from askfirst.evaluation.guard import check_retention, estimate_retention
 from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate
@@ -17,7 +18,7 @@ from askfirst.seeds import derive
 from askfirst.tasks import Example
 from askfirst.training.forecast import Forecast
 from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
-from askfirst.training.probes import add_probes, first_round
+from askfirst.training.probes import add_probes, samples_for_probes
 from askfirst.training.stage import Trained, train_stage
 
 
@@ -88,7 +89,7 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
     model.configure(plan.settings)
     if not start.trained:
         asked = sum(len(one.examples) for one in (*start.eval_sets, *checks.watched))
-        written = sum(first_round(task.labels) for task in plan.tasks) * checks.guard * checks.keep_probes
+        written = sum(samples_for_probes(task.labels) for task in plan.tasks) * checks.guard * checks.keep_probes
         probed = written + sum(map(len, start.probes.values()))
         listener = Forecast(listener, plan, weights_know(model.tasks), start.pace, written, asked + probed)
 
@@ -104,6 +105,8 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
     before = {name: after for name, (_, after) in previous.watched.items()} if previous else watch()
     stage = Stage(plan, model, derive(plan.settings.seed, plan.number, plan.name), start.real, checkpointer, listener)
     trained = start.trained or train_stage(stage, score if checks.each_epoch else None)
+    # Scoring's large blocks do not fit into the gaps that training leaves, and would come on top of them.
+    release_freed_memory()
 
     # Epochs that an earlier attempt scored come back from the checkpointer.
     scoring_began, epochs = time.monotonic(), trained.record.epochs
@@ -118,7 +121,7 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         for part in with_state(plan.acting, model):
             retention |= part.retention(model)
         check_retention(plan.name, retention, checks.min_retention, bool(trained.record.replay))
-        probes, copied = add_probes(model, plan.tasks, start.probes, listener, keep=checks.keep_probes)
+        probes, copied = add_probes(model, plan.tasks, start.probes, listener, keep=checks.keep_probes, epochs=epochs)
 
     record = StageRecord(
         **dict(trained.record) | {"seconds": seconds},

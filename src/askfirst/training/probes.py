@@ -32,7 +32,7 @@ _WRITER_LR = 3e-4
 
 
 def add_probes(
-    model: LanguageModel, tasks: Sequence[Task], old: Probes, listener: Listener, *, keep: bool
+    model: LanguageModel, tasks: Sequence[Task], old: Probes, listener: Listener, *, keep: bool, epochs: int
 ) -> tuple[Probes, dict[str, float]]:
     """All the probes, and how much of each new task the model recites, which is found even if none is to be kept."""
     probes, copied = dict(old) if keep else {}, {}
@@ -41,14 +41,13 @@ def add_probes(
         if not keep and not record.generative:
             continue
         writer = _ProbeWriter(model, task, listener)
-        fresh, share = writer.samples([None] * (first_round(record.labels) if keep else _SAMPLES_FOR_RECITING), 0)
+        fresh, share = writer.samples([None] * (_first_round(record.labels) if keep else _SAMPLES_FOR_RECITING), 0)
         if share is not None:
             copied[task.name] = share
         if share is not None and share > _MOST_RECITED and record.generative:
             finding = f"{share:.0f}% of the model's samples of {task.name} repeat a training text, so the weights give"
-            remedy = (
-                "If they are private, learn it with fewer --epochs or more rows, from a model that has not seen it."
-            )
+            sooner = f"with --epochs below {epochs}, or " if epochs > 1 else ""
+            remedy = f"If they are private, learn it {sooner}with more rows, from a model that has not seen it."
             listener(Note(f"{finding} those texts away. {remedy}"))
         if keep:
             probes[task.name] = extended(record, old.get(task.name, []), writer.probes(fresh))
@@ -57,7 +56,12 @@ def add_probes(
     return probes, copied
 
 
-def first_round(labels: Collection[str]) -> int:
+def samples_for_probes(labels: Collection[str]) -> int:
+    """About how many samples are written, in all rounds, for the probes of a task with these labels."""
+    return _first_round(labels) + (_ROUNDS - 1) * min(_MOST_IN_A_ROUND, _PROBES_FOR_A_LABEL * len(labels))
+
+
+def _first_round(labels: Collection[str]) -> int:
     """The samples that are written freely for the probes of a task with these labels."""
     return min(_MOST_IN_A_ROUND, max(_SAMPLES, 2 * _PROBES_FOR_A_LABEL * len(labels)))
 
