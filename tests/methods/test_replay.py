@@ -202,6 +202,11 @@ def test_free_answers_need_topping_up_only_when_far_short(formed, replay, rounds
     assert (len(replay(model, 12).generate("roles", 12)), len(model.batches)) == (kept, rounds)
 
 
+def test_the_samples_of_a_single_epoch_are_topped_up_in_full():
+    model = scripted([*numbered("who?", "yyy"), None], [ROLES], method="aqf-rq-plus", epochs=1)
+    assert len(with_fewer_top_ups(model, 12).generate("roles", 12)) == 12
+
+
 def test_a_label_is_topped_up_however_little_it_lacks():
     model = scripted(numbered("?", ["good"] * 5 + ["bad"] * 99), method="aqf-rq-plus")
     samples = with_fewer_top_ups(model, 8).generate("mood", 8)

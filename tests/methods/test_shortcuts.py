@@ -9,8 +9,11 @@ import torch
 from askfirst import Example, Learner, Task
 from askfirst.events import Note, Progress
 from askfirst.methods import recipes, shortcuts
+from askfirst.methods.anchor import Anchor
+from askfirst.settings import Settings
 from askfirst.training import probes
 from askfirst.training import stage as stage_module
+from askfirst.training.forecast import Forecast
 from tests import tiny
 
 LEARNS = {"lr": 4e-3, "precision": "fp32"}
@@ -76,10 +79,26 @@ def test_a_wider_model_s_upper_layers_get_less_of_the_pace(base, monkeypatch, ti
     assert rates == [pytest.approx(pace * 1e-3)]
 
 
-@pytest.mark.parametrize(("settings", "read"), [({}, 1), ({"shortcuts": False}, 24)])
-def test_the_anchor_reads_only_as_many_tokens_as_it_may(parts, tmp_path, monkeypatch, settings, read):
+@pytest.mark.parametrize(
+    ("settings", "paces", "pulls"),
+    [({}, [3, 2], [5, 3]), ({"shortcuts": False}, [1, 1], [1, 1]), ({"keep_base": 0.1}, [1, 1], [1, 1])],
+)
+def test_beside_replay_the_pace_is_lower_and_the_anchor_pulls_harder(
+    parts, tmp_path, monkeypatch, settings, paces, pulls
+):
+    seen = []
+    monkeypatch.setattr(Anchor, "after_stage", lambda self, stage, training: seen.append(training))
+    learner = Learner.create(tmp_path, epochs=8, probes=False, **parts, **LEARNS, **settings)
+    learner.learn(tiny.signals(96), tiny.colours(24))
+    assert [one.optimisation.lr / LEARNS["lr"] for one in seen] == pytest.approx(paces)
+    assert [one.pull for one in seen] == pulls
+
+
+@pytest.mark.parametrize(("settings", "samples", "read"), [({}, 0, 1), ({}, 100, 24), ({"shortcuts": False}, 0, 24)])
+def test_the_anchor_reads_only_as_many_tokens_as_it_may(parts, tmp_path, monkeypatch, settings, samples, read):
     reading = next(part for part in recipes.SHORTCUTS if isinstance(part, shortcuts.ShortReading))
     monkeypatch.setattr(reading, "tokens", 1)
+    monkeypatch.setattr(reading, "samples", samples)
     events = []
     learner = Learner.create(tmp_path, epochs=8, probes=False, listener=events.append, **parts, **LEARNS, **settings)
     learner.learn(tiny.signals(96), tiny.colours(24))
@@ -96,7 +115,7 @@ def test_reciting_gets_a_note_with_the_remedy(parts, tmp_path):
         )
         return " ".join(event.text for event in events if isinstance(event, Note))
 
-    assert "fewer --epochs or more rows" in notes("few", 8, 150)
+    assert "with --epochs below 150, or with more rows" in notes("few", 8, 150)
     assert "repeat a training text" not in notes("many", 96, 4)
 
 
@@ -124,3 +143,18 @@ def test_the_time_left_covers_replay_and_what_follows_training(parts, tmp_path, 
     replaying = next(event for event in steps if event.activity.startswith("replaying"))
     last_step = [event for event in steps if event.loss is not None][-1]
     assert replaying.stage_seconds_left > 0 and last_step.stage_seconds_left > 0
+
+
+@pytest.mark.parametrize(("seconds_a_step", "corrections"), [(8, []), (40, ["1:04:00"]), (1, ["0:01:36"])])
+def test_a_time_that_the_first_steps_belie_is_corrected_once(monkeypatch, seconds_a_step, corrections):
+    events, clock = [], SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("askfirst.training.forecast.time", clock)
+    settings = Settings(method="finetune", epochs=10)
+    plan = recipes.recipe_for(settings).stage([tiny.signals(80)], settings)
+    forecast = Forecast(events.append, plan, [], pace=1.0, write=0, answer=0)
+    for done in range(1, 101):
+        clock.monotonic = lambda now=done * seconds_a_step: now
+        forecast(Progress(plan.activity, done, 100))
+    first, *later = [event.text for event in events if isinstance(event, Note)]
+    assert "about 0:13:20" in first
+    assert later == [f"Going by its first steps, the stage has about {left} left." for left in corrections]

@@ -20,7 +20,7 @@ from askfirst.tasks.metrics import BUILT_IN_METRICS, METRICS
 from askfirst.training import probes
 from askfirst.training.part import Part, StagePlan
 
-NUMERICS = 5
+NUMERICS = 6
 """Raise this whenever a change to the code, or to a setting's default, changes what a stage learns or answers."""
 
 # These enter a key by what they lead to. Any other setting enters once it differs from its default.

@@ -64,8 +64,9 @@ class Anchor(Part):
         if done % period == 0:
             # The mean rate is half the peak.
             share = sum(schedule.rate(step, steps) for step in range(done - period, done)) / (steps * schedule.lr / 2)
+            shrinking = math.expm1(-self.strength * self._training.pull * share)
             for weight, start, noticed in self._blocks:
-                weight.addmm_(noticed, weight - start, alpha=math.expm1(-self.strength * share))
+                weight.addmm_(noticed, weight - start, alpha=shrinking)
 
     def key(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> object:
         # A first stage has old data only if the base's own texts are replayed.

@@ -36,11 +36,11 @@ PLUS = AQF_RQ.adding(
     "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), StillWords(), Anchor(5.0)
 )
 SHORTCUTS = (
-    StillLayers(1 / 3, pace=3.0),
+    StillLayers(1 / 3, pace=3.0, later_pace=2.0),
     ShortVocabulary(4096),
     FewerCues(2),
     FewerTopUps(2 / 3),
-    ShortReading(10_000),
+    ShortReading(10_000, samples=100),
     StopWhenLearned(0.8),
 )
 # The anchor comes after the shortcuts, so that it leaves out the layers that are still.
@@ -119,4 +119,4 @@ def _sparing_the_base(part: Part) -> Part:
     """The part as it is set beside the base's replay: a stronger anchor, more still layers, and no faster rate."""
     if isinstance(part, Anchor):
         return replace(part, strength=part.strength * _STRONGER_FOR_THE_BASE)
-    return replace(part, share=0.5, pace=1.0) if isinstance(part, StillLayers) else part
+    return replace(part, share=0.5, pace=1.0, later_pace=1.0) if isinstance(part, StillLayers) else part

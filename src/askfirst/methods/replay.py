@@ -44,7 +44,7 @@ class Rehearsal(Part):
         model, settings = stage.model, stage.plan.settings
         if not (old := weights_know(model.tasks)):
             return None
-        shown, turns = _amount(stage.plan, old)
+        shown, turns = replay_amount(stage.plan, old)
         if not shown:
             note = "Gamma is 0, so nothing is replayed. It stays so until you give another, such as --gamma 0.2."
             stage.listener(Note(note))
@@ -70,14 +70,14 @@ class Rehearsal(Part):
         if not old:
             return None
         sampling = None if self.source is real else (plan.settings.top_k, plan.settings.top_up_rounds)
-        return self, _amount(plan, old), plan.settings.begin, sampling
+        return self, replay_amount(plan, old), plan.settings.begin, sampling
 
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
-        shown, turns = _amount(plan, old) if old else (0, 0)
+        shown, turns = replay_amount(plan, old) if old else (0, 0)
         return Workload(replayed=shown, written=0 if self.source is real else shown * turns)
 
 
-def _amount(plan: StagePlan, old: Sequence[Task | TaskRecord]) -> tuple[int, int]:
+def replay_amount(plan: StagePlan, old: Sequence[Task | TaskRecord]) -> tuple[int, int]:
     """The samples in an epoch, and how many epochs have samples of their own."""
     parts, largest = sampling_parts(plan.parts), max(len(t.train) if isinstance(t, Task) else t.examples for t in old)
     shown = plan.settings.replay_for(plan.size, largest)

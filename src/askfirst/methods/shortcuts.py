@@ -3,14 +3,18 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
+from askfirst.methods.replay import replay_amount
 from askfirst.methods.sampling import Order, SamplingPart
+from askfirst.records import weights_know
 from askfirst.tasks import Task
 from askfirst.training.objective import Objective
 from askfirst.training.part import Part, Stage, StagePlan, Training
 
 # The width of the models on which the upper layers' pace was chosen.
 _TUNED_WIDTH = 768
+_MORE_PULL_FOR_PACE = 2
 
 
 class Shortcut(Part):
@@ -27,11 +31,13 @@ class Shortcut(Part):
 class StillLayers(Shortcut):
     """Holds the words' embeddings and the lowest `share` of the layers still. The rest learn `pace` times as fast.
 
+    Faster layers forget more, so beside replay they get only `later_pace`, and the anchor pulls them back harder.
     A step of Adam moves a wider layer's output further, so a wider model gets less of the pace, down to 1.
     """
 
     share: float
     pace: float
+    later_pace: float
 
     def applies(self, plan: StagePlan) -> bool:
         return not plan.settings.lora
@@ -39,7 +45,9 @@ class StillLayers(Shortcut):
     def before_training(self, stage: Stage, training: Training) -> None:
         backbone, now = stage.model.backbone, training.optimisation
         if self.applies(stage.plan) and (layers := round(self.share * len(backbone.layers))):
-            pace = max(1.0, self.pace * min(1.0, _TUNED_WIDTH / backbone.width))
+            pace = self.later_pace if training.replayed else self.pace
+            pace = max(1.0, pace * min(1.0, _TUNED_WIDTH / backbone.width))
+            training.pull *= 1 + _MORE_PULL_FOR_PACE * (pace - 1)
             training.optimisation = replace(now, still_layers=layers, words=now.new_tokens, lr=now.lr * pace)
 
 
@@ -84,23 +92,30 @@ class FewerTopUps(Shortcut, SamplingPart):
     enough: float
 
     def orders(self, order: Order, stage: Stage) -> list[Order]:
-        return [order if order.task.labels else replace(order, enough=self.enough)]
+        # An epoch must not go short, so only the samples of further epochs can be spared.
+        _, turns = replay_amount(stage.plan, weights_know(stage.model.tasks))
+        return [order if order.task.labels else replace(order, enough=max(self.enough, 1 / turns))]
 
 
 @dataclass
 class ShortReading(Shortcut):
-    """Lets the anchor read only `tokens` of the old data, and as many of the new."""
+    """Lets the anchor read only `tokens` of the old data, and as many of the new.
+
+    Where samples are so long that those would be fewer than `samples` of them, it reads more, lest a task be missed.
+    """
 
     needs_old_tasks = True
     tokens: int
+    samples: int
 
     def applies(self, plan: StagePlan) -> bool:
         # The base's skills rest on the anchor, and its texts are long.
         return not plan.settings.base_share
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        if self.applies(stage.plan):
-            training.tokens_to_read = self.tokens
+        if self.applies(stage.plan) and (replayed := training.replayed):
+            length = fmean(len(stage.model.layout.sequence(item.begin, item.example)) for item in replayed)
+            training.tokens_to_read = min(training.tokens_to_read, max(self.tokens, round(self.samples * length)))
 
 
 @dataclass

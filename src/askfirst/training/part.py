@@ -185,6 +185,8 @@ class Training:
     """The new answers' mean chance at which training may end early."""
     tokens_to_read: int = 32_768
     """The most that a part reads of the old data, and again of the new, to prepare for the steps."""
+    pull: float = 1.0
+    """How many times as hard as usual the anchor pulls."""
 
     @property
     def replayed(self) -> list[Item]:
