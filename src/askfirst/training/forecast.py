@@ -29,7 +29,7 @@ class Forecast:
         write: int,
         answer: int,
     ) -> None:
-        self._listener, self._plan = listener, plan
+        self._listener, self._plan, self._began = listener, plan, time.monotonic()
         loads = [part.workload(plan, old) for part in plan.acting]
         size = plan.size + sum(load.replayed for load in loads)
         self._batch, self._afterwards = plan.settings.batch_size_for(size), write * _WRITING + answer * _READING
@@ -55,7 +55,8 @@ class Forecast:
             each = (time.monotonic() - then) / (step.done - done)
             left = each * (step.total - step.done + self._afterwards / self._batch)
             # The last stage's pace misleads if these examples are far longer or shorter, or if this stage is resumed.
-            if step.done - done == _STEPS_TO_TIME and self._said and not 1 / 2 < left / self._said < 2:
+            whole = time.monotonic() - self._began + left
+            if step.done - done == _STEPS_TO_TIME and self._said and not 1 / 2 < whole / self._said < 2:
                 self._listener(Note(f"Going by its first steps, the stage has about {duration(left)} left."))
             self._expect(left)
 
