@@ -255,7 +255,8 @@ def test_a_seventeenth_task_gets_a_new_block_of_tokens(base, tmp_path, lora):
 @pytest.mark.parametrize(
     ("architecture", "settings"),
     [
-        ("gpt2", {}),
+        # The shortcuts triple the rate.
+        ("gpt2", {"lr": 0.005}),
         ("gpt2", {"method": "lamol", "objective": "paper"}),
         ("gpt2", {"lora": 4}),
         ("llama", {"lora": 4, "gradient_checkpointing": True}),
@@ -266,7 +267,7 @@ def test_a_seventeenth_task_gets_a_new_block_of_tokens(base, tmp_path, lora):
 )
 def test_an_export_gives_the_same_answers_without_askfirst(tmp_path, architecture, settings, events):
     base, task = tiny.save_base(tmp_path / "base", architecture, spread=0.1), tiny.colours()
-    options = LEARNS | tiny.FROM_NOTHING | {"epochs": 12, "lr": 0.01, "probes": False} | settings
+    options = LEARNS | {"epochs": 12, "lr": 0.01, "probes": False} | settings
     learner = Learner.create(tmp_path / "model", base=base, listener=events.append, **options)
     learner.learn(task)
     assert ("padded batches" in notes_of(events)) == (architecture in tiny.PADDED)
