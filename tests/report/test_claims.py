@@ -130,6 +130,19 @@ def test_a_task_learned_alone_at_a_custom_scale_stands_beside_table2_with_its_si
     ]
 
 
+def test_the_standard_benchmark_has_a_column_for_each_order_and_the_published_figures(tmp_path):
+    first, second, _ = read_experiment("standard-4").blocks[0].orders
+    alone = {"weights_alone": dict.fromkeys(first, 60.0)}
+    runs = [run([[score] * 4] * 4, first, seed=score, last=alone) for score in (70, 72)]
+    runs += [run([[30] * 4] * 4, second, method="finetune"), run([[80] * 4], first, method="multitask")]
+    page = results_page(studies((one, []) for one in runs), tmp_path)
+    assert "| aqf-rq bqca T γ=0.2 | 2, 0, 0 | 71.0 ± 1.4 | not run | not run |" in page
+    assert "weights alone | 2, 0, 0 | 60.0 ± 0.0 | not run | not run |" in page
+    assert "| finetune bcqa | 0, 1, 0 | not run | 30.0 | not run |" in page
+    assert "| multitask bcqa | 1, 1, 1 | 80.0 | 80.0 | 80.0 |" in page and "T5-large" in page
+    assert "T5-large" not in results_page(studies([(ending_at(60), [])]), tmp_path)
+
+
 def test_the_committed_page_is_that_of_the_committed_results():
     root = Path(__file__).parents[2]
     page = results_page(studies(read_results(root / "results")), Path("results"))

@@ -16,6 +16,7 @@ from askfirst.report import headline, plots, provenance, retention, run_tables
 from askfirst.report.claims import CLAIMS
 from askfirst.report.comparison import beside_default, fused_beside_paper
 from askfirst.report.paper_tables import paper_tables
+from askfirst.report.standard import standard_tables
 from askfirst.report.study import Order, Study, studies
 from askfirst.report.table import NOT_RUN, Cell, Figure, Table, escape_markdown, to_markdown
 from askfirst.report.verdicts import ONE_SEED_MARGIN, best_for, command
@@ -53,7 +54,7 @@ def results_page(found: Sequence[Study], folder: Path) -> str:
         study, order = fullest
         title = f"The methods compared at the {study.scale} scale, on {study.base}"
         first.append(replace(run_tables.final_scores(study, order), title=title))
-    parts = [_OPENING.format(where), *_markdown([*first, headline.learned_alone(found)], 2)]
+    parts = [_OPENING.format(where), *_markdown([*first, *standard_tables(found), headline.learned_alone(found)], 2)]
     if scaled := [study for study in found if study.scale != CUSTOM]:
         parts += _claims(scaled, where)
     guard = replace(retention.agreement(retention.pairs(*found)), title="The forgetting guard")

@@ -1,0 +1,45 @@
+"""Tables of the standard benchmark of continual learning, with what others have published on it."""
+
+from collections.abc import Sequence
+
+from askfirst.experiments.definition import read_experiment
+from askfirst.records import mean_score
+from askfirst.report.paper_tables import SEEDS_NOTE
+from askfirst.report.study import Study, grouped
+from askfirst.report.table import Cell, Figure, Table
+
+_PUBLISHED: list[list[Cell]] = [
+    ["T5-large, 770M parameters", "fine-tuning", 28.5],
+    ["T5-large, 770M parameters", "O-LoRA (Wang et al. 2023)", 75.8],
+    ["T5-large, 770M parameters", "multitask", 80.0],
+    ["Qwen3-0.6B", "O-LoRA", 59.4],
+    ["Qwen3-0.6B", "SSR, which replays samples that it writes", 68.4],
+    ["Qwen3-0.6B", "FOREVER, which stores 2% of the data", 72.9],
+    ["Qwen3-0.6B", "multitask", 77.4],
+]
+_OTHERS_NOTE = (
+    "These are other, larger models with other test sets, so compare only the gaps between methods. The figures are "
+    "second-hand: they are quoted from the O-LoRA and FOREVER papers, and were not checked against those."
+)
+
+
+def standard_tables(found: Sequence[Study]) -> list[Table]:
+    """Our final averages in each order of the four tasks, and then the published ones. Empty if none was run."""
+    orders = [tuple(order) for order in read_experiment("standard-4").blocks[0].orders]
+    rows: list[list[Cell]] = []
+    for study in (study for study in found if study.scale == "small"):
+        found_here = [result for result in study.results if result.follows(orders[0]) or result.order in orders]
+        for variant, same in grouped(found_here, lambda result: result.variant).items():
+            runs = [[result for result in same if result.follows(order)] for order in orders]
+            seeds = ", ".join(str(len(own)) for own in runs)
+            rows.append([study.base, str(variant), seeds, *(Figure.of(r.final for r in own) for own in runs)])
+            if all(result.stages[-1].weights_alone for result in same):
+                alone = (Figure.of(mean_score(r.stages[-1].scores_of_weights) for r in own) for own in runs)
+                rows.append([study.base, f"{variant}, weights alone", seeds, *alone])
+    columns = ["Base", "Method", "Seeds", *(f"Order {number}" for number in range(1, len(orders) + 1))]
+    note = f"Final averages over DBpedia, Amazon, Yahoo and AG News, from 1,000 examples each. {SEEDS_NOTE}"
+    ours = Table("standard", "The standard benchmark of four tasks", columns, rows, note)
+    heads = ["Base", "Method", "Final average"]
+    return (
+        [ours, Table("others", "Published on it, with other models", heads, _PUBLISHED, _OTHERS_NOTE)] if rows else []
+    )
