@@ -24,7 +24,7 @@ def demo(
     device: options.Device = "auto",
     precision: options.Precision = "auto",
 ) -> None:
-    """Learn three small synthetic tasks with AQF-RQ, and again with plain fine-tuning."""
+    """Learn three small synthetic tasks with the default method, and again with plain fine-tuning."""
     tasks = [task.subset(_EXAMPLES, None, seed=0) for task in demo_tasks()]
     exists = ModelFolder.is_at(out)
     ours = {digest(task.train) for task in tasks}
@@ -38,9 +38,9 @@ def demo(
     with listening() as listener, TemporaryDirectory() as scratch:
         where: dict[str, Any] = {"device": device, "precision": precision, "listener": listener}
         say("Three synthetic tasks, one after another; each one's data is dropped once it is learned.")
-        say("1 of 2: AQF-RQ, which writes its own samples of the earlier tasks.")
+        say("1 of 2: askfirst, whose model writes its own samples of the earlier tasks.")
         learner = Learner.open(out, **where) if exists else Learner.create(out, base=base, **where)
-        learner.learn(*tasks, base=base, method="aqf-rq", gamma=0.3, **_SETTINGS)
+        learner.learn(*tasks, base=base, **_SETTINGS)
         samples = learner.replay(6)
         say("2 of 2: plain fine-tuning.")
         plain = Learner.create(Path(scratch) / "plain", base=base, method="finetune", format="bqca", **where)
@@ -49,7 +49,7 @@ def demo(
 
     rows = [(sample.task, sample.example.context, sample.example.answer) for sample in samples]
     display.out.print(score_matrix(forgetful.stages, "Plain fine-tuning: test scores, 0 to 100"), "")
-    display.out.print(score_matrix(learner.history.stages, "AQF-RQ"), "")
-    display.out.print(table(["Task", "Context", "Answer"], rows, "Samples that the AQF-RQ model wrote itself"), "")
+    display.out.print(score_matrix(learner.history.stages, f"askfirst, by {learner.history.settings.method}"), "")
+    display.out.print(table(["Task", "Context", "Answer"], rows, "Samples that the model wrote itself"), "")
     command = ["askfirst", "ask", str(out), _TRY, "--task", tasks[0].name]
     display.out.print(f"Now try:\n  {shlex.join(command)}", soft_wrap=True)
