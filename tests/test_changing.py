@@ -10,6 +10,8 @@ import pytest
 from askfirst import InputError, Learner, RetentionError, Task, load_task
 from askfirst.cli import main
 from askfirst.events import Progress
+from askfirst.experiments.from_model import run_of_model
+from askfirst.report.writing import write_report
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 
@@ -205,3 +207,63 @@ def test_forget_says_which_task_lost_the_label(path, monkeypatch, capsys):
     with pytest.raises(SystemExit, match=r"^0$"):
         main()
     assert "Labels left in lights: 2." in (said := capsys.readouterr().err) and "left in animals" not in said
+
+
+def test_a_rebased_model_is_reported_with_its_own_scores(learner, tmp_path):
+    moved = learner.rebase(tmp_path / "moved", epochs=1, limit=20, lr=1e-6)
+    run, _ = run_of_model(tmp_path / "moved")
+    assert run.stages[-1].weights_alone == moved.history.stages[-1].weights_alone != run.stages[-2].weights_alone
+    assert "(rebase)" in write_report(tmp_path / "moved", None).page.read_text(encoding="utf-8")
+
+
+def test_a_learner_in_int8_cannot_rebase(path, tmp_path):
+    with pytest.raises(InputError, match="int8 is only for answering"):
+        Learner.open(path, precision="int8").rebase(tmp_path / "moved")
+
+
+def test_a_label_can_take_the_name_of_a_forgotten_one(learner):
+    learner.forget(label="zq")
+    learner.learn(tiny.colours(8), rename={"go": "zq"}, epochs=1, lr=1e-6)
+    assert learner.ask("big old wet new green", task="lights") == "zq"
+
+
+def test_test_examples_from_memory_outlast_a_rename_and_its_undoing(learner):
+    score = learner.learn(tiny.colours(8), epochs=1, lr=1e-6).scores["colours"]
+    learner.rename("colours", "hues")
+    assert learner.evaluate().scores["hues"] == score is not None
+    learner.undo()
+    assert learner.evaluate().scores["colours"] == score
+
+
+def test_a_purged_task_is_not_spelt_where_it_was_watched(learner, path):
+    learner.learn(tiny.colours(8), watch=[tiny.animals()], epochs=1, lr=1e-6)
+    learner.forget(task="animals", purge=True)
+    assert "history.json" not in {file.name for file in spelt_in(path, "animals")}
+
+
+def test_a_label_is_forgotten_in_a_task_that_mixes_questions_and_in_no_unrelated_one(taught, tmp_path):
+    signals = tiny.signals(96, labels=LABELS).train
+    mixed = Task("mixed", (*signals, *(replace(one, question="Which colour?") for one in signals)))
+    free = Task("free", [replace(one, question=one.context, context="") for one in tiny.animals(8).train])
+    learner = Learner.create(tmp_path, base=taught.with_name("base"), method="aqf-rq-plus", **LEARNS)
+    learner.learn(mixed, epochs=10)
+    learner.learn(free, epochs=1, lr=1e-6)
+    assert learner.ask(BLUE[0], question="Which signal?") == "zq"
+    learner.forget(label="zq")
+    for named in ({}, {"task": "mixed"}):
+        assert learner.ask(BLUE[0], question="Which signal?", **named) in {"stop", "go"}
+    assert not learner.history.task("free").has_forgotten("zq")
+
+
+def test_a_model_with_a_share_of_replay_and_no_epochs_writes_samples(learner):
+    learner.learn(tiny.colours(8), epochs="auto", shortcuts=True, lr=1e-6)
+    assert learner.replay(4, task="animals")
+
+
+def test_a_file_s_columns_do_not_depend_on_its_first_question(path, tmp_path, monkeypatch, capsys):
+    (tmp_path / "in.csv").write_text("question,context\nWhich animal?,big cat\nWhich signal?,big red\n")
+    monkeypatch.setattr(sys, "argv", ["askfirst", "ask", str(path), "--input", str(tmp_path / "in.csv"), "--json"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main()
+    free, labelled = map(json.loads, capsys.readouterr().out.splitlines())
+    assert free["familiarity"] is None and 0 <= labelled["familiarity"] <= 1

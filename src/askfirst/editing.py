@@ -35,6 +35,7 @@ def save_edited(
         memory = Memory(with_task_names(state, edit.name_of), edit.tasks, model.settings.encoder, model.runtime)
         model.state[name] = memory.state()
 
+    eval_sets.edited(edit)
     stages = list(map(edit.of_stage, history.stages))
     scored = evaluate(
         model, [eval_sets.of(task, stages) for task in edit.tasks], listener, answer_reviser(parts, model)

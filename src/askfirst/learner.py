@@ -159,8 +159,7 @@ class Learner:
         **settings: Unpack[SettingChanges],
     ) -> Learned:
         """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
-        if self._runtime.hardware.int8:
-            raise InputError("int8 is only for answering. Learn with the precision auto, fp32, bf16 or fp16.")
+        self._check_can_train()
         load = partial(load_for, self.history, data_dir=self._eval_sets.data_dir)
         loaded, to_watch = [load(task) for task in tasks], [load(task, hold_out=False) for task in watch]
         retire = [retire] if isinstance(retire, str) else retire
@@ -279,7 +278,7 @@ class Learner:
             else:
                 raise InputError("There is nothing to forget. Give --label or --task.")
         for one in self.history.tasks if label else ():
-            if any(spells(question, f"{label}") for question in (one.question or "", *one.questions)):
+            if any(spells(question, f"{label}") for question in one.stored_questions):
                 self._listener(Note(f"The question of {one.name} spells {label!r}, and stays as it is."))
         if history.has_weights:
             untaught = "The weights are not untaught, and an export of them can still give what was forgotten."
@@ -294,6 +293,7 @@ class Learner:
     @_exclusive
     def rebase(self, path: str | PathLike[str], **settings: Unpack[SettingChanges]) -> "Learner":
         """Move every task to a new model at `path`, which may differ in its `base`, its format or any other setting."""
+        self._check_can_train()
         self._check_taught()
         old, target, runtime, on_main = self._answerer(), _path(path), self._runtime, self._runtime.processes.on_main
         if target.resolve().is_relative_to(self._folder.path.resolve()):
@@ -408,13 +408,17 @@ class Learner:
 
         return self._folder.read(newest)
 
+    def _check_can_train(self) -> None:
+        if self._runtime.hardware.int8:
+            raise InputError("int8 is only for answering. Learn with the precision auto, fp32, bf16 or fp16.")
+
     def _check_taught(self) -> None:
         history = self.history
         if not history.stages:
             raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
         if not history.has_weights:
             raise InputError(
-                f"{self._folder.path} is only a label memory, and has no weights, which `export` and `replay` need. "
+                f"{self._folder.path} is only a label memory, and has no weights to export, replay or move. "
                 "Learn its data with another --method and --again."
             )
 

@@ -108,7 +108,7 @@ class Settings(BaseModel):
 
     def epochs_for(self, examples: int) -> int:
         """The epochs to train for. Few examples need many: 13 for 100, 4 for 1,000, 1 from 7,500."""
-        return self.epochs or min(20, max(1, round(130 / math.sqrt(examples))))
+        return self.epochs or min(20, max(1, round(130 / math.sqrt(max(examples, 1)))))
 
     def batch_size_for(self, examples: int) -> int:
         return max(examples // 1500, 4) if self.batch_size == "paper" else self.batch_size
@@ -163,7 +163,7 @@ class SettingChanges(TypedDict, total=False):
 def fingerprint(settings: Settings, *more: object) -> str:
     """A hash of `more` and of the settings that decide a stage's weights, leaving out those at their defaults."""
     changed = settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}, exclude_defaults=True)
-    # Unfinished work of format 1 is filed under a hash that left out the default method of its day.
+    # Format 1's stages record the hash of their request, which leaves out the default method of that format.
     changed = changed | {"method": settings.method}
     return hash_of({name: value for name, value in changed.items() if (name, value) != _FIRST_DEFAULT}, *more)[:24]
 

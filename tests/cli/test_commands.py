@@ -50,6 +50,16 @@ def test_a_benchmark_is_scored_by_the_name_that_it_was_learned_under(askfirst, b
         assert list(json.loads(run.out)["label_reports"]) == ["reviews"]
 
 
+def test_a_task_of_one_s_own_with_a_benchmark_s_name_is_scored_on_its_own_rows(askfirst, model):
+    askfirst("rename", model, "signals", "sst")
+    assert json.loads(askfirst("eval", model, "sst", "--json").out)["scores"] == {"sst": 100}
+
+
+def test_forget_offers_no_undo_where_no_older_version_is_kept(askfirst, model, animals):
+    askfirst("learn", model, animals, "--epochs", 1, "--no-probes", "--keep-versions", 1)
+    assert "older versions are deleted" in askfirst("forget", model, "--label", "go").err
+
+
 def test_a_label_memory_from_the_command_line(askfirst, tmp_path, monkeypatch):
     (tmp_path / "in.csv").write_text("text,top\nbig old wet new red,1\nfox,2\n")
     data, model = tiny.write_csv(tmp_path / "signals.csv", tiny.signals().train), tmp_path / "m"
@@ -252,10 +262,11 @@ def test_light_commands_do_not_import_torch(learned, animals, tmp_path):
 
 
 def test_the_demo_leaves_a_model_to_ask_and_spares_any_other(askfirst, base, learned, tmp_path, monkeypatch):
-    monkeypatch.setattr(demo, "_SETTINGS", demo._SETTINGS | {"epochs": 1, "test_limit": 4, "probes": False})
+    quick = {"epochs": 1, "test_limit": 4, "probes": False, "encoder": tiny.save_encoder(tmp_path / "encoder")}
+    monkeypatch.setattr(demo, "_SETTINGS", demo._SETTINGS | quick)
     monkeypatch.setattr(demo, "_EXAMPLES", 16)
     shown = askfirst("demo", "--out", tmp_path / "demo", "--base", base).out
-    assert "Plain fine-tuning" in shown
+    assert "Plain fine-tuning" in shown and "aqf-rq-memory" in shown
     assert askfirst(*shlex.split(shown.splitlines()[-1])[1:]).out.strip() in demo_tasks()[0].labels
     assert "Skipping route" in askfirst("demo", "--out", tmp_path / "demo", "--base", base).err
     assert "another --out" in askfirst("demo", "--out", learned, "--base", base, code=2).err

@@ -14,6 +14,7 @@ from askfirst.cli.options import is_first_process
 from askfirst.errors import InputError
 from askfirst.events import Listener, Progress
 from askfirst.model.answering import Answer, fields_of
+from askfirst.records import History
 from askfirst.store.files import real_path, writing_output
 from askfirst.tasks import spreadsheet_safe
 
@@ -22,24 +23,27 @@ Row = tuple[dict[str, Any], str, str]
 
 @dataclass(frozen=True)
 class Shape:
-    """The columns of an input file, and its number of rows."""
+    """The columns of an input file, its number of rows, and those of its questions that the model has labels for."""
 
     columns: list[str]
     rows: int
+    label_questions: list[str]
 
 
-def survey(rows: Iterable[Row], source: Path, output: Path | None) -> Shape:
+def survey(rows: Iterable[Row], source: Path, output: Path | None, history: History) -> Shape:
     """Read the file through once, so that a fault in its last row is found before the first is answered."""
     if output and output.suffix.lower() not in {".csv", ".jsonl"}:
         raise InputError(f"Cannot write answers as {output.name}. End the name in .csv or .jsonl.")
     if output and (output.is_dir() or real_path(output) == source.resolve()):
         raise InputError(f"{output} is a folder or the input itself. Give another --output.")
     columns: dict[str, None] = {}
-    count = 0
-    for row, _, _ in rows:
+    count, asked = 0, {task.question: False for task in history.tasks if task.has_label_question}
+    for row, question, _ in rows:
         columns |= dict.fromkeys(row)
         count += 1
-    return Shape(list(columns), count)
+        if question in asked:
+            asked[question] = True
+    return Shape(list(columns), count, [str(question) for question, met in asked.items() if met])
 
 
 def answer_file(
@@ -54,9 +58,10 @@ def answer_file(
     as_json = output.suffix.lower() == ".jsonl" if output else as_json
     originals, asked = tee(rows)
     answers = map(fields_of, answer_all((question, context) for _, question, context in asked))
-    # The first answer shows which columns the model fills.
-    first = list(islice(answers, 1))
-    added = list(first[0]) if first else ["answer", "confidence"]
+    # The first answer, and a trial of each question with labels, show which columns the model fills.
+    first, trials = list(islice(answers, 1)), answer_all((question, question) for question in shape.label_questions)
+    filled = {name for fields in (*first, *map(fields_of, trials)) for name in fields}
+    added = ["answer", "confidence", *(name for name in ("familiarity", "top") if name in filled)]
     names = _free_names(shape.columns, added)
     with _opened(output, as_json) as file:
         writer = csv.writer(file, delimiter=";" if separator == ";" else ",", lineterminator="\r\n" if output else "\n")

@@ -75,7 +75,7 @@ def ask(
             return
         given = {key: value for key, value in file_options(context.params).items() if key != "question"}
         rows = partial(rows_to_ask, history, input, question, task, **given)
-        shape = survey(rows(note=say), input, output)
+        shape = survey(rows(note=say), input, output, history)
         answer_all = partial(open_learner(context, listener).ask_many, task=task, top=top, abstain=abstain)
         answer_file(rows(), shape, answer_all, output, as_json, separator, listener)
     if output:
@@ -113,7 +113,8 @@ def evaluate(
     load_plugins(plugins)
     folder = ModelFolder(model)
     history = folder.read(folder.history)
-    own = {task.name for task in history.tasks if not benchmark_named(task.name) and not Path(task.name).is_file()}
+    read_anew = {task.name for task in history.tasks if task.benchmark and benchmark_named(task.name)}
+    own = {task.name for task in history.tasks if task.name not in read_anew and not Path(task.name).is_file()}
     unused = [option for option in FILE_OPTIONS if context.params.get(option) is not None]
     if unused and own.issuperset(tasks or ()):
         raise InputError(

@@ -32,7 +32,8 @@ def forget(
         learner.forget(label=label, task=task, purge=purge)
     for changed in (one for one in learner.history.tasks if label and one.all_labels != before[one.name]):
         say(f"Labels left in {changed.name}: {len(changed.all_labels)}.")
-    say("Forgotten, and the older versions are deleted." if purge else "Forgotten. `askfirst undo` brings it back.")
+    can_undo = len(ModelFolder(model).versions) > 1
+    say("Forgotten. `askfirst undo` brings it back." if can_undo else "Forgotten, and the older versions are deleted.")
 
 
 def rename(

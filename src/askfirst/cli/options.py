@@ -53,7 +53,8 @@ KeepBase = Annotated[
     str | None,
     Option(
         metavar="SHARE",
-        help="The base's own texts replayed for each new example, to keep its skills. Default: 0.05 for chat, else 0.",
+        help="The base's own texts replayed for each new example, to keep its skills. "
+        "Default: 0.05 for chat under the default method, else 0.",
     ),
 ]
 Shortcuts = Annotated[

@@ -29,7 +29,7 @@ def experiment(
         Argument(
             metavar="NAME_OR_FILE",
             help="A TOML file, or headline, full-size, table2 to table5, figure3, plus, ablation, long-stream, "
-            "intents or blurred.",
+            "intents, standard-4, standard-15 or blurred.",
         ),
     ],
     out: Annotated[Path | None, Option(help="The folder for the results. Needed for a real run.")] = None,

@@ -72,7 +72,7 @@ def below(least: float, retention: Mapping[str, Retention]) -> list[str]:
     return [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]
 
 
-def remedy_for(low: Sequence[str], for_a_task: str) -> str:
+def retention_remedy(low: Sequence[str], for_a_task: str) -> str:
     """What to try about the estimates that `below` named."""
     return "a higher --keep-base" if any(one.startswith(BASE_SKILLS) for one in low) else for_a_task
 
@@ -80,7 +80,7 @@ def remedy_for(low: Sequence[str], for_a_task: str) -> str:
 def check_retention(stage: str, retention: Mapping[str, Retention], least: float, replayed: bool) -> None:
     """Refuse a stage that left any task's estimate below `least`."""
     if low := below(least, retention):
-        remedy = remedy_for(low, "a higher --gamma" if replayed else "a --method with replay")
+        remedy = retention_remedy(low, "a higher --gamma" if replayed else "a --method with replay")
         raise RetentionError(
             f"Learning {stage} left the estimated retention of {' and '.join(low)}, below "
             f"--min-retention {least:g}, so the model stays as it was. "

@@ -81,7 +81,7 @@ def question_scores(eval_set: EvalSet, answers: Sequence[str], known: Sequence[T
     rows = defaultdict(list)
     for row, example in enumerate(eval_set.examples):
         rows[example.question].append(row)
-    stored = {question for task in known for question in (task.question, *task.questions)}
+    stored = {question for task in known for question in task.stored_questions}
     scores = {}
     for question, own in rows.items():
         if len(rows) > 1 and question in stored:

@@ -6,6 +6,7 @@ from pathlib import Path
 from askfirst.errors import InputError
 from askfirst.experiments.commit import stated_commit
 from askfirst.experiments.results import Reading, Run, portable, without_paths
+from askfirst.records import REBASE
 from askfirst.records.relabel import current_answer
 from askfirst.store.folder import ModelFolder
 
@@ -24,7 +25,7 @@ def run_of_model(path: Path) -> tuple[Run, list[Reading]]:
         metrics={task.name: task.metric for task in history.tasks},
         # The code that is running now need not be the code that trained the model.
         commits=list(filter(None, [stated_commit()])),
-        stages=[without_paths(stage) for stage in history.stages if stage.tasks],
+        stages=[without_paths(stage) for stage in history.stages if stage.tasks or stage.task == REBASE],
     )
     readings = []
     for task, made in probes.items():

@@ -52,9 +52,9 @@ def base_name(base: str) -> str:
 
 
 def _fits(stage: StageRecord, name: str) -> bool:
-    scale = scales()[name]
+    scale, first = scales()[name], next(iter(stage.tasks), "")
     if name != "smoke" and stage.settings.base.lower() not in {base := scale.settings["base"], base_name(base)}:
         return False
-    wanted: dict[str, Any] = Settings().model_dump() | scale.settings | scale.tasks.get(stage.tasks[0], {})
+    wanted: dict[str, Any] = Settings().model_dump() | scale.settings | scale.tasks.get(first, {})
     actual = stage.settings.model_dump(exclude=scale.free | _FREE)
     return all(value in (wanted[k] if isinstance(wanted[k], list) else [wanted[k]]) for k, value in actual.items())

@@ -96,11 +96,11 @@ class Memory:
         wanted = {*task.labels} - {label for label in self.lacks(task) if texts[label] < LEAST_ROWS}
         if not (examples := [example for example in examples if example.answer in wanted]):
             return None
-        rows = torch.empty(len(examples), _FEATURES)
+        rows = torch.empty(len(examples), width := self._width())
         for start, some in self._features([example.context for example in examples]):
             rows[start : start + len(some)] = some
             progress(start + len(some), len(rows))
-        sums = self.sums.setdefault(str(task.question), Sums(torch.zeros(_FEATURES, _FEATURES)))
+        sums = self.sums.setdefault(str(task.question), Sums(torch.zeros(width, width)))
         sums.add([(task.name, example.answer) for example in examples], rows)
         self._discriminants.clear()
         return sums.cross_validate([example.answer for example in examples], rows)
@@ -141,12 +141,17 @@ class Memory:
             )
         return encoder
 
+    def _width(self) -> int:
+        """The number of features, which a memory keeps for life."""
+        self.encoder()
+        return len(self._tensors["phases",])
+
     def _features(self, texts: Sequence[str]) -> Iterator[tuple[int, Tensor]]:
         """The features of the texts, a few hundred at a time, each with the place of its first."""
         for start in range(0, len(texts), _AT_ONCE):
             vectors = self.encoder().vectors(texts[start : start + _AT_ONCE])
             angles = torch.addmm(self._tensors["phases",], vectors, self._tensors["frequencies",])
-            yield start, angles.cos_().mul_(math.sqrt(2 / _FEATURES))
+            yield start, angles.cos_().mul_(math.sqrt(2 / self._width()))
 
 
 def with_task_names(state: Mapping[str, Tensor], name_of: Callable[[str], str | None]) -> dict[str, Tensor]:

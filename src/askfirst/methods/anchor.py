@@ -33,7 +33,10 @@ _MOST_EXAMPLES = 600
 
 @dataclass
 class Anchor(Part):
-    """Pulls the weights back every few steps. Over a stage, a move that only replay notices shrinks by e^-strength."""
+    """Pulls the weights back every few steps.
+
+    Over a stage of linear decay, a move that only replay notices shrinks by e^-(`strength` × the training's `pull`).
+    """
 
     strength: float
 
@@ -62,7 +65,7 @@ class Anchor(Part):
     def after_step(self, done: int, steps: int) -> None:
         period, schedule = max(_FEWEST_STEPS_TO_A_PULL, steps // _PULLS), self._training.optimisation
         if done % period == 0:
-            # The mean rate is half the peak.
+            # Under linear decay the mean rate is half the peak, and the shares add up to 1.
             share = sum(schedule.rate(step, steps) for step in range(done - period, done)) / (steps * schedule.lr / 2)
             shrinking = math.expm1(-self.strength * self._training.pull * share)
             for weight, start, noticed in self._blocks:

@@ -97,11 +97,12 @@ class Asking:
 
     def _without_forgotten(self, query: Query, found: Answer) -> Query:
         """A free answer that is a forgotten label is held to the labels that remain for its question."""
-        askers = [task for task in self.model.tasks if task.question == query.asked.question and task.labels]
+        askers = [task for task in self.model.tasks if query.asked.question in task.stored_questions and task.labels]
         labels = {label: count for task in askers for label, count in task.labels.items()}
-        if query.task or found.answer in labels or not any(task.has_forgotten(found.answer or "") for task in askers):
+        bound = query.task and query.task.bound_to_labels
+        if bound or found.answer in labels or not any(task.has_forgotten(found.answer or "") for task in askers):
             return query
-        return replace(query, task=askers[0].model_copy(update={"labels": labels}))
+        return replace(query, task=askers[0].model_copy(update={"labels": labels, "questions": {}}))
 
     def _labels_to_score(self, query: Query, found: Answer) -> list[str]:
         """The task's labels, if the weights must rank them: no part has, and the free answer will not do."""
@@ -119,7 +120,7 @@ class Asking:
                 f"This model is only a label memory, and has no labels for {question!r}. "
                 + suggest(question, dict.fromkeys(str(one.question) for one in model.tasks))
             )
-        askers = [task] if task else [one for one in model.tasks if question in (one.question, *one.questions)]
+        askers = [task] if task else [one for one in model.tasks if question in one.stored_questions]
         if askers and all(one.answer_kind != "text" for one in askers):
             valid = max((conforming(found.answer or "", one) or "" for one in askers), key=len)
             if not valid:

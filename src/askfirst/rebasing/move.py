@@ -8,7 +8,7 @@ from askfirst.answerer import Answerer
 from askfirst.engine.hardware import keep_freed_memory
 from askfirst.engine.resuming import Checkpointer
 from askfirst.errors import DivergedError, RetentionError
-from askfirst.evaluation.guard import agreement, below, remedy_for
+from askfirst.evaluation.guard import agreement, below, retention_remedy
 from askfirst.evaluation.scoring import evaluate
 from askfirst.events import Listener, Note, StageFinished
 from askfirst.methods.label_memory import LabelMemory
@@ -117,10 +117,10 @@ class _Rebasing:
         if low := below(least, retention):
             raise RetentionError(
                 f"The new model would keep {' and '.join(low)}, below --min-retention {least:g}, "
-                f"so none is made. Try {remedy_for(low, 'more --epochs')}, or a larger --base."
+                f"so none is made. Try {retention_remedy(low, 'more --epochs')}, or a larger --base."
             )
         if low := below(_POOR_AGREEMENT, retention):
-            remedy = f"Try {remedy_for(low, 'more --epochs')}, a higher --limit, or a larger --base."
+            remedy = f"Try {retention_remedy(low, 'more --epochs')}, a higher --limit, or a larger --base."
             self.listener(Note(f"Without the label memory, the new weights keep only {' and '.join(low)}. {remedy}"))
 
     def _answered_anew(self, probes: Probes) -> Probes:

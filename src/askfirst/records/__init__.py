@@ -80,6 +80,11 @@ class TaskRecord(_Record):
         return bool(self.renamed or self.retired or self.forgotten)
 
     @property
+    def stored_questions(self) -> set[str]:
+        """The task's fixed question, or its common ones."""
+        return {*filter(None, [self.question]), *self.questions}
+
+    @property
     def bound_to_labels(self) -> bool:
         """Whether every answer is one of `labels`. Those of several questions say nothing of any one of them."""
         return bool(self.labels) and not self.questions

@@ -12,7 +12,7 @@ from askfirst.records.relabel import current_answer, relabel_all
 from askfirst.tasks import Example
 
 FORGOTTEN = "(forgotten)"
-_BY_TASK = ("scores", "coverage", "weights_alone", "label_reports", "retention", "copied", "replay")
+_BY_TASK = ("scores", "coverage", "weights_alone", "label_reports", "retention", "copied", "replay", "watched")
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,10 @@ class Edit:
         if not (rest := [task for task in history.tasks if task is not gone]):
             raise InputError(f"{name} is this model's only task. To forget it, delete the folder.")
         # Its samples could otherwise come back as another task's.
-        questions = {gone.question, *gone.questions} - {q for task in rest for q in (task.question, *task.questions)}
+        questions = gone.stored_questions - {question for task in rest for question in task.stored_questions}
         labels = {*gone.all_labels, *gone.renamed} - {label for task in rest for label in task.all_labels}
         tasks = [
-            _marked(
-                task, [*filter(None, questions), *(labels if task.question == gone.question else ())], gone.forgotten
-            )
-            for task in rest
+            _marked(task, [*questions, *(labels if _ask_alike(task, gone) else ())], gone.forgotten) for task in rest
         ]
         tasks = [task.model_copy(update={"slot": slot}) for slot, task in enumerate(tasks)]
         return cls("(forget)", tasks, {name: None}, labels)
@@ -67,7 +64,7 @@ class Edit:
         def changed(task: TaskRecord) -> TaskRecord:
             if task in owners:
                 return _marked(_without(task, names), names)
-            asks_the_same = any(task.question == owner.question for owner in owners)
+            asks_the_same = any(_ask_alike(task, owner) for owner in owners)
             return _marked(task, names - task.all_labels.keys()) if asks_the_same else task
 
         tasks = list(map(changed, history.tasks))
@@ -120,6 +117,10 @@ class Edit:
 def spells(text: str, label: str) -> bool:
     """Whether the label stands in the text, and not merely inside a longer word."""
     return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text))
+
+
+def _ask_alike(first: TaskRecord, second: TaskRecord) -> bool:
+    return bool(first.stored_questions & second.stored_questions)
 
 
 def _marked(task: TaskRecord, texts: Iterable[str], marks: Iterable[str] = ()) -> TaskRecord:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from askfirst.errors import InputError, suggest
-from askfirst.records import TaskRecord
+from askfirst.records import TaskRecord, tombstone
 from askfirst.tasks import Example, Task, labels_in, set_text
 
 
@@ -77,5 +77,6 @@ def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
     labels[new] += count
     renamed = {was: new if now == old else now for was, now in task.renamed.items() if was != new} | {old: new}
     retired = [label for label in task.retired if label != new]
-    changes = {field: dict(labels), "renamed": renamed, "retired": retired, "untaught": untaught}
-    return task.model_copy(update=changes)
+    forgotten = [mark for mark in task.forgotten if mark != tombstone(new)]
+    changes = {"renamed": renamed, "retired": retired, "forgotten": forgotten, "untaught": untaught}
+    return task.model_copy(update={field: dict(labels), **changes})

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from askfirst.evaluation.scoring import EvalSet
 from askfirst.records import StageRecord, TaskRecord, TestData
+from askfirst.records.editing import Edit
 from askfirst.records.relabel import relabel_all
 from askfirst.tasks import Example, Task, reload_test, sample_tests
 
@@ -29,6 +30,11 @@ class EvalSets:
 
     def learned(self, stage: StageRecord, tasks: Sequence[Task]) -> None:
         self._in_memory += [(stage, task.name, task.test) for task in tasks if task.source is None]
+
+    def edited(self, edit: Edit) -> None:
+        """Hold the examples under the edited records too. Those under the old ones serve after `undo`."""
+        edited = [(edit.of_stage(stage), edit.name_of(name), test) for stage, name, test in self._in_memory]
+        self._in_memory += [(stage, name, test) for stage, name, test in edited if name]
 
     def _reload(self, test: TestData) -> tuple[Example, ...] | None:
         examples = reload_test(test.source, data_dir=self.data_dir)
