@@ -15,7 +15,7 @@ from askfirst.tasks import demo_tasks, digest
 
 _EXAMPLES = 128
 _TRY = "Hello, my card was charged twice. Can you help?"
-_SETTINGS: dict[str, Any] = {"epochs": 3, "batch_size": 8, "keep_versions": 1}
+_SETTINGS: dict[str, Any] = {"epochs": 2, "batch_size": 8, "keep_versions": 1}
 
 
 def demo(
