@@ -1,7 +1,8 @@
-"""What has been written once must open in every later release. The paths stored in `format1` are relative to it."""
+"""What has been written once must open in every later release. A stored path is relative to its format's folder."""
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,12 @@ HERE = Path(__file__).parent
 @pytest.fixture
 def format1(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(HERE / "format1", tmp_path / "format1"))
+
+
+@pytest.fixture
+def format2(tmp_path, monkeypatch):
+    shutil.copytree(HERE / "format1" / "base", tmp_path / "format1" / "base")
+    monkeypatch.chdir(shutil.copytree(HERE / "format2", tmp_path / "format2"))
 
 
 def test_a_model_answers_learns_and_goes_back(format1):
@@ -67,6 +74,31 @@ def test_more_data_for_a_task_of_format_1_is_read_without_sets_or_records(format
     assert more.answer_kind == "set"
     Learner.open("real").learn(more, epochs=1)
     assert set(Learner.open("real").history.task("signals").labels) == {"stop", "go", "wait"}
+
+
+def test_a_chat_model_of_format_2_keeps_its_memory_its_edits_and_its_probes(format2):
+    """It learned signals and animals, forgot the label wait, and had signals renamed. Its memory has 64 features."""
+    learner = Learner.open("default", precision="fp32")
+    assert [stage.task for stage in learner.history.stages] == ["lights", "animals", "(forget)", "(rename)"]
+    red, blue = learner.ask_many(["big old wet new red", "big old wet new blue"], task="lights")
+    assert (red.answer, red.familiarity) == ("stop", pytest.approx(0.445, abs=0.02)) and blue.answer != "wait"
+    assert learner.ask("big old wet new hen", task="animals") == "hen"
+    more = replace(tiny.signals(24, seed=1), name="lights")
+    [stage] = learner.learn(more, epochs=1, lr=1e-5, keep_versions=2).stages
+    assert stage.scores["lights"] == 100 and stage.replay["animals"].kept and stage.retention["lights"].probes
+    assert set(learner.history.task("lights").labels) == {"stop", "go"}
+    learner.undo()
+    assert next(learner.ask_many([red.context], task="lights")) == red
+
+
+def test_the_factors_that_format_2_keeps_for_o_lora_serve_its_next_stage(format2):
+    learner = Learner.open("adapters", precision="fp32")
+    [answer] = learner.ask_many(["big old wet new red"], task="signals")
+    assert (answer.answer, answer.confidence) == ("stop", pytest.approx(0.010088, rel=1e-3))
+    before = load_file(ModelFolder(Path("adapters")).weights() / "parts.safetensors")
+    learner.learn(tiny.animals(8), epochs=1, probes=False)
+    after = load_file(ModelFolder(Path("adapters")).weights() / "parts.safetensors")
+    assert before and all(len(after[name]) == 16 and after[name][:8].equal(old) for name, old in before.items())
 
 
 def test_data_keeps_its_digest():
