@@ -171,6 +171,14 @@ def test_dev_scores_stay_out_of_the_papers_tables():
     assert not paper_tables(_study(ending_at(60).model_copy(update={"stream": Stream(split="dev")})))
 
 
+def test_more_replay_on_other_tasks_does_not_rename_a_method():
+    more = ending_at(70, method="aqf-rq-plus", order=("a", "b", "c"), last={"passes": 9000})
+    names = {
+        result.order[0]: str(result.variant) for result in _study(more, ending_at(60, method="aqf-rq-plus")).results
+    }
+    assert names == {"a": "aqf-rq-plus bqca T γ=0.2 or more", "srl": "aqf-rq-plus bqca T γ=0.2"}
+
+
 def test_a_method_keeps_one_name_when_only_some_orders_replay_more():
     more = ending_at(70, method="aqf-rq-plus", last={"passes": 9000})
     usual = ending_at(60, method="aqf-rq-plus", order=("sst", "srl", "woz"))

@@ -122,8 +122,8 @@ def studies(runs: Iterable[tuple[Run, Sequence[Reading]]]) -> list[Study]:
     for shared, members in grouped(runs, setup).items():
         facts = [_facts(run) for run, _ in members]
         varying, each = _varying(facts), zip(members, facts, strict=True)
-        more = any(run.settings.gamma is None and _replayed_more(run.stages) for run, _ in members)
-        results = [Result(run, _variant(run, own, varying, more), samples) for (run, samples), own in each]
+        more = [set(run.order) for run, _ in members if run.settings.gamma is None and _replayed_more(run.stages)]
+        results = [Result(run, _variant(run, own, varying, set(run.order) in more), read) for (run, read), own in each]
         distinct = [_best(same) for same in grouped(results, lambda r: (r.variant, r.order, r.seed)).values()]
         made.append(Study(*shared, sorted(distinct, key=_place), len(results) - len(distinct)))
     return sorted(made, key=lambda study: (_SCALES_FIRST.index(study.scale), study.title))
