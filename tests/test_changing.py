@@ -168,7 +168,7 @@ def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(
         Learner.open(path, precision="fp32", listener=interrupt).rebase(tmp_path / "cut", **quick)
     assert list((tmp_path / "cut").rglob("generated/unfinished/*/*.json"))
     Learner.open(path, precision="fp32", listener=events.append).rebase(tmp_path / "cut", **quick)
-    assert "the new weights keep only" in str(events)
+    assert "agree little with the old model" in str(events)
     learner.rebase(tmp_path / "whole", **quick)
     cut, whole = (ModelFolder(tmp_path / name).versions[-1].checksums for name in ("cut", "whole"))
     assert cut["model.safetensors"] == whole["model.safetensors"]
@@ -199,6 +199,7 @@ def test_a_changed_model_can_be_shown_and_reported(learner, path, tmp_path, monk
         with pytest.raises(SystemExit, match=r"^0$"):
             main()
     printed = capsys.readouterr()
+    assert printed.out.count("Estimated retention") == 2
     assert "(forgotten)" in printed.out and "Undid (forget). The model is as it was after (rename)." in printed.err
 
 

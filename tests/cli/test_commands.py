@@ -55,6 +55,12 @@ def test_a_task_of_one_s_own_with_a_benchmark_s_name_is_scored_on_its_own_rows(a
     assert json.loads(askfirst("eval", model, "sst", "--json").out)["scores"] == {"sst": 100}
 
 
+def test_a_model_that_has_learned_nothing_says_so(askfirst, base, tmp_path):
+    Learner.create(tmp_path, base=base)
+    assert "has learned nothing yet" in askfirst("ask", tmp_path, "hello", code=2).err
+    assert "None" not in askfirst("info", tmp_path).out
+
+
 def test_forget_offers_no_undo_where_no_older_version_is_kept(askfirst, model, animals):
     askfirst("learn", model, animals, "--epochs", 1, "--no-probes", "--keep-versions", 1)
     assert "older versions are deleted" in askfirst("forget", model, "--label", "go").err

@@ -107,6 +107,15 @@ def test_the_anchor_reads_only_as_many_tokens_as_it_may(parts, tmp_path, monkeyp
     }
 
 
+@pytest.mark.parametrize("epochs", ["auto", 6])
+def test_an_early_end_is_announced_once(parts, tmp_path, epochs):
+    events = []
+    learner = Learner.create(tmp_path, epochs=epochs, probes=False, listener=events.append, **parts, **LEARNS)
+    [stage] = learner.learn(tiny.signals(96)).stages
+    said = [event.text for event in events if isinstance(event, Note) and "is the last" in event.text]
+    assert [f"epoch {stage.epochs} of at most 13 " in text for text in said] == [True] * (epochs == "auto")
+
+
 def test_reciting_gets_a_note_with_the_remedy(parts, tmp_path):
     def notes(name, rows, epochs):
         events = []

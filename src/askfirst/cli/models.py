@@ -44,7 +44,7 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
         }
         print_json(content | facts)
         return
-    shown = settings.model_dump(include={"method", "format", "begin", "objective"})
+    shown = settings.model_dump(include={"method", "format", "begin", "objective"}, exclude_none=True)
     shown |= settings.model_dump(exclude={"base"}, exclude_defaults=True)
     out.print(visible(f"{settings.base}: " + ", ".join(f"{key} {value}" for key, value in shown.items())))
     out.print(f"Folder format {folder.format_version}; versions kept: {len(folder.versions)}")
@@ -73,9 +73,11 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     ]
     if covered:
         out.print("", table(["After", *names], covered, "What each score covers"))
-    if retention := history.stages[-1].retention:
+    # `forget` and `rename` change no weights, so the estimates from before them stand.
+    taught = next((stage for stage in reversed(history.stages) if stage.tasks or stage.epochs), history.stages[-1])
+    if retention := taught.retention:
         rows = [(name, found.estimate, ", ".join(found.dead_labels)) for name, found in retention.items()]
-        head = "Agreement with the old base" if history.stages[-1].task == REBASE else "Estimated retention"
+        head = "Agreement with the old base" if taught.task == REBASE else "Estimated retention"
         out.print("", table(["Task", head, "Labels lost"], rows))
 
 

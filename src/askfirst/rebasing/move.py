@@ -121,7 +121,9 @@ class _Rebasing:
             )
         if low := below(_POOR_AGREEMENT, retention):
             remedy = f"Try {retention_remedy(low, 'more --epochs')}, a higher --limit, or a larger --base."
-            self.listener(Note(f"Without the label memory, the new weights keep only {' and '.join(low)}. {remedy}"))
+            fewest = min(found.probes for found in retention.values())
+            finding = f"The new weights agree little with the old model: {' and '.join(low)}"
+            self.listener(Note(f"{finding}, judged by as few as {fewest} of a task's texts. {remedy}"))
 
     def _answered_anew(self, probes: Probes) -> Probes:
         """The old probes, which were checked against the real rows, with the new weights' answers."""

@@ -214,10 +214,12 @@ class History(_Record):
         if self.settings.stays_chat and task is None and (not own if given is None else not given.strip()):
             return ""
         if question := (given or "").strip() or own:
-            known = (asked for record in self.tasks for asked in (record.question, *record.questions))
+            known = (asked for record in self.tasks for asked in record.stored_questions)
             if any(record.has_forgotten(question) for record in self.tasks) and question not in known:
                 raise InputError(f"The task that asked {question!r} was forgotten. To ask it, learn it again.")
             return question
+        if not self.tasks:
+            raise InputError("The model has learned nothing yet. Run `askfirst learn`, or run it again to finish it.")
         meant = self.tasks if task is None else [self.task(task)]
         common = " or ".join(dict.fromkeys(repr(question) for record in meant for question in record.questions))
         such = f", such as {common}" if common else ""

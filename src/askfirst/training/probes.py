@@ -47,7 +47,8 @@ def add_probes(
         if share is not None and share > _MOST_RECITED and record.generative:
             finding = f"{share:.0f}% of the model's samples of {task.name} repeat a training text, so the weights give"
             sooner = f"with --epochs below {epochs}, or " if epochs > 1 else ""
-            remedy = f"If they are private, learn it {sooner}with more rows, from a model that has not seen it."
+            back = "`askfirst undo` this stage, or start a new folder if it is the first"
+            remedy = f"If they are private, {back}. Then learn it {sooner}with more rows."
             listener(Note(f"{finding} those texts away. {remedy}"))
         if keep:
             probes[task.name] = extended(record, old.get(task.name, []), writer.probes(fresh))

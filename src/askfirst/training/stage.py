@@ -63,6 +63,9 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
 
     def progress(done: int, steps: int, loss: float | None) -> None:
         nonlocal paused
+        if steps < len(batches) and done == steps - batches.steps_in_epoch:
+            last = f"epoch {steps // batches.steps_in_epoch} of at most {batches.epochs}"
+            stage.listener(Note(f"The answers of {plan.name} have levelled or are learned, so {last} is the last."))
         stage.listener(Progress(plan.activity, done, steps, loss))
         # The last epoch is over only once the parts have had their say.
         if after_epoch and done % batches.steps_in_epoch == 0 and done < steps:
