@@ -32,12 +32,9 @@ def measure_training(job: Job) -> dict[str, Any]:
         "authors, our batch": alone(training.authors, job, BATCH, False),
         "paper": alone(training.ours, job, "paper"),
         "fused": alone(training.ours, job, "fused"),
+        "fused, thinned": alone(training.ours, job, "fused", softmax_floor=3e-3),
         "default, later stage": alone(training.later_stage, job),
     }
-    if job.hardware.device.type == "cuda":
-        ways["fused, without graphs"] = alone(training.unrecorded, job)
-    else:
-        ways["fused, thinned"] = alone(training.ours, job, "fused", softmax_floor=3e-3)
     if find_spec("trl"):
         ways |= {
             "TRL, grouped": alone(training.trl, job, False, False),
@@ -81,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--base", default="openai-community/gpt2", help="a model of GPT-2's architecture")
-    parser.add_argument("--batches", type=int, default=8, help="timed batches of our size; use 300 on a GPU")
+    parser.add_argument("--batches", type=int, default=8, help="timed batches of our size; use 50 or more on a GPU")
     parser.add_argument("--model", type=Path, help="a model that has learned srl, woz and sst; else one is trained")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")

@@ -35,7 +35,6 @@ from benchmarks.reference import Reference
 
 DEFAULTS = Settings()
 BATCH = DEFAULTS.batch_size_for(0)
-without_graphs = patch("askfirst.engine.training.pay_off", lambda *given: False)
 
 
 @dataclass(frozen=True)
@@ -112,11 +111,6 @@ def ours(job: Job, objective: str, **settings: object) -> dict[str, object]:
     return _row(job, clock, described) | {"flops": _matmul_flops(learner, passes, backward)}
 
 
-@without_graphs
-def unrecorded(job: Job) -> dict[str, object]:
-    return ours(job, "fused")
-
-
 def later_stage(job: Job) -> dict[str, object]:
     """The default method with all that acts on a step: soft targets, the shortcuts and the anchor's pulls."""
     keep_freed_memory()
@@ -134,7 +128,6 @@ def later_stage(job: Job) -> dict[str, object]:
     return _row(job, clock, f"batch {BATCH}, dropout 0, {job.hardware.precision}, memory kept, shortcuts, anchor")
 
 
-@without_graphs
 def long_against_short(job: Job) -> dict[str, float]:
     """Tokens through the model each second, on SQuAD's contexts and on SST's."""
     keep_freed_memory()

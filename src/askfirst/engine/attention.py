@@ -43,11 +43,21 @@ class AttentionPlan(Protocol):
         """Each tensor, and the result, is (tokens, heads, head size)."""
 
 
-class BlockPlan:
-    """A plan that gathers `nodes` into causal blocks of these `shapes`, and finds each node's output in `slots`."""
+class TreePlan:
+    """The plan for a prefix tree, in which each node attends to itself and its ancestors."""
 
-    def __init__(self, shapes: list[tuple[int, int]], nodes: Tensor, slots: Tensor) -> None:
-        self._shapes, self._nodes, self._slots = shapes, nodes, slots
+    def __init__(self, packed: Packed, device: torch.device) -> None:
+        blocks: list[list[list[int]]] = []
+        free = _FREE_SLOTS_ON_A_GPU if device.type == "cuda" else 0
+        for path in sorted(packed.paths, key=len, reverse=True):
+            rows, width = (len(blocks[-1]), len(blocks[-1][0])) if blocks else (0, 0)
+            if not rows or (len(path) < _SHORTEST_IN_BLOCK * width and (rows + 1) * width > free):
+                blocks.append([])
+            blocks[-1].append(path)
+        nodes = [node for block in blocks for path in pad(block) for node in path]
+        self._shapes = [(len(block), len(block[0])) for block in blocks]
+        self._nodes = upload(nodes, device)
+        self._slots = upload(_first_slots(nodes), device)
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         if query.is_cpu and query.requires_grad and self._shapes[0][1] <= _LONGEST_IN_FP32:
@@ -66,22 +76,6 @@ class BlockPlan:
                 visible = visible_keys(torch.arange(shape[1], device=query.device), shape[1], options.window)
             outputs.append(attention(queries, keys, values, visible, options).transpose(1, 2).flatten(0, 1))
         return _gather(torch.cat(outputs), self._slots)
-
-
-class TreePlan(BlockPlan):
-    """The plan for a prefix tree, in which each node attends to itself and its ancestors."""
-
-    def __init__(self, packed: Packed, device: torch.device) -> None:
-        blocks: list[list[list[int]]] = []
-        free = _FREE_SLOTS_ON_A_GPU if device.type == "cuda" else 0
-        for path in sorted(packed.paths, key=len, reverse=True):
-            rows, width = (len(blocks[-1]), len(blocks[-1][0])) if blocks else (0, 0)
-            if not rows or (len(path) < _SHORTEST_IN_BLOCK * width and (rows + 1) * width > free):
-                blocks.append([])
-            blocks[-1].append(path)
-        nodes = [node for block in blocks for path in pad(block) for node in path]
-        shapes = [(len(block), len(block[0])) for block in blocks]
-        super().__init__(shapes, upload(nodes, device), upload(first_slots(nodes), device))
 
 
 @dataclass(frozen=True)
@@ -103,7 +97,7 @@ def _gather(tensor: Tensor, rows: Tensor) -> Tensor:
     return tensor.index_select(0, rows)
 
 
-def first_slots(nodes: list[int]) -> list[int]:
+def _first_slots(nodes: list[int]) -> list[int]:
     """Where each node first stands. That slot is never padding, and a shared node has the same output in them all."""
     first = dict(zip(reversed(nodes), reversed(range(len(nodes))), strict=True))
     return [first[node] for node in range(len(first))]
@@ -117,10 +111,6 @@ def visible_keys(positions: Tensor, length: int, window: int | None) -> Tensor:
 def attention(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, options: Options) -> Tensor:
     """Attention on (rows, heads, length, head size); causal when `visible` is None."""
     groups = query.shape[1] // key.shape[1]
-    if groups > 1 and query.shape[2] == 1 and visible is not None:
-        # No fast kernel on a GPU takes both a mask and groups, so one position's heads stand as a group's positions.
-        grouped = attention(query.reshape(*key.shape[:2], groups, -1), key, value, visible, options)
-        return grouped.flatten(1, 2)[:, :, None]
     if options.cap is None or visible is None:
         with sdpa_kernel(_GPU_KERNELS) if query.is_cuda else nullcontext():
             return functional.scaled_dot_product_attention(

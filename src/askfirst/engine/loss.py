@@ -9,7 +9,6 @@ from torch import Tensor
 
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.chances import Chances
-from askfirst.engine.graphs import Graphs
 from askfirst.engine.head import Head
 from askfirst.engine.packing import pack, pad, upload, within_budget
 from askfirst.engine.sequences import Teacher, Tokens, Weighted
@@ -47,14 +46,13 @@ def backpropagate(
     thinning: Thinning | None = None,
     shortlist: Draw | None = None,
     chances: Chances | None = None,
-    graphs: Graphs | None = None,
 ) -> Tensor:
     """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
     teacher = next((sequence.teacher for sequence in sequences if sequence.teacher), None)
     # A teacher's targets are all the tokens.
     shortlist = shortlist if backbone.packs and not teacher else None
     thinning = thinning if backbone.packs and not shortlist else None
-    passes = _Passes(backbone, teacher, scale, thinning, shortlist, chances or Chances(backbone.device), graphs)
+    passes = _Passes(backbone, teacher, scale, thinning, shortlist, chances or Chances(backbone.device))
     loss = torch.zeros((), device=backbone.device)
     inputs = [sequence.tokens[:-1] for sequence in sequences]
     for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
@@ -74,12 +72,11 @@ class _Passes:
         thinning: Thinning | None,
         shortlist: Draw | None,
         chances: Chances,
-        graphs: Graphs | None,
     ) -> None:
         self.backbone, self.teacher, self.scale, self.thinning = backbone, teacher, scale, thinning
-        self.chances, self.reading = chances, (graphs or backbone).reading
-        self.tokens = upload(shortlist.tokens, backbone.device) if shortlist else None
-        self.offsets = upload(shortlist.offsets, backbone.device, torch.float32) if shortlist else None
+        self.chances = chances
+        self.tokens = shortlist.tokens.to(backbone.device) if shortlist else None
+        self.offsets = shortlist.offsets.to(backbone.device) if shortlist else None
         if backbone.packs:
             self.head: Head = backbone.head(self.tokens)
             self.teacher_head = teacher.backbone.head() if teacher else None
@@ -92,7 +89,7 @@ class _Passes:
         if self.teacher:
             with torch.no_grad(), self.teacher.backbone.reading(packed, nodes) as taught:
                 pass
-        with self.reading(packed, nodes) as hidden, self.chances.watching(sequences, packed.paths) as see:
+        with self.backbone.reading(packed, nodes) as hidden, self.chances.watching(sequences, packed.paths) as see:
             loss, gradients = torch.zeros((), device=hidden.device), []
             width = self.backbone.vocabulary_size if self.tokens is None else len(self.tokens)
             chunks = -(-len(nodes) * width // _LOGITS_IN_CHUNK[hidden.device.type])

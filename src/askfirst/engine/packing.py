@@ -71,5 +71,5 @@ def with_rows(tensor: Tensor, spare: int) -> Tensor:
 
 def upload(values: object, device: torch.device, dtype: torch.dtype = torch.long) -> Tensor:
     """A tensor on `device`, copied without making the host wait for the device."""
-    tensor = torch.as_tensor(values, dtype=dtype)
+    tensor = torch.tensor(values, dtype=dtype)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

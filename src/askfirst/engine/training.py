@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from askfirst.engine.backbone import Backbone
 from askfirst.engine.chances import Chances
-from askfirst.engine.graphs import Graphs, Recorder, pay_off
 from askfirst.engine.loss import backpropagate
 from askfirst.engine.optimizer import Optimisation, Optimizer
 from askfirst.engine.packing import upload
@@ -77,15 +76,11 @@ def train(
             losses[:done], chances[:done] = saved["losses"], saved.get("chances", 0)
             del saved
         steps = _steps(settings, chances[:done], most)
-        recorded = pay_off(backbone, steps - done) and not settings.gradient_checkpointing
-        graphs = Graphs(backbone, Recorder(backbone.device)) if recorded else None
         started = saved_at = time.monotonic()
         while (step := done) < steps:
             torch.manual_seed(derive(seed, step, processes.rank))
             for table in sparse_tables:
                 _gradient(table)
-            if graphs:
-                graphs.zero_gradients()
             batch, answers = batches[step], Chances(backbone.device)
             # Forward and backward are one pass, so that only a chunk of the logits exists at a time.
             loss = backpropagate(
@@ -97,10 +92,12 @@ def train(
                 if settings.shortlist
                 else None,
                 chances=answers if settings.stopping else None,
-                graphs=graphs,
             )
             for hook in hooks if processes.is_main else ():
-                _add_term(loss, hook.loss(parameters), optimizer.scale)
+                # A sum over nothing, as in a first stage, is a plain number and has no gradient.
+                if isinstance(term := hook.loss(parameters), Tensor):
+                    (term if optimizer.scale is None else term * optimizer.scale).backward()
+                    loss += term.detach()
             if processes.size > 1:
                 processes.all_reduce([loss, answers.totals, *map(_gradient, learning)])
             # Clipping is a divisor that the optimizer's kernel applies, which saves a pass over the gradients.
@@ -137,14 +134,6 @@ def train(
                 processes.on_main(lambda: None)
                 held.deliver()
     return Fit(losses[:done].tolist(), resumed + time.monotonic() - started, resumed)
-
-
-def _add_term(loss: Tensor, term: Tensor | None, scale: Tensor | None) -> None:
-    """Add a hook's term to the loss and the gradients. If it outlived its step, no later pass could be recorded."""
-    # A sum over nothing, as in a first stage, is a plain number and has no gradient.
-    if isinstance(term, Tensor):
-        (term if scale is None else term * scale).backward()
-        loss += term.detach()
 
 
 def _steps(settings: Optimisation, chances: Tensor, most: int) -> int:
