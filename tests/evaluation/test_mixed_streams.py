@@ -1,12 +1,12 @@
 """Chunks that mix questions: what is stored of them, and how they are scored."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
 from askfirst import Example, Learner, Task, load_task
 from askfirst.evaluation.scoring import EvalSet, question_scores
+from askfirst.records import TaskRecord
 from askfirst.tasks import score
 from tests import tiny
 
@@ -59,7 +59,10 @@ def test_a_mixed_file_is_not_taken_for_the_task_of_its_first_row(learner):
 
 def test_each_stored_question_is_scored_on_its_own_rows():
     rows = [Example(question, "x", ("yes",)) for question in ("Good?", "Good?", "Late?", "Is Ann ill?")]
-    known = [SimpleNamespace(question="Good?", questions={}), SimpleNamespace(question=None, questions={"Late?": 9})]
+    known = [
+        TaskRecord.model_construct(question="Good?"),
+        TaskRecord.model_construct(question=None, questions={"Late?": 9}),
+    ]
     answers = ["yes", "no", "yes", "no"]
     assert question_scores(EvalSet("mixed", rows, "em", False), answers, known) == {"Good?": 50, "Late?": 100}
     assert question_scores(EvalSet("plain", rows[:2], "em", False), answers[:2], known) == {}
