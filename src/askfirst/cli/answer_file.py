@@ -37,13 +37,14 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None, history: Hist
     if output and (output.is_dir() or real_path(output) == source.resolve()):
         raise InputError(f"{output} is a folder or the input itself. Give another --output.")
     columns: dict[str, None] = {}
-    count, asked = 0, {task.question: False for task in history.tasks if task.has_label_question}
+    labelled = {task.question for task in history.tasks if task.has_label_question}
+    count, asked = 0, set[str]()
     for row, question, _ in rows:
         columns |= dict.fromkeys(row)
         count += 1
-        if question in asked:
-            asked[question] = True
-    return Shape(list(columns), count, [str(question) for question, met in asked.items() if met])
+        if question in labelled:
+            asked.add(question)
+    return Shape(list(columns), count, sorted(asked))
 
 
 def answer_file(

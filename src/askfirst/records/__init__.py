@@ -82,7 +82,7 @@ class TaskRecord(_Record):
     @property
     def stored_questions(self) -> set[str]:
         """The task's fixed question, or its common ones."""
-        return {*filter(None, [self.question]), *self.questions}
+        return {question for question in (self.question, *self.questions) if question is not None}
 
     @property
     def bound_to_labels(self) -> bool:

@@ -41,7 +41,7 @@ class Edit:
         if not (rest := [task for task in history.tasks if task is not gone]):
             raise InputError(f"{name} is this model's only task. To forget it, delete the folder.")
         # Its samples could otherwise come back as another task's.
-        questions = gone.stored_questions - {question for task in rest for question in task.stored_questions}
+        questions = gone.stored_questions.difference([""], *(task.stored_questions for task in rest))
         labels = {*gone.all_labels, *gone.renamed} - {label for task in rest for label in task.all_labels}
         tasks = [
             _marked(task, [*questions, *(labels if _ask_alike(task, gone) else ())], gone.forgotten) for task in rest

@@ -28,7 +28,7 @@ def standard_tables(found: Sequence[Study]) -> list[Table]:
     orders = [tuple(order) for order in read_experiment("standard-4").blocks[0].orders]
     rows: list[list[Cell]] = []
     for study in (study for study in found if study.scale == "small"):
-        found_here = [result for result in study.results if result.follows(orders[0]) or result.order in orders]
+        found_here = [result for result in study.results if any(map(result.follows, orders))]
         for variant, same in grouped(found_here, lambda result: result.variant).items():
             runs = [[result for result in same if result.follows(order)] for order in orders]
             seeds = ", ".join(str(len(own)) for own in runs)
@@ -36,10 +36,10 @@ def standard_tables(found: Sequence[Study]) -> list[Table]:
             if all(result.stages[-1].weights_alone for result in same):
                 alone = (Figure.of(mean_score(r.stages[-1].scores_of_weights) for r in own) for own in runs)
                 rows.append([study.base, f"{variant}, weights alone", seeds, *alone])
+    if not rows:
+        return []
     columns = ["Base", "Method", "Seeds", *(f"Order {number}" for number in range(1, len(orders) + 1))]
     note = f"Final averages over DBpedia, Amazon, Yahoo and AG News, from 1,000 examples each. {SEEDS_NOTE}"
     ours = Table("standard", "The standard benchmark of four tasks", columns, rows, note)
     heads = ["Base", "Method", "Final average"]
-    return (
-        [ours, Table("others", "Published on it, with other models", heads, _PUBLISHED, _OTHERS_NOTE)] if rows else []
-    )
+    return [ours, Table("others", "Published on it, with other models", heads, _PUBLISHED, _OTHERS_NOTE)]

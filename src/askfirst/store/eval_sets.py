@@ -33,8 +33,9 @@ class EvalSets:
 
     def edited(self, edit: Edit) -> None:
         """Hold the examples under the edited records too. Those under the old ones serve after `undo`."""
-        edited = [(edit.of_stage(stage), edit.name_of(name), test) for stage, name, test in self._in_memory]
-        self._in_memory += [(stage, name, test) for stage, name, test in edited if name]
+        for stage, name, test in list(self._in_memory):
+            if (now := edit.name_of(name)) and (entry := (edit.of_stage(stage), now, test)) not in self._in_memory:
+                self._in_memory.append(entry)
 
     def _reload(self, test: TestData) -> tuple[Example, ...] | None:
         examples = reload_test(test.source, data_dir=self.data_dir)

@@ -132,7 +132,7 @@ def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -
 def _openings(model: LanguageModel, task: TaskRecord, cues: Sequence[Example | None]) -> list[Encoded | None]:
     """What each sample is given: a stored question, each as often as it was asked, and its cue's first tokens."""
     turns = Counter(quotas.of_questions(cues.count(None), task)).elements()
-    stored = {task.question, *task.questions}
+    stored = task.stored_questions
     questions = [next(turns) if cue is None else cue.question if cue.question in stored else None for cue in cues]
     blanks = [Example(q or "", cue.context if cue else "", ("",)) for q, cue in zip(questions, cues, strict=True)]
     return [
