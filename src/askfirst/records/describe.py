@@ -195,6 +195,6 @@ class _Extension:
         old, task = self.old, self.task
         if not old.labels or self._keeps_question:
             return False
-        asked = {old.question, *old.questions}
+        asked = old.stored_questions
         unheard = [row for row in self._telling.rows if row.question not in asked and row.answer not in old.labels]
         return not could_be_new_labels(self._new_answers, len(task.train)) or any_question_copies(unheard)
