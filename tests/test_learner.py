@@ -182,6 +182,16 @@ def test_a_task_with_labels_always_answers_with_one(learner):
     assert 0 < held.confidence < free.confidence <= 1
 
 
+def test_a_model_s_only_task_keeps_to_its_labels_however_it_is_asked(base, tmp_path):
+    learner = Learner.create(tmp_path, base=base, method="finetune", lr=1e-9, **QUICK)
+    learner.learn(tiny.signals())
+    texts = [example.context for example in tiny.signals().test]
+    assert not set(learner.evaluate().predictions["signals"]) & set(tiny.SIGNALS.values())
+    for inputs in (texts, [("Which signal?", text) for text in texts]):
+        assert {found.answer for found in learner.ask_many(inputs)} <= set(tiny.SIGNALS.values())
+    assert learner.ask(texts[0], question="Which animal?") not in tiny.SIGNALS.values()
+
+
 def test_a_task_whose_test_file_is_gone_scores_none(base, tmp_path):
     learner = Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", **QUICK)
     learner.learn(tiny.write_csv(tmp_path / "colours.csv", tiny.colours().train))

@@ -25,10 +25,10 @@ class Answerer:
     def query(
         self, context: str, question: str | None, task: str | None, top: int = 0, abstain: float = 0.0, number: int = 1
     ) -> Query:
-        """What a user means. To name neither question nor task is to mean the model's only one."""
+        """What a user means. To ask the question of a model's only task, or none, is to name that task."""
         history = self.history
         asked = Example(history.question(question, task), context, ("",))
-        only = history.tasks[0] if len(history.tasks) == 1 and question is None else None
+        only = history.tasks[0] if [one.question for one in history.tasks] == [asked.question] else None
         return Query(asked, only if task is None else history.task(task), top, abstain, number)
 
     def asking(self, listener: Listener) -> Asking:
