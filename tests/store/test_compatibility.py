@@ -67,10 +67,11 @@ def test_the_tensors_of_format_1_s_loss_move_to_their_part(format1):
     assert all((after[f"OnlineEWC/{name}"] >= 0.9499 * old).all() for name, old in before.items() if "fisher" in name)
 
 
-def test_more_data_for_a_task_of_format_1_is_read_without_sets_or_records(format1):
+@pytest.mark.parametrize("given", [lambda rows: "more.jsonl", list, iter], ids=["file", "list", "iterator"])
+def test_more_data_for_a_task_of_format_1_is_read_without_sets_or_records(format1, given):
     rows = [{"text": one.context, "labels": [one.answer, "go"]} for one in tiny.signals(12, seed=1).train]
     Path("more.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    more = load_task("more.jsonl", name="signals", question="Which signal?")
+    more = load_task(given(rows), name="signals", question="Which signal?")
     assert more.answer_kind == "set"
     Learner.open("real").learn(more, epochs=1)
     assert set(Learner.open("real").history.task("signals").labels) == {"stop", "go", "wait"}

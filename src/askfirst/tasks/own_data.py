@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
@@ -64,20 +65,20 @@ def load_own_data(
         raise InputError(
             "Data in memory has no file to take a name from. Give one, as in load_task(rows, name='tickets')."
         )
+    # An iterator could not be read a second time.
+    data, dev, test = (list(one) if isinstance(one, Iterator) else one for one in (data, dev, test))
+    again = partial(load_own_data, data, dev=dev, test=test, name=name, metric=metric, options=options, use=use)
     notes: list[str] = []
-    rows, columns, kind = _read(data, name, options, notes, plain_text=plain_text)
+    rows, columns, kind = _read(data, name, options, notes, plain_text)
     held_out: tuple[int, ...] = ()
     if test is None:
         train, test_rows, held_out = _divide(name, rows, use, notes)
         test_kind = kind
     else:
-        train, (test_rows, _, test_kind) = (
-            rows,
-            _read(test, f"the test data of {name}", options, notes, plain_text=plain_text),
-        )
+        train, (test_rows, _, test_kind) = rows, _read(test, f"the test data of {name}", options, notes, plain_text)
         kind = "set" if test_kind == "set" else kind
         notes += [] if lamol else _overlap_note(name, train, test_rows)
-    dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes).examples
+    dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes, plain_text).examples
     labels = closed_labels(labelled) if (labelled := one_label_each(train or rows, kind)) else {}
     notes += _label_notes(name, labels, labelled, one_label_each(() if test is None else test_rows, kind))
     settled = _settle_metric(metric, lamol, test_rows, notes)
@@ -91,6 +92,7 @@ def load_own_data(
             "needs_dialogues": converted and any(example.group for example in test_rows),
         }
         source = source.model_copy(update=as_read)
+    could_be_text = kind != "text" and not options.lists and path != STANDARD_INPUT
     return Task(
         name,
         train,
@@ -100,28 +102,17 @@ def load_own_data(
         answer_kind=kind,
         source=source,
         notes=tuple(notes),
-        reading=ReadingChoices(columns, reason, held_out),
+        reading=ReadingChoices(columns, reason, held_out, partial(again, plain_text=True) if could_be_text else None),
     )
 
 
 def as_plain_text(task: Task) -> Task:
-    """The task read again from its files with no sets or records, as before those were known."""
-    if task.answer_kind == "text" or not (source := task.source) or not source.path or source.options.lists:
+    """The task read again with no sets or records, as before those were known."""
+    if task.reading.as_plain_text is None:
         return task
-    use: RowUse = "test" if not task.train else "train" if source.trained_on_all else "split"
-    test, metric = source.test_path and Path(source.test_path), None if task.metric_was_guessed else task.metric
-    again = load_own_data(
-        Path(source.path),
-        dev=None,
-        test=test,
-        name=task.name,
-        metric=metric,
-        options=source.options,
-        use=use,
-        plain_text=True,
-    )
+    again = task.reading.as_plain_text()
     note = f"{task.name} was first learned without sets or records, so its answers are read that way again."
-    return replace(again, dev=task.dev, notes=(*again.notes, f"{note} To change that, use a new --name."))
+    return replace(again, name=task.name, notes=(*again.notes, f"{note} To change that, use a new --name."))
 
 
 def _divide(
@@ -161,7 +152,7 @@ def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     return held if held and digest(held) == source.held_out_digest else None
 
 
-def _read(data: Any, name: str, options: ReadOptions, notes: list[str], *, plain_text: bool = False) -> FileExamples:
+def _read(data: Any, name: str, options: ReadOptions, notes: list[str], plain_text: bool) -> FileExamples:
     table = read_table(data, options) if isinstance(data, Path) else table_of_object(name, data)
     found = read_examples(table, options, plain_text=plain_text)
     notes += table.notes

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 
@@ -17,11 +18,15 @@ SPLITS = ("train", "dev", "test", "all")
 
 @dataclass(frozen=True)
 class ReadingChoices:
-    """The choices made in reading a task, for `inspect` to show."""
+    """The choices made in reading a task, for `inspect` to show.
+
+    Where the answers were taken for sets or records, `as_plain_text` reads the same data without them.
+    """
 
     columns: dict[str, str] = field(default_factory=dict)
     metric_reason: str = CHOSEN_METRIC
     held_out_rows: tuple[int, ...] = ()
+    as_plain_text: "Callable[[], Task] | None" = None
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ class Task:
             train=self._sample_train(limit, seed),
             dev=sample_tests(self.dev, test_limit, seed),
             test=sample_tests(self.test, test_limit, seed),
-            reading=replace(self.reading, held_out_rows=()),
+            reading=replace(self.reading, held_out_rows=(), as_plain_text=None),
             whole=WholeTask(self.question is not None, strays),
         )
 
