@@ -135,11 +135,14 @@ def test_the_standard_benchmark_has_a_column_for_each_order_and_the_published_fi
     alone = {"weights_alone": dict.fromkeys(first, 60.0)}
     runs = [run([[score] * 4] * 4, first, seed=score, last=alone) for score in (70, 72)]
     runs += [run([[30] * 4] * 4, second, method="finetune"), run([[80] * 4], first, method="multitask")]
+    runs += [run([[50] * 4] * 4, first, method="o-lora", base="gpt2")]
+    runs += [run([[40] * 4] * 4, first, method="ewc", limit=12)]
     page = results_page(studies((one, []) for one in runs), tmp_path)
-    assert "| aqf-rq bqca T γ=0.2 | 2, 0, 0 | 71.0 ± 1.4 | not run | not run |" in page
-    assert "weights alone | 2, 0, 0 | 60.0 ± 0.0 | not run | not run |" in page
-    assert "| finetune bcqa | 0, 1, 0 | not run | 30.0 | not run |" in page
-    assert "| multitask bcqa | 1, 1, 1 | 80.0 | 80.0 | 80.0 |" in page and "T5-large" in page
+    assert "| gpt2 | o-lora bqca | 3 | 1, 0, 0 | 50.0 |" in page and "| distilgpt2 | ewc" not in page
+    assert "| aqf-rq bqca T γ=0.2 | 3 | 2, 0, 0 | 71.0 ± 1.4 | not run | not run |" in page
+    assert "weights alone | 3 | 2, 0, 0 | 60.0 ± 0.0 | not run | not run |" in page
+    assert "| finetune bcqa | 3 | 0, 1, 0 | not run | 30.0 | not run |" in page
+    assert "| multitask bcqa | 3 | 1, 1, 1 | 80.0 | 80.0 | 80.0 |" in page and "T5-large" in page
     assert "T5-large" not in results_page(studies([(ending_at(60), [])]), tmp_path)
 
 
