@@ -1,9 +1,53 @@
-"""The candidates for the settings of `o-lora`, as a plug-in of tune_o_lora.toml."""
+"""A search for the settings of `o-lora`, one at a time: `python -m benchmarks.tune_o_lora OUT`
 
-from itertools import product
+Each candidate learns order 1 of the standard benchmark for one epoch, and is scored on held-out training rows.
+Only each text's first words are read, which keeps the labels and nearly all the steps at a third of the cost.
+"""
 
+import sys
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from askfirst import Learner
+from askfirst.cli.display import out, table
+from askfirst.experiments.definition import read_experiment
 from askfirst.extend import Recipe, register_recipe
 from askfirst.methods.orthogonal_adapters import OrthogonalAdapters
+from askfirst.tasks import Task, load_task
+from askfirst.tasks.holdout import hold_out
+from benchmarks.commands import Rows
 
-for rank, weight, pace in product((8, 32), (0.005, 0.05, 0.5), (0.5, 1.5, 5, 15)):
-    register_recipe(Recipe(f"rank-{rank}-weight-{weight}-pace-{pace}", parts=[OrthogonalAdapters(rank, weight, pace)]))
+WORDS = 24
+AUTHORS = OrthogonalAdapters(rank=8, weight=0.5, pace=5.0)
+# Each round multiplies one setting of the best candidate so far.
+ROUNDS = [("pace", (1, 0.3, 3)), ("weight", (0.1, 0.01)), ("rank", (4,)), ("pace", (0.5, 2))]
+
+
+def short_dev_task(name: str) -> Task:
+    rows = [replace(one, context=" ".join(one.context.split(" ")[:WORDS])) for one in load_task(name).train]
+    train, held_out, _ = hold_out(rows)
+    return Task(name, train, held_out)
+
+
+def measure(part: OrthogonalAdapters, tasks: list[Task]) -> dict[str, object]:
+    register_recipe(Recipe("candidate", parts=[part]))
+    with TemporaryDirectory() as scratch:
+        learner = Learner.create(Path(scratch) / "model", base="distilbert/distilgpt2", keep_versions=1)
+        learned = learner.learn(*tasks, method="candidate", epochs=1, probes=False)
+    return {"mean": learned.mean, "stages": [stage.scores for stage in learned.stages]}
+
+
+def main(folder: Path) -> None:
+    tasks = [short_dev_task(name) for name in read_experiment("standard-4").blocks[0].orders[0]]
+    rows, best, tried = Rows(folder / "tune_o_lora.jsonl"), AUTHORS, []
+    for setting, factors in ROUNDS:
+        for part in [replace(best, **{setting: getattr(best, setting) * factor}) for factor in factors]:
+            tried.append((part, rows.get(repr(part), measure, part, tasks)["mean"]))
+        best, _ = max(tried, key=lambda pair: pair[1])
+    shown = [[part.rank, f"{part.weight:g}", f"{part.pace:g}", mean] for part, mean in tried]
+    out.print(table(["Rank", "Weight", "Pace", "Final mean"], shown))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
