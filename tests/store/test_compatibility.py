@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 from askfirst import Example, Learner, load_task
 from askfirst.experiments import results
+from askfirst.records.known_tasks import load_for
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import digest
 from tests import tiny
@@ -75,6 +76,14 @@ def test_more_data_for_a_task_of_format_1_is_read_without_sets_or_records(format
     assert more.answer_kind == "set"
     Learner.open("real").learn(more, epochs=1)
     assert set(Learner.open("real").history.task("signals").labels) == {"stop", "go", "wait"}
+
+
+def test_a_subset_for_a_task_of_format_1_is_read_without_sets_and_keeps_its_size(format1):
+    rows = [{"text": one.context, "labels": [one.answer, "go"]} for one in tiny.signals(30, seed=1).train]
+    few = load_task(rows, name="signals", question="Which signal?").subset(8, None, seed=0)
+    assert few.answer_kind == "set"
+    read = load_for(Learner.open("real").history, few)
+    assert (read.answer_kind, len(read.train)) == ("text", 8)
 
 
 def test_a_chat_model_of_format_2_keeps_its_memory_its_edits_and_its_probes(format2):

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from askfirst.errors import InputError
 from askfirst.tasks.example import Example
@@ -118,12 +118,13 @@ class Task:
         _check_limit("--limit", limit)
         rows, labels = one_label_each(self.train, self.answer_kind), self._label_counts
         strays = frozenset(example.answer for example in rows if example.answer not in labels) if labels else None
+        plain = self.reading.as_plain_text and partial(_subset_of, self.reading.as_plain_text, limit, test_limit, seed)
         return replace(
             self,
             train=self._sample_train(limit, seed),
             dev=sample_tests(self.dev, test_limit, seed),
             test=sample_tests(self.test, test_limit, seed),
-            reading=replace(self.reading, held_out_rows=(), as_plain_text=None),
+            reading=replace(self.reading, held_out_rows=(), as_plain_text=plain),
             whole=WholeTask(self.question is not None, strays),
         )
 
@@ -167,6 +168,10 @@ def sample_tests(examples: tuple[Example, ...], limit: int | None, seed: int) ->
             chosen += rows
     shortest = min(shuffled, key=len)
     return tuple(examples[row] for row in sorted(chosen or shortest))
+
+
+def _subset_of(read: Callable[[], Task], limit: int | None, test_limit: int | None, seed: int) -> Task:
+    return read().subset(limit, test_limit, seed)
 
 
 def _check_limit(option: str, value: int | None) -> None:
