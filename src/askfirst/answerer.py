@@ -4,7 +4,7 @@ from functools import cached_property
 
 from askfirst.evaluation.scoring import AnswerReviser
 from askfirst.events import Listener, Note
-from askfirst.methods.label_memory import LabelMemory
+from askfirst.methods.label_memory import MEMORY_STATE
 from askfirst.methods.recipe import Recipe
 from askfirst.methods.recipes import RECIPES, recipe_for
 from askfirst.model.asking import Asking, Query
@@ -49,4 +49,4 @@ class Answerer:
 
 def last_recipe(model: LanguageModel) -> Recipe:
     """The method that the model's last stage really had."""
-    return recipe_for(model.settings, with_memory=LabelMemory().state_name in model.state)
+    return recipe_for(model.settings, with_memory=MEMORY_STATE in model.state)

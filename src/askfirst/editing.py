@@ -8,7 +8,7 @@ from askfirst.engine.vocabulary import copy_meaning
 from askfirst.evaluation.scoring import evaluate
 from askfirst.events import Listener
 from askfirst.memory.memory import Memory, with_task_names
-from askfirst.methods.label_memory import LabelMemory
+from askfirst.methods.label_memory import MEMORY_STATE
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import task_token
 from askfirst.records import History, StageRecord
@@ -31,9 +31,9 @@ def save_edited(
     for new, old in enumerate(places if model.has_weights else ()):
         copy_meaning(model.backbone.model, *map(model.layout.token, (task_token(old), task_token(new))))
     model.tasks = edit.tasks
-    if state := model.state.get(name := LabelMemory().state_name):
+    if state := model.state.get(MEMORY_STATE):
         memory = Memory(with_task_names(state, edit.name_of), edit.tasks, model.settings.encoder, model.runtime)
-        model.state[name] = memory.state()
+        model.state[MEMORY_STATE] = memory.state()
 
     eval_sets.edited(edit)
     stages = list(map(edit.of_stage, history.stages))

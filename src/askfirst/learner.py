@@ -19,7 +19,7 @@ from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
 from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate, question_scores
 from askfirst.events import Listener, Note, ignore
-from askfirst.methods.label_memory import LabelMemory
+from askfirst.methods.label_memory import MEMORY_STATE, LabelMemory
 from askfirst.methods.recipes import RECIPES, recipe_for, with_format
 from askfirst.methods.sampling import Replay
 from askfirst.model.answering import Answer
@@ -327,9 +327,9 @@ class Learner:
         exact = replace(self._runtime, hardware=choose_hardware("cpu", "fp32"))
         history, model = self._folder.history(), current_model(self._folder, exact, ignore)
         parts = last_recipe(model).parts if model.settings.method in RECIPES else ()
-        idle = () if LabelMemory().state_name in model.state else (LabelMemory(),)
+        idle = () if MEMORY_STATE in model.state else (LabelMemory(),)
         if revising := [part.state_name for part in parts if type(part).answer is not Part.answer and part not in idle]:
-            lost = " and ".join(revising).replace("LabelMemory", "the label memory")
+            lost = " and ".join(revising).replace(MEMORY_STATE, "the label memory")
             self._listener(Note(f"An export has the weights alone, and answers without {lost}."))
         export(model, history, path, self._listener)
 

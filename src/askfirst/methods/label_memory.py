@@ -122,3 +122,7 @@ class LabelMemory(SamplingPart):
         known = len(record.labels) - len(memory.lacks(record))
         note = f"{record.name} was learned without the label memory, which now knows {known} of its labels"
         stage.listener(Note(f"{note} from samples that the model wrote. That is rougher than real rows."))
+
+
+MEMORY_STATE = LabelMemory().state_name
+"""The name of the memory among the state that a model keeps."""

@@ -11,7 +11,7 @@ from askfirst.errors import DivergedError, RetentionError
 from askfirst.evaluation.guard import agreement, below, retention_remedy
 from askfirst.evaluation.scoring import evaluate
 from askfirst.events import Listener, Note, StageFinished
-from askfirst.methods.label_memory import LabelMemory
+from askfirst.methods.label_memory import MEMORY_STATE, LabelMemory
 from askfirst.methods.recipes import recipe_for
 from askfirst.methods.replay import Rehearsal
 from askfirst.model.answering import answer
@@ -72,8 +72,8 @@ class _Rebasing:
         # The records keep their counts, since the data counts as repeated, and take the new tokenizer's lengths.
         for task in history.tasks:
             new.set_task(task.model_copy(update={"longest_example": 0, "longest_answer": 0}))
-        memory = LabelMemory().state_name
-        recipe = recipe_for(new.settings, with_memory=memory in self.old.model.state)
+        memory = self.old.model.state.get(MEMORY_STATE)
+        recipe = recipe_for(new.settings, with_memory=memory is not None)
         # The memory comes along as it is, and nothing is old to the new base.
         parts = [part for part in recipe.parts if not isinstance(part, LabelMemory | Rehearsal)]
         plan = StagePlan(tasks, new.settings, parts, repeated={task.name for task in tasks})
@@ -82,7 +82,7 @@ class _Rebasing:
         forecast = Forecast(self.listener, plan, [], pace=None, write=0, answer=asked)
         stage = Stage(plan, new, derive(new.settings.seed, "rebase"), {}, self.checkpointer, forecast)
         trained = train_stage(stage).record
-        new.state |= {memory: self.old.model.state[memory]} if memory in self.old.model.state else {}
+        new.state |= {} if memory is None else {MEMORY_STATE: memory}
 
         retention = {task.name: self._agreement(task) for task in tasks}
         for part in with_state(parts, new):
