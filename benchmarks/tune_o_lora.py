@@ -21,7 +21,7 @@ from benchmarks.commands import Rows
 WORDS = 24
 AUTHORS = OrthogonalAdapters(rank=8, weight=0.5, pace=5.0)
 # Each round multiplies one setting of the best candidate so far.
-ROUNDS = [("pace", (1, 0.3, 3)), ("weight", (0.1, 0.01)), ("rank", (4,)), ("pace", (0.5, 2))]
+ROUNDS = [("pace", (1, 0.3, 3)), ("weight", (0.1, 0.01)), ("rank", (4,)), ("pace", (0.5, 2)), ("weight", (10,))]
 
 
 def short_dev_task(name: str) -> Task:
