@@ -1,10 +1,12 @@
 """A search for the settings of `o-lora`, one at a time: `python -m benchmarks.tune_o_lora OUT`
 
 Each candidate learns order 1 of the standard benchmark for one epoch, and is scored on held-out training rows.
-Only each text's first words are read, which keeps the labels and nearly all the steps at a third of the cost.
+A rough search reads only each text's first words, which keeps the labels and nearly all the steps at half the cost.
+The pace is then settled on whole texts, where forgetting can differ.
 """
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,14 +20,16 @@ from askfirst.tasks import Task, load_task
 from askfirst.tasks.holdout import hold_out
 from benchmarks.commands import Rows
 
+Rounds = Sequence[tuple[str, Sequence[float]]]
 WORDS = 24
 AUTHORS = OrthogonalAdapters(rank=8, weight=0.5, pace=5.0)
 # Each round multiplies one setting of the best candidate so far.
 ROUNDS = [("pace", (1, 0.3, 3)), ("weight", (0.1, 0.01)), ("rank", (4,)), ("pace", (0.5, 2)), ("weight", (10,))]
+ROUNDS_ON_WHOLE_TEXTS = [("pace", (1, 1 / 3, 0.1))]
 
 
-def short_dev_task(name: str) -> Task:
-    rows = [replace(one, context=" ".join(one.context.split(" ")[:WORDS])) for one in load_task(name).train]
+def dev_task(name: str, words: int | None) -> Task:
+    rows = [replace(one, context=" ".join(one.context.split(" ")[:words])) for one in load_task(name).train]
     train, held_out, _ = hold_out(rows)
     return Task(name, train, held_out)
 
@@ -38,15 +42,20 @@ def measure(part: OrthogonalAdapters, tasks: list[Task]) -> dict[str, object]:
     return {"mean": learned.mean, "stages": [stage.scores for stage in learned.stages]}
 
 
-def main(folder: Path) -> None:
-    tasks = [short_dev_task(name) for name in read_experiment("standard-4").blocks[0].orders[0]]
-    rows, best, tried = Rows(folder / "tune_o_lora.jsonl"), AUTHORS, []
-    for setting, factors in ROUNDS:
+def search(best: OrthogonalAdapters, rounds: Rounds, words: int | None, folder: Path) -> OrthogonalAdapters:
+    tasks = [dev_task(name, words) for name in read_experiment("standard-4").blocks[0].orders[0]]
+    rows, tried = Rows(folder / f"tune_o_lora_{words or 'all'}_words.jsonl"), []
+    for setting, factors in rounds:
         for part in [replace(best, **{setting: getattr(best, setting) * factor}) for factor in factors]:
             tried.append((part, rows.get(repr(part), measure, part, tasks)["mean"]))
         best, _ = max(tried, key=lambda pair: pair[1])
     shown = [[part.rank, f"{part.weight:g}", f"{part.pace:g}", mean] for part, mean in tried]
-    out.print(table(["Rank", "Weight", "Pace", "Final mean"], shown))
+    out.print(table(["Rank", "Weight", "Pace", "Final mean"], shown, f"With {words or 'all'} words of each text"))
+    return best
+
+
+def main(folder: Path) -> None:
+    search(search(AUTHORS, ROUNDS, WORDS, folder), ROUNDS_ON_WHOLE_TEXTS, None, folder)
 
 
 if __name__ == "__main__":
