@@ -69,7 +69,7 @@ RECIPES |= {
     for recipe in (
         WITH_MEMORY,
         Recipe("memory", parts=[LabelMemory()], trains=False),
-        Recipe("o-lora", parts=[OrthogonalAdapters(rank=8, weight=0.5, pace=15.0)]),
+        Recipe("o-lora", parts=[OrthogonalAdapters(rank=8, weight=0.5, pace=5.0)]),
     )
 }
 BUILT_IN = set(RECIPES)
