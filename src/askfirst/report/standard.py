@@ -39,7 +39,11 @@ def standard_tables(found: Sequence[Study]) -> list[Table]:
     if not rows:
         return []
     columns = ["Base", "Method", "Epochs", "Seeds", *(f"Order {number}" for number in range(1, len(orders) + 1))]
-    note = f"Final averages over DBpedia, Amazon, Yahoo and AG News, from {_TRAIN_ROWS:,} examples each. {SEEDS_NOTE}"
+    note = (
+        f"Final averages over DBpedia, Amazon, Yahoo and AG News, from {_TRAIN_ROWS:,} examples each. Each is tested "
+        f"on {_TEST_ROWS} rows, fewer than published scores are, which alone moves an average by about a point. "
+        f"Multitask learning has no order, so one run fills its row. {SEEDS_NOTE}"
+    )
     ours = Table("standard", "The standard benchmark of four tasks", columns, rows, note)
     heads = ["Base", "Method", "Final average"]
     return [ours, Table("others", "Published on it, with other models", heads, _PUBLISHED, _OTHERS_NOTE)]
