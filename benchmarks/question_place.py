@@ -1,44 +1,90 @@
 """Where the question should stand for reading comprehension: `python -m benchmarks.question_place OUT [SEED ...]`
 
-distilgpt2 is fine-tuned on a few rows of `squad.split` for three epochs, and scored on all its test rows.
+distilgpt2 is fine-tuned on a few rows of `squad.split`, with the question after the text, before it, or both.
+The smallest size is also learned by a plain Transformers loop, which shows whether a gap is askfirst's doing.
 """
 
+import random
 import sys
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedule_with_warmup
+
 from askfirst import Learner
 from askfirst.cli.display import out, table
+from askfirst.settings import Settings
 from askfirst.tasks import Example, Task, load_task
+from askfirst.tasks.metrics import score
 from benchmarks.commands import Rows
 
-SIZES = (400, 2000)
-PLACES = {"last": "bcqa", "first": "bqca", "both": "bqca"}
+BASE = "distilbert/distilgpt2"
+EPOCHS_FOR_ROWS = {400: 3, 2000: 1}
+TEST_ROWS = 1000
+FORMATS = {"last": "bcqa", "first": "bqca", "both": "bqca"}
+PLAIN_PROMPTS = {
+    "last": "{0.context} Question: {0.question} Answer:",
+    "first": "{0.question} Text: {0.context} Answer:",
+}
 
 
 def asked_again(examples: tuple[Example, ...]) -> tuple[Example, ...]:
     return tuple(replace(example, context=f"{example.context} {example.question}") for example in examples)
 
 
-def measure(task: Task, place: str, seed: int) -> dict[str, object]:
+def with_askfirst(task: Task, place: str, epochs: int, seed: int) -> dict[str, object]:
     if place == "both":
         task = replace(task, train=asked_again(task.train), test=asked_again(task.test))
     with TemporaryDirectory() as scratch:
-        learner = Learner.create(Path(scratch) / "model", base="distilbert/distilgpt2", format=PLACES[place])
-        learned = learner.learn(task, method="finetune", epochs=3, seed=seed, probes=False)
+        learner = Learner.create(Path(scratch) / "model", base=BASE, format=FORMATS[place], method="finetune")
+        learned = learner.learn(task, epochs=epochs, seed=seed, probes=False)
     return {"score": learned.mean, "hardware": learned.stages[-1].hardware}
+
+
+def with_transformers(task: Task, place: str, epochs: int, seed: int) -> dict[str, object]:
+    """One example at a time, with words for markers. Only the data, the settings' values and the metric are ours."""
+    # Evaluation mode turns dropout off, as askfirst has it.
+    tokenizer, model = AutoTokenizer.from_pretrained(BASE), AutoModelForCausalLM.from_pretrained(BASE).eval()
+    usual, chance, end = Settings(), random.Random(seed), tokenizer.eos_token_id
+
+    def prompt(example: Example) -> list[int]:
+        return [end, *tokenizer.encode(PLAIN_PROMPTS[place].format(example))]
+
+    shown = [example for _ in range(epochs) for example in chance.sample(task.train, len(task.train))]
+    batches = [shown[start : start + usual.batch_size] for start in range(0, len(shown), usual.batch_size)]
+    optimizer = torch.optim.AdamW(model.parameters(), usual.lr, weight_decay=usual.weight_decay, fused=True)
+    schedule = get_linear_schedule_with_warmup(optimizer, round(usual.warmup * len(batches)), len(batches))
+    for batch in batches:
+        answers = [[*tokenizer.encode(f" {example.answer}"), end] for example in batch]
+        for example, answer in zip(batch, answers, strict=True):
+            logits = model(torch.tensor([prompt(example) + answer[:-1]]), logits_to_keep=len(answer)).logits[0]
+            loss = torch.nn.functional.cross_entropy(logits, torch.tensor(answer), reduction="sum")
+            (loss / sum(map(len, answers))).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), usual.clip)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+
+    predictions = []
+    for asked in (torch.tensor([prompt(example)]) for example in task.test):
+        written = model.generate(asked, attention_mask=torch.ones_like(asked), max_new_tokens=32, pad_token_id=end)
+        predictions.append(tokenizer.decode(written[0, asked.shape[1] :], skip_special_tokens=True))
+    return {"score": score(task.metric, predictions, task.test, benchmark=True)}
 
 
 def main(folder: Path, seeds: list[int]) -> None:
     rows, whole, shown = Rows(folder / "question_place.jsonl"), load_task("squad.split"), []
-    for size in SIZES:
-        for seed in seeds:
-            task = whole.subset(size, None, seed)
-            found = [rows.get(f"{size}-{place}-{seed}", measure, task, place, seed) for place in PLACES]
-            shown.append([size, seed, *(row["score"] for row in found)])
-    out.print(table(["Rows", "Seed", *(f"Question {place}" for place in PLACES)], shown))
+    ways = [("askfirst", with_askfirst, FORMATS, size) for size in EPOCHS_FOR_ROWS]
+    ways.insert(1, ("Transformers", with_transformers, PLAIN_PROMPTS, min(EPOCHS_FOR_ROWS)))
+    for seed in seeds:
+        for name, measure, places, size in ways:
+            task, epochs = whole.subset(size, TEST_ROWS, seed), EPOCHS_FOR_ROWS[size]
+            found = {p: rows.get(f"{name}-{size}-{p}-{seed}", measure, task, p, epochs, seed)["score"] for p in places}
+            shown.append([name, size, epochs, seed, *(found.get(place, "") for place in FORMATS)])
+    out.print(table(["Trained by", "Rows", "Epochs", "Seed", *(f"Question {place}" for place in FORMATS)], shown))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), [int(seed) for seed in sys.argv[2:]] or [0, 1, 2])
+    main(Path(sys.argv[1]), [int(seed) for seed in sys.argv[2:]] or [0])
