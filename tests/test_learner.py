@@ -22,6 +22,7 @@ from askfirst.extend import OnlineEWC
 from askfirst.methods.recipes import RECIPES
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.layout import Layout
+from askfirst.records.known_tasks import load_for
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
 from tests import tiny
@@ -560,3 +561,33 @@ def test_a_long_training_says_how_long_it_will_take(base, tmp_path, events, monk
     learner.learn(tiny.colours(80))
     # A step takes ten seconds. Six of the ten are left, and then scoring and probes.
     assert notes_of(events).count("will take") == 1 and "about 0:01:10" in notes_of(events)
+
+
+@pytest.mark.parametrize("from_files", [True, False])
+def test_a_test_row_counts_once_and_not_after_it_is_trained_on(base, tmp_path, events, from_files):
+    whole = tiny.signals(24)
+
+    def month(name, train, test):
+        if not from_files:
+            return Task("signals", train, test)
+        files = [tiny.write_csv(tmp_path / f"{name}{n}.csv", rows) for n, rows in enumerate((train, test))]
+        return load_task(files[0], test=files[1], name="signals")
+
+    learner = Learner.create(tmp_path / "model", base=base, method="finetune", listener=events.append, **QUICK)
+    learner.learn(month("march", whole.train, whole.test[:8]))
+    [stage] = learner.learn(month("april", whole.train + whole.test[:3], whole.test[6:])).stages
+    assert "signals that this data trains on, now not scored: 3." in notes_of(events)
+    later = Learner.open(tmp_path / "model") if from_files else learner
+    assert stage.coverage["signals"].rows == later.evaluate().coverage["signals"].rows == 9
+    later.undo()
+    assert later.evaluate().coverage["signals"].rows == 8
+
+
+def test_a_description_s_name_says_whose_question_its_data_asks(learner, tmp_path):
+    known = learner.history.tasks[0]
+    (tmp_path / "rows.csv").write_text("text,label\nbig red,stop\nold green,go\n")
+    (tmp_path / "april.toml").write_text(f'train = "rows.csv"\nname = "{known.name}"')
+    (tmp_path / f"{known.name}.toml").write_text('train = "rows.csv"\nname = "other"')
+    assert load_for(learner.history, tmp_path / "april.toml").question == known.question
+    with pytest.raises(InputError, match="has no question column"):
+        load_for(learner.history, tmp_path / f"{known.name}.toml")

@@ -32,11 +32,12 @@ class _Record(BaseModel):
 
 
 class TestData(_Record):
-    """Where to find a task's test examples again."""
+    """Where to find a task's test examples again. `trained_on` has the places of those that later data trained on."""
 
     source: TaskSource
     limit: int | None
     seed: int
+    trained_on: list[int] = []
 
 
 class TaskRecord(_Record):

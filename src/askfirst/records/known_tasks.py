@@ -9,6 +9,7 @@ from typing import Any
 from askfirst.errors import InputError, suggest
 from askfirst.records import History
 from askfirst.tasks import MissingQuestionError, Task, load_task, name_of_file, stream_inputs
+from askfirst.tasks.description import read_description
 from askfirst.tasks.own_data import as_plain_text
 
 
@@ -39,7 +40,7 @@ def _with_question(history: History, source: Any, **options: Any) -> Task:
     try:
         return load_task(source, **options)
     except MissingQuestionError as error:
-        name = options.get("name") or name_of_file(Path(source))
+        name = options.get("name") or _own_name(Path(source).expanduser())
         questions = {task.name: task.question for task in history.tasks if task.question}
         if name in questions:
             options["question"] = questions[name]
@@ -53,3 +54,7 @@ def _with_question(history: History, source: Any, **options: Any) -> Task:
                 f"{error} If it belongs to a known task, give that --name: {', '.join(questions)}."
             ) from None
         raise
+
+
+def _own_name(path: Path) -> str:
+    return str(read_description(path)["name"]) if path.suffix.lower() == ".toml" else name_of_file(path)

@@ -40,7 +40,7 @@ class FolderStages:
                 self.listener(Note(note))
         # A task that is being extended is scored on its old and its new test examples.
         stages, arriving = folder.history().stages, {task.name: task for task in plan.tasks}
-        eval_sets = [self.eval_sets.of(record, stages, arriving.pop(record.name, None)) for record in model.tasks]
+        eval_sets = [self.eval_sets.of(old, stages, arriving.pop(old.name, None), self.listener) for old in model.tasks]
         eval_sets += map(EvalSet.of, arriving.values())
         labels = [(task.renamed, task.retired) for task in model.tasks]
         key = fingerprint(plan.settings, folder.version, plan.digests, plan.name, labels)
@@ -56,6 +56,7 @@ class FolderStages:
 
     def save(self, plan: StagePlan, outcome: Outcome) -> bool:
         folder, model = self.folder, self.model
+        model.tasks = [self.eval_sets.marked(record, plan.tasks) for record in model.tasks]
         history = History(settings=plan.settings, tasks=model.tasks, stages=[*folder.history().stages, outcome.record])
         real = folder.real_data() if plan.keeps_data else {}
         for task in plan.tasks if plan.keeps_data else ():
@@ -64,7 +65,7 @@ class FolderStages:
         commit = partial(folder.commit, history, partial(save_weights, model), outcome.probes, real)
         model.runtime.processes.on_main(commit)
         folder.refresh()
-        self.eval_sets.learned(folder.history().stages[-1], plan.tasks)
+        self.eval_sets.learned(folder.history().stages, plan.tasks)
         return True
 
     def _check_space(self) -> None:

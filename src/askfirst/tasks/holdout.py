@@ -23,6 +23,12 @@ def shared_inputs(train: Sequence[Example], test: Sequence[Example]) -> int:
     return sum(tested.pop(input_key(example), 0) for example in train)
 
 
+def places_trained_on(train: Sequence[Example], test: Sequence[Example]) -> list[int]:
+    """The places of the test examples whose input is trained on. A dialogue's turn counts only in that dialogue."""
+    trained = {(example.group, input_key(example)) for example in train} if test else set()
+    return [place for place, example in enumerate(test) if (example.group, input_key(example)) in trained]
+
+
 def hold_out(rows: Sequence[Example]) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
     """The rows to train on, those that are held out, and the places of those."""
     places = held_out_rows(rows, HOLD_OUT_SEED)
