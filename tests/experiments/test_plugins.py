@@ -181,3 +181,9 @@ def test_a_plug_in_runs_once(tmp_path, capsys):
     (tmp_path / "idea.py").write_text("print('ran')")
     assert load_plugin(tmp_path / "idea.py") == load_plugin(tmp_path / "idea.py")
     assert capsys.readouterr().out == "ran\n"
+
+
+def test_inspect_takes_a_plug_in_s_metric(lab):
+    plugin = lab.path / "metric.py"
+    plugin.write_text("from askfirst.extend import register_metric\nregister_metric('mine', lambda said, rows: 0)")
+    assert "mine" in command("inspect", lab.path / "colours.csv", "--metric", "mine", "--plugin", plugin).stdout

@@ -97,3 +97,18 @@ def test_predictions_in_a_table_are_read_as_they_were_before_it_was_made_safe(wr
     table = write("p.csv", "text;answer;confidence\na;'=1;0.5\nb;;0\nc;'tis;1\n")
     assert read_predictions(table) == ["=1", "", "'tis"]
     assert read_predictions(write("lines.csv", "no answer\nyes, sir\n")) == ["no answer", "yes, sir"]
+
+
+def test_a_row_of_data_that_spells_two_roles_is_no_header(write):
+    rows = "text,channel,kind\ncharged twice,email,complaint\nwhere is it,tweet,question\nit crashes,email,bug\n"
+    assert contexts(write("t.csv", rows)) == ["charged twice", "where is it", "it crashes"]
+
+
+@pytest.mark.parametrize("title", ["Team,Billing\n", "Team,Billing,March\n\n"])
+def test_a_title_that_spells_a_role_is_no_header(write, title):
+    assert contexts(write("t.csv", f"{title}id,text,label\n1,late,a\n2,lost,b\n")) == ["late", "lost"]
+
+
+@pytest.mark.parametrize("blank", ["", '""'])
+def test_a_blank_prediction_keeps_its_place_in_a_single_column(write, blank):
+    assert read_predictions(write("p.csv", f"answer\na\n{blank}\nb\n")) == ["a", "", "b"]

@@ -167,3 +167,9 @@ def test_a_source_reloads_its_answers_as_they_were_learned(write, column, cell, 
     assert reload_test(TaskSource.model_validate_json(task.source.model_dump_json())) == task.test
     older = TaskSource(path=task.source.path, options={"question": "q"}, checksums=task.source.checksums)
     assert reload_test(older)[0].answers == old != task.test[0].answers
+
+
+def test_a_record_with_only_a_text_stays_a_record_among_others():
+    answers = [{"lang": "en", "text": "hi"}, {"text": "yo"}]
+    task = load_task([{"text": "a", "answer": one} for one in answers], name="t", question="q", hold_out=False)
+    assert task.answer_kind == "record" and [json.loads(example.answer) for example in task.test] == answers

@@ -47,9 +47,11 @@ def inspect(
     no_quoting: options.NoQuoting = None,
     lists: options.Lists = None,
     data_dir: options.DataDir = None,
+    plugins: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
     """Show how a task is read, and check it before training. Loads no model."""
+    load_plugins(plugins)
     loaded = tasks.load_task(task, data_dir=data_dir, **file_options(context.params))
     examples = loaded.split(split or ("train" if loaded.train or as_json else "test"))
     _print_notes(loaded)

@@ -92,7 +92,7 @@ def read_predictions(path: Path, answer_kind: AnswerKind = "text") -> list[str]:
         lines = [line.strip() for line in text.lines()]
         if not (piped or text.file.suffix == ".csv") or not lines or not _ANSWER_HEADING.search(lines[0]):
             return lines
-        rows = read_table(path, ReadOptions(answer_column="answer")).rows
+        rows = read_table(path, ReadOptions(answer_column="answer"), streaming=True).rows
         return [_unescaped(cell_text(record.get("answer"))) for _, record in rows]
     table, predictions = read_json(text), []
     for number, record in table.rows:

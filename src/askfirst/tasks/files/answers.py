@@ -51,7 +51,7 @@ class AnswerReader:
             value = labels_in(value.replace(self._divider, SET_SEPARATOR)) if value.strip() else None
         if not isinstance(value, Mapping | list):
             return (text,) if (text := cell_text(value)) else ()
-        if self._is_record(value) or (self._records and not value):
+        if self._records or self._is_record(value):
             return (cell_text(record_text(plain(value))),)
         if isinstance(value, Mapping):
             return self(value["text"]) or ((UNANSWERABLE,) if "answer_start" in value else ())

@@ -19,12 +19,17 @@ def filled(cells: Sequence[str]) -> int:
 
 
 def header_index(rows: Sequence[Sequence[str]], options: ReadOptions) -> int:
-    """The first row that names two roles, or else the first that is as full as most rows."""
+    """The first row that names two roles, or names one and heads a full table; or else the first as full as most."""
     top = [(index, cells) for index, cells in enumerate(rows) if filled(cells)][: _MAX_TITLE_ROWS + 1]
     usual = Counter(filled(cells) for cells in rows if filled(cells)).most_common(1)[0][0]
     named = [(index, roles_named(cells, options)) for index, cells in top]
+
+    def heads_a_table(index: int) -> bool:
+        # A title such as "Team, Billing" is narrow, or has a gap below it.
+        return filled(rows[index]) >= usual > 2 and any(map(filled, rows[index + 1 : index + 2]))
+
     candidates = chain(
-        (index for index, roles in named if roles >= 2),
+        (index for index, roles in named if roles >= 2 or (roles and heads_a_table(index))),
         (index for index, roles in named if roles and usual == 1),
         (index for index, cells in top if filled(cells) >= usual),
     )
