@@ -268,3 +268,20 @@ def test_a_file_s_columns_do_not_depend_on_its_first_question(path, tmp_path, mo
         main()
     free, labelled = map(json.loads, capsys.readouterr().out.splitlines())
     assert free["familiarity"] is None and 0 <= labelled["familiarity"] <= 1
+
+
+def test_a_report_ends_with_today_s_scores_after_the_harmful_task_is_forgotten(learner, path):
+    learner.learn(tiny.colours(), method="finetune")
+    learner.forget(task="colours")
+    run, _ = run_of_model(path)
+    assert run.stages[-1].scores == learner.evaluate().scores != run.stages[1].scores
+    assert "(forgotten)" in write_report(path, None).page.read_text(encoding="utf-8")
+
+
+def test_a_row_that_cannot_be_asked_is_named_before_the_model_loads(path, tmp_path, monkeypatch, capsys):
+    (tmp_path / "in.csv").write_text("question,context\nWhich animal?,big cat\n,big red\n")
+    monkeypatch.setattr(sys, "argv", ["askfirst", "ask", str(path), "--input", str(tmp_path / "in.csv")])
+    monkeypatch.delattr(Learner, "open")
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main()
+    assert "Input 2 of" in capsys.readouterr().err

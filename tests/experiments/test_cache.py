@@ -12,6 +12,7 @@ from askfirst.experiments.cache import StageCache
 from askfirst.experiments.estimate import estimate
 from askfirst.experiments.results import Predictions, load
 from askfirst.model.language_model import LanguageModel
+from askfirst.report.study import studies
 from askfirst.settings import Settings
 from tests import tiny
 from tests.experiments.lab import ORDER, SETTINGS, figures
@@ -193,3 +194,16 @@ def test_runs_that_would_share_a_file_are_refused(lab):
     bases = [str(shutil.copytree(lab.base, lab.path / folder / "final")) for folder in "ab"]
     with pytest.raises(InputError, match="saved under one name"):
         lab.runner(AQF | {"base": bases})
+
+
+def test_a_run_on_other_examples_says_what_it_replaces_and_is_reported_apart(lab):
+    run, events = {"method": "finetune", "orders": [["colours.csv"]]}, []
+    [first] = lab.run(run)
+    lab.run(listener=events.append)
+    assert "will replace" not in str(events)
+    file = lab.path / "experiment.toml"
+    file.write_text(file.read_text() + '[tasks."colours.csv"]\nquestion = "Which signal?"')
+    [second] = lab.run(listener=events.append)
+    assert "will replace a run" in str(events)
+    [study] = studies([(first, ()), (second, ())])
+    assert len({result.variant for result in study.results}) == 2 and not study.repeats

@@ -128,3 +128,9 @@ def test_a_missing_question_is_asked_for_where_an_experiment_takes_it(lab):
     (lab.path / "colours.csv").write_text("text,label\nbig red,red\n")
     with pytest.raises(InputError, match=r'under \[tasks."colours.csv"\]'):
         lab.runner({"method": "finetune"})
+
+
+def test_an_encoder_s_folder_is_relative_to_the_file(lab):
+    (lab.path / "encoder").mkdir()
+    [cell] = expand(read_experiment(lab.write({"method": "memory"}, settings={"encoder": "encoder"})), "small")
+    assert cell.settings.encoder == str((lab.path / "encoder").resolve())

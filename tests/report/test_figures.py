@@ -185,3 +185,9 @@ def test_a_method_keeps_one_name_when_only_some_orders_replay_more():
     study = _study(more, usual, ending_at(30, method="finetune"))
     assert {str(r.variant) for r in study.results} == {"aqf-rq-plus bqca T γ=0.2 or more", "finetune bcqa"}
     assert len(beside_default(study).rows) == 2
+
+
+def test_a_model_that_went_on_after_learning_several_tasks_at_once_is_not_joint():
+    together, later = ending_at(70, method="multitask"), ending_at(60).stages[-1]
+    went_on = together.model_copy(update={"order": [*together.order, "sst"], "stages": [*together.stages, later]})
+    assert [_study(one).results[0].joint for one in (together, went_on)] == [True, False]

@@ -30,7 +30,7 @@ class Shape:
     label_questions: list[str]
 
 
-def survey(rows: Iterable[Row], source: Path, output: Path | None, history: History) -> Shape:
+def survey(rows: Iterable[Row], source: Path, output: Path | None, history: History, task: str | None) -> Shape:
     """Read the file through once, so that a fault in its last row is found before the first is answered."""
     if output and output.suffix.lower() not in {".csv", ".jsonl"}:
         raise InputError(f"Cannot write answers as {output.name}. End the name in .csv or .jsonl.")
@@ -42,6 +42,10 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None, history: Hist
     for row, question, _ in rows:
         columns |= dict.fromkeys(row)
         count += 1
+        try:
+            history.question(question, task)
+        except InputError as error:
+            raise InputError(f"Input {count:,} of {source} cannot be asked. {error}") from None
         if question in labelled:
             asked.add(question)
     return Shape(list(columns), count, sorted(asked))

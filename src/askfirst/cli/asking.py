@@ -75,7 +75,7 @@ def ask(
             return
         given = {key: value for key, value in file_options(context.params).items() if key != "question"}
         rows = partial(rows_to_ask, history, input, question, task, **given)
-        shape = survey(rows(note=say), input, output, history)
+        shape = survey(rows(note=say), input, output, history, task)
         answer_all = partial(open_learner(context, listener).ask_many, task=task, top=top, abstain=abstain)
         answer_file(rows(), shape, answer_all, output, as_json, separator, listener)
     if output:

@@ -158,7 +158,7 @@ def _print_runs(runs: Sequence["Run"], metric: str | None = None) -> None:
             each = ", ".join(f"{task} {score:.1f}" for task, score in scores.items() if score is not None)
             rows.append([result.variant, result.seed, each, mean_score(scores)])
             if result.stages[-1].weights_alone and not metric:
-                rows.append(["  its weights alone", "", "", mean_score(result.stages[-1].scores_of_weights)])
+                rows.append(["  its weights alone", "", "", result.final_of_weights])
         display.out.print(table(["Method", "Seed", f"Final {metric or 'scores'}", "Mean"], rows, study.title), "")
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from askfirst.errors import InputError
 from askfirst.experiments.commit import stated_commit
 from askfirst.experiments.results import Reading, Run, portable, without_paths
-from askfirst.records import REBASE
 from askfirst.records.relabel import current_answer
 from askfirst.store.folder import ModelFolder
 
@@ -19,13 +18,17 @@ def run_of_model(path: Path) -> tuple[Run, list[Reading]]:
     history, probes = folder.read(lambda: (folder.history(), folder.probes()))
     if not history.stages:
         raise InputError(f"{path} has learned nothing, so there is nothing to report. Run `askfirst learn` first.")
+    stages = [stage for stage in history.stages if stage.tasks or stage.epochs]
+    # Forgetting trains nothing, but may change the scores.
+    if history.stages[-1].scores != stages[-1].scores:
+        stages.append(history.stages[-1])
     run = Run(
         settings=portable(history.settings),
         order=[task for stage in history.stages for task in stage.tasks],
         metrics={task.name: task.metric for task in history.tasks},
         # The code that is running now need not be the code that trained the model.
         commits=list(filter(None, [stated_commit()])),
-        stages=[without_paths(stage) for stage in history.stages if stage.tasks or stage.task == REBASE],
+        stages=list(map(without_paths, stages)),
     )
     readings = []
     for task, made in probes.items():

@@ -90,9 +90,12 @@ def _cells(experiment: Experiment, block: Block, scale: Scale, overrides: dict[s
     cells = []
     for values in product(*axes.values()):
         settings = Settings().updated(dict(zip(axes, values, strict=True)))
-        base = Path(settings.base) if "base" in overrides else experiment.path.parent / settings.base
-        where = str(base.resolve()) if base.is_dir() else settings.base
-        settings = settings.updated({"format": recipe_for(settings).format, "base": where})
+        places = {
+            name: (Path() if name in overrides else experiment.path.parent) / getattr(settings, name)
+            for name in ("base", "encoder")
+        }
+        folders = {name: str(place.resolve()) for name, place in places.items() if place.is_dir()}
+        settings = settings.updated({"format": recipe_for(settings).format, **folders})
         for order in block.orders:
             tasks = []
             for written in order:

@@ -66,6 +66,11 @@ class Run(_ResultFile):
     def name(self) -> str:
         return run_name([(stage.task, stage.settings) for stage in self.stages], self.stream)
 
+    @property
+    def examples_hash(self) -> str:
+        """A short checksum of all the training examples."""
+        return hash_of([stage.digests for stage in self.stages])[:8]
+
 
 class StageAnswers(BaseModel):
     """Each task's answers, in the order of its test examples."""

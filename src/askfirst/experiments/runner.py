@@ -67,6 +67,10 @@ class Runner:
             raise InputError(f"{out} holds a model. Choose another folder for --out.")
         with writing_to(out):
             out.mkdir(parents=True, exist_ok=True)
+        for cached in self.runs:
+            if _replaces_other_examples(cached.plan, out):
+                advice = "To keep both, stop and choose another --out."
+                self.shared.listener(Note(f"{cached.plan} will replace a run in {out} on other examples. {advice}"))
         keep_freed_memory()
         self.shared.listener(Note(f"Running on {self.shared.runtime}."))
         results_of: dict[CachedRun, Run] = {}
@@ -148,6 +152,13 @@ class Runner:
         samples = Samples(samples=[sample for stage in stages for sample in stage.training.samples])
         results.save(out, run.name, predictions, samples, run)
         return run
+
+
+def _replaces_other_examples(plan: RunPlan, out: Path) -> bool:
+    with suppress(InputError):
+        if before := results.load(out, plan.name, Run):
+            return [stage.digests for stage in before.stages] != [list(stage.digests) for stage in plan.stages]
+    return False
 
 
 def _answers(predictions: Predictions) -> object:

@@ -53,11 +53,9 @@ def final_scores(study: Study, order: Order) -> Table:
         passes = round(fmean(sum(stage.passes for stage in result.stages) for result in same))
         rows.append([str(variant), len(same), *scores, final, _spread(forgetting(r.stages) for r in same), passes])
         if all(result.stages[-1].weights_alone for result in same):
-            alone = [result.stages[-1].scores_of_weights for result in same]
-            scores = [known_mean(own.get(task) for own in alone) for task in order]
-            rows.append(
-                [f"{variant}, weights alone", len(same), *scores, _spread(map(mean_score, alone)), None, passes]
-            )
+            scores = [known_mean(result.stages[-1].scores_of_weights.get(task) for result in same) for task in order]
+            final = _spread(result.final_of_weights for result in same)
+            rows.append([f"{variant}, weights alone", len(same), *scores, final, None, passes])
     theirs = any(published.final_average(result.variant, order) for result in study.select(order=order))
     note = f"{study.beside if theirs else ''} {SEEDS_NOTE if any(row[1] != 1 for row in rows) else ''}".strip()
     columns = ["Method", "Seeds", *order, "Final average", "Forgetting", "Example passes"]

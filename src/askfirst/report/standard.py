@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from askfirst.experiments.definition import read_experiment
-from askfirst.records import mean_score
 from askfirst.report.paper_tables import SEEDS_NOTE
 from askfirst.report.study import Result, Study, grouped
 from askfirst.report.table import Cell, Figure, Table
@@ -34,7 +33,7 @@ def standard_tables(found: Sequence[Study]) -> list[Table]:
             epochs, seeds = max(stage.epochs for stage in same[0].stages), ", ".join(str(len(own)) for own in runs)
             rows.append([study.base, str(variant), epochs, seeds, *(Figure.of(r.final for r in own) for own in runs)])
             if all(result.stages[-1].weights_alone for result in same):
-                alone = (Figure.of(mean_score(r.stages[-1].scores_of_weights) for r in own) for own in runs)
+                alone = (Figure.of(r.final_of_weights for r in own) for own in runs)
                 rows.append([study.base, f"{variant}, weights alone", epochs, seeds, *alone])
     if not rows:
         return []

@@ -1,7 +1,7 @@
 """Runs sorted into groups that can be compared."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from askfirst.experiments import published
@@ -41,11 +41,15 @@ class Result:
 
     @property
     def joint(self) -> bool:
-        return len(self.stages) < len(self.order)
+        return len(self.stages) == 1 < len(self.order)
 
     @property
     def final(self) -> float | None:
         return mean_score(self.stages[-1].scores)
+
+    @property
+    def final_of_weights(self) -> float | None:
+        return mean_score(self.stages[-1].scores_of_weights)
 
     def follows(self, order: Order) -> bool:
         """Whether the run learned its tasks in `order`. One that learned them all at once follows any order."""
@@ -124,7 +128,8 @@ def studies(runs: Iterable[tuple[Run, Sequence[Reading]]]) -> list[Study]:
         varying, each = _varying(facts), zip(members, facts, strict=True)
         more = [set(run.order) for run, _ in members if run.settings.gamma is None and _replayed_more(run.stages)]
         results = [Result(run, _variant(run, own, varying, set(run.order) in more), read) for (run, read), own in each]
-        distinct = [_best(same) for same in grouped(results, lambda r: (r.variant, r.order, r.seed)).values()]
+        alike = grouped(results, lambda r: (r.variant, r.order, r.seed)).values()
+        distinct = [result for same in alike for result in _one_for_each_reading(same)]
         made.append(Study(*shared, sorted(distinct, key=_place), len(results) - len(distinct)))
     return sorted(made, key=lambda study: (_SCALES_FIRST.index(study.scale), study.title))
 
@@ -170,6 +175,17 @@ def _variant(run: Run, facts: _Facts, varying: set[tuple[str, str]], some_replay
 def _replayed_more(stages: Sequence[StageRecord]) -> bool:
     """Whether a stage replayed more than the default share, as a small task after a large one does if γ is unset."""
     return any(stage.passes > stage.epochs * ((1 + DEFAULT_GAMMA) * stage.examples + 1) for stage in stages)
+
+
+def _one_for_each_reading(alike: Sequence[Result]) -> list[Result]:
+    """The best of the runs that had the same examples. Another question or column makes other examples of one file."""
+    best = {examples: _best(same) for examples, same in grouped(alike, lambda result: result.run.examples_hash).items()}
+    if len(best) == 1:
+        return list(best.values())
+    return [
+        replace(one, variant=one.variant._replace(other=f"{one.variant.other} examples={examples}".strip()))
+        for examples, one in best.items()
+    ]
 
 
 def _best(same: Sequence[Result]) -> Result:
