@@ -11,6 +11,7 @@ from askfirst import InputError, Learner, RetentionError, Task, load_task
 from askfirst.cli import main
 from askfirst.events import Progress
 from askfirst.experiments.from_model import run_of_model
+from askfirst.records.relabel import change_labels, reused_names
 from askfirst.report.writing import write_report
 from askfirst.store.folder import ModelFolder
 from tests import tiny
@@ -285,3 +286,21 @@ def test_a_row_that_cannot_be_asked_is_named_before_the_model_loads(path, tmp_pa
     with pytest.raises(SystemExit, match=r"^2$"):
         main()
     assert "Input 2 of" in capsys.readouterr().err
+
+
+def test_forgetting_a_task_changes_no_label_of_an_unrelated_one(learner):
+    learner.forget(task="animals")
+    [task] = learner.history.tasks
+    assert task.has_forgotten("Which animal?") and not task.changed_labels
+
+
+def test_a_label_s_much_longer_new_name_is_given_whole(learner):
+    name = "jbcdfhklmqvxyz"
+    [stage] = learner.learn(tiny.colours(96), rename={"zq": name}).stages
+    assert stage.scores_of_weights["lights"] == 100
+
+
+def test_a_name_that_another_label_once_had_is_pointed_out(learner):
+    renamed = change_labels(learner.history.tasks, [], {"stop": "hot"}, [])
+    [warning] = reused_names(renamed, {"go": "stop"})
+    assert "'stop' once meant 'hot'" in warning and not list(reused_names(renamed, {"hot": "stop"}))

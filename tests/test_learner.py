@@ -591,3 +591,8 @@ def test_a_description_s_name_says_whose_question_its_data_asks(learner, tmp_pat
     assert load_for(learner.history, tmp_path / "april.toml").question == known.question
     with pytest.raises(InputError, match="has no question column"):
         load_for(learner.history, tmp_path / f"{known.name}.toml")
+
+
+def test_examples_without_a_question_are_said_to_escape_replay(learner, events):
+    learner.learn(Task("bare", [Example("", "big red", "stop")]), epochs=1)
+    assert "bare that cannot be replayed, as they have no question: 1." in notes_of(events)

@@ -30,7 +30,7 @@ from askfirst.rebasing.move import rebase
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
 from askfirst.records.editing import Edit, spells
 from askfirst.records.known_tasks import load_for, rows_to_ask
-from askfirst.records.relabel import change_labels, relabel_all
+from askfirst.records.relabel import change_labels, relabel_all, reused_names
 from askfirst.settings import SettingChanges, Settings
 from askfirst.store.eval_sets import EvalSets
 from askfirst.store.export import check_destination, export
@@ -174,6 +174,8 @@ class Learner:
             known = change_labels(history.tasks, [task.name for task in loaded], rename or {}, retire)
             if not stages:
                 return self._nothing_to_learn(history, chosen, known)
+            for warning in reused_names(history.tasks, rename or {}):
+                self._listener(Note(warning))
             stages = [relabelled(stage, known, self._listener) for stage in stages]
             watched = [EvalSet.of(task.subset(None, chosen.test_limit, chosen.seed)) for task in to_watch]
             self._listener(Note(f"Running on {self._runtime}."))

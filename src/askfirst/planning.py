@@ -42,7 +42,9 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
                 f"This model's {name} is {getattr(old, name)!r} and cannot become {getattr(new, name)!r}. "
                 "Leave the option out, or learn into a new folder."
             )
-    recipe_for(new)
+    if not recipe_for(new).trains and history.has_weights and old.base_share and "keep_base" not in changes:
+        # The weights are left alone, so a chat model stays one.
+        new = new.updated({"keep_base": old.base_share})
     if new.min_retention and new.min_retention <= 1:
         raise InputError(f"--min-retention runs from 0 to 100. For that share, give {100 * new.min_retention:g}.")
     if new.min_retention and not new.probes:
@@ -67,7 +69,7 @@ def within_reach(
             load_encoder(settings.encoder, None, runtime)
         except InputError as error:
             listener(Note(f"{error} Going on with --method {PLUS.name}, which has no label memory."))
-            return settings.updated({"method": PLUS.name})
+            return settings.updated({"method": PLUS.name, "keep_base": settings.base_share or settings.keep_base})
     return settings
 
 

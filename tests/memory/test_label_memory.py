@@ -9,13 +9,16 @@ import pytest
 from safetensors.torch import load_file
 
 from askfirst import Example, InputError, Learner, Task
-from askfirst.events import Progress
+from askfirst.events import Progress, ignore
 from askfirst.extend import RECIPES, Answer, Recipe, register_recipe
 from askfirst.memory import combining
 from askfirst.memory.encoder import load_encoder
 from askfirst.memory.memory import Judgement, Memory
 from askfirst.methods import recipes
 from askfirst.methods.replay_per_label import ReplayPerLabel
+from askfirst.planning import within_reach
+from askfirst.records import History
+from askfirst.settings import Settings
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 
@@ -255,3 +258,29 @@ def test_a_program_that_names_no_method_still_learns_where_the_encoder_is_out_of
     assert stage.settings.method == "aqf-rq-plus" and "Going on with --method aqf-rq-plus" in str(events)
     with pytest.raises(InputError, match="Cannot load the label memory's encoder"):
         Learner.create(tmp_path / "named", method="aqf-rq-memory", **quick).learn(tiny.signals())
+
+
+def test_a_task_that_comes_to_mix_questions_is_not_given_another_s_labels(taught, tmp_path):
+    learner = Learner.open(shutil.copytree(taught, tmp_path / "m"), precision="fp32")
+    learner.learn(pets(96))
+    more = replace(tiny.signals(96, seed=2, labels=PETS), name="pets")
+    stray = replace(more.train[0], question="Which signal")
+    [stage] = learner.learn(replace(more, train=(stray, *more.train[1:]))).stages
+    assert learner.history.task("pets").question is None
+    assert stage.scores["pets"] >= stage.scores_of_weights["pets"] > 90
+
+
+def test_labels_that_the_model_cannot_write_are_said_to_stay_out(base, encoder, tmp_path, events):
+    settings = {"base": base, "encoder": encoder, "format": "bqca", "epochs": 1, "probes": False}
+    learner = Learner.create(tmp_path, method="finetune", listener=events.append, **settings)
+    learner.learn(tiny.signals(24))
+    learner.learn(tiny.colours(8), method="aqf-rq-memory")
+    assert "cannot write signals, so the label memory lacks its labels" in notes_of(events)
+
+
+@pytest.mark.parametrize(("format", "share"), [("chat", 0.05), ("bqca", 0)])
+def test_going_on_without_the_encoder_still_keeps_a_chat_model_s_skills(format, share):
+    load_encoder.cache_clear()
+    settings = Settings(format=format)
+    found = within_reach(settings, History(settings=settings), [tiny.signals()], tiny.runtime(), ignore)
+    assert (found.method, found.base_share) == ("aqf-rq-plus", share)

@@ -6,11 +6,13 @@ import shutil
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import pipeline
 
 from askfirst import Example, InputError, Learner, RetentionError, Task
 from askfirst.methods.anchor import Anchor
 from askfirst.records import BASE_SKILLS
+from askfirst.store.folder import ModelFolder
 from tests import tiny
 from tests.serve.running import Server
 
@@ -140,3 +142,11 @@ def test_a_table_of_requests_needs_no_question(kept):
     learner, rows = Learner.open(kept, precision="fp32"), pd.DataFrame({"text": REQUESTS})
     assert [one.answer for one in learner.ask_many(rows, question="")] == list(map(reply_to, REQUESTS))
     assert {one.answer for one in learner.ask_many(rows)} == set(tiny.SIGNALS.values())
+
+
+def test_a_stage_of_the_label_memory_alone_leaves_a_chat_model_one(kept, tmp_path):
+    learner = Learner.open(shutil.copytree(kept, tmp_path / "desk"), precision="fp32")
+    before, names = chat_score(learner), set(load_file(ModelFolder(kept).weights() / "parts.safetensors"))
+    learner.learn(tiny.signals(24, seed=1), method="memory")
+    assert chat_score(learner) == before > 0
+    assert set(load_file(ModelFolder(tmp_path / "desk").weights() / "parts.safetensors")) >= names

@@ -1,4 +1,4 @@
-"""Scores, always from unconstrained decoding without the task's name."""
+"""Scores. The weights decode without constraints or the task's name, and a part may then revise their answers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

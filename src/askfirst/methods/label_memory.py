@@ -43,7 +43,7 @@ class LabelMemory(SamplingPart):
         arriving = {(task.name, example.answer) for task in plan.tasks for example in task.train}
         for record in known:
             missing = any((record.name, label) not in arriving for label in record.labels)
-            if record.has_label_question and record.generative and missing and not memory.knows_of(record):
+            if record.has_label_question and missing and not memory.knows_of(record):
                 self._recall(record, stage)
         for task, digest in zip(plan.tasks, plan.digests, strict=True):
             record = describe(task, known, task.name in plan.repeated)
@@ -77,7 +77,7 @@ class LabelMemory(SamplingPart):
 
         memory, revised = self._memory(model), dict(enumerate(answers))
         for question, sums in memory.sums.items():
-            tasks = [task for task in model.tasks if task.question == question]
+            tasks = [task for task in model.tasks if question in task.stored_questions]
             places = [at for at, one in enumerate(answers) if one.question.strip() == question.strip()]
             # A task that answers the same question freely must not be given labels.
             if places and all(task.labels for task in tasks):
@@ -112,6 +112,12 @@ class LabelMemory(SamplingPart):
 
     def _recall(self, record: TaskRecord, stage: Stage) -> None:
         """Fill the memory from samples, for a task that was learned without it."""
+        if not record.generative:
+            remedy = "Learn its data again to add them."
+            stage.listener(
+                Note(f"The model cannot write {record.name}, so the label memory lacks its labels. {remedy}")
+            )
+            return
         count = max(_FEWEST_SAMPLES, _SAMPLES_FOR_A_LABEL * len(record.labels))
         cued = replace(stage.plan, parts=[LanguageModelling(1.0), QuestionCues(), LabelCues()])
         samples = Replay(replace(stage, plan=cued), count).generate(record.name, count)

@@ -47,7 +47,8 @@ class TaskRecord(_Record):
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
     Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task of format 1
     `predates_kinds`, and may have learned either as plain text.
-    The `untaught` labels were given to the label memory alone. `forgotten` has the tombstones of labels and questions.
+    The `untaught` labels were given to the label memory alone. `forgotten` has the tombstones of labels, and
+    `forgotten_questions` those of other tasks' questions.
     """
 
     name: str
@@ -62,6 +63,7 @@ class TaskRecord(_Record):
     renamed: dict[str, str] = {}
     retired: list[str] = []
     forgotten: list[str] = []
+    forgotten_questions: list[str] = []
     metric: str
     benchmark: bool
     examples: int
@@ -73,7 +75,8 @@ class TaskRecord(_Record):
     tests: list[TestData] = []
 
     def has_forgotten(self, text: str) -> bool:
-        return bool(self.forgotten) and tombstone(text) in self.forgotten
+        marks = self.forgotten + self.forgotten_questions
+        return bool(marks) and tombstone(text) in marks
 
     @property
     def changed_labels(self) -> bool:

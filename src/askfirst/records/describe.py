@@ -65,6 +65,8 @@ def check_extension(task: Task, known: Sequence[TaskRecord]) -> None:
 
 def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
     """What the user should be told before the task is learned."""
+    if blank := sum(not example.question.strip() for example in task.train):
+        yield f"Examples of {task.name} that cannot be replayed, as they have no question: {blank:,}. Give them one."
     if extension := _Extension.of(task, known):
         yield from extension.advice()
         return

@@ -43,10 +43,12 @@ class Edit:
         # Its samples could otherwise come back as another task's.
         questions = gone.stored_questions.difference([""], *(task.stored_questions for task in rest))
         labels = {*gone.all_labels, *gone.renamed} - {label for task in rest for label in task.all_labels}
-        tasks = [
-            _marked(task, [*questions, *(labels if _ask_alike(task, gone) else ())], gone.forgotten) for task in rest
-        ]
-        tasks = [task.model_copy(update={"slot": slot}) for slot, task in enumerate(tasks)]
+        marks, tasks = {*map(tombstone, questions), *gone.forgotten_questions}, []
+        for slot, task in enumerate(rest):
+            changes = {"slot": slot, "forgotten_questions": sorted(marks.union(task.forgotten_questions))}
+            tasks.append(
+                _marked(task, labels if _ask_alike(task, gone) else (), gone.forgotten).model_copy(update=changes)
+            )
         return cls("(forget)", tasks, {name: None}, labels)
 
     @classmethod

@@ -1,8 +1,9 @@
 """Labels that are renamed or retired as the months go by."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 from askfirst.errors import InputError, suggest
 from askfirst.records import TaskRecord, tombstone
@@ -28,7 +29,7 @@ def relabel(example: Example, task: TaskRecord) -> Example | None:
 
 
 def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example, ...]:
-    if not task.changed_labels:
+    if not (task.changed_labels or task.forgotten_questions):
         return tuple(examples)
     return tuple(kept for example in examples if (kept := relabel(example, task)))
 
@@ -36,7 +37,7 @@ def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example,
 def relabel_task(task: Task, known: Sequence[TaskRecord]) -> Task:
     """More data for a known task, under today's labels."""
     record = next((record for record in known if record.name == task.name), None)
-    if record is None or not record.changed_labels:
+    if record is None or not (record.changed_labels or record.forgotten_questions):
         return task
     return replace(task, train=relabel_all(task.train, record), test=relabel_all(task.test, record))
 
@@ -63,6 +64,16 @@ def change_labels(
             remedy = suggest(old, labels) if labels else "No task so far has a closed set of labels."
             raise InputError(f"No learned task has the label {old!r}. {remedy}")
     return list(changed.values())
+
+
+def reused_names(tasks: Sequence[TaskRecord], rename: Mapping[str, str]) -> Iterator[str]:
+    """A warning for each label that takes a name which another label has had."""
+    for task, (old, new) in product(tasks, rename.items()):
+        if old in task.all_labels and (other := task.renamed.get(new, old)) != old:
+            yield (
+                f"In {task.name}, {new!r} once meant {other!r}. Test rows and probes from that time will be read with "
+                "its new meaning, so its score and retention may seem lower than they are. Another name avoids that."
+            )
 
 
 def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:

@@ -17,9 +17,9 @@ from askfirst.engine.training import train
 from askfirst.errors import InputError
 from askfirst.events import Note, Progress
 from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import Encoded, reserved_tokens
+from askfirst.model.layout import Encoded, Layout, reserved_tokens
 from askfirst.model.writing import Sample
-from askfirst.records import TrainingRecord
+from askfirst.records import TaskRecord, TrainingRecord
 from askfirst.records.describe import describe
 from askfirst.settings import Settings
 from askfirst.training.batches import Batches
@@ -39,11 +39,11 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
     """Teach the stage's model in place."""
     started, plan, model = time.monotonic(), stage.plan, stage.model
     parts = with_state(plan.acting, model)
-    if dropped := sorted(model.state.keys() - {part.state_name for part in parts}):
-        stage.listener(Note(f"{plan.settings.method} has no {' or '.join(dropped)}, so this stage deletes its state."))
     if not plan.trains:
         _remember_only(stage, parts)
         return Trained(stage_facts(stage, seconds=time.monotonic() - started), [])
+    if dropped := sorted(model.state.keys() - {part.state_name for part in parts}):
+        stage.listener(Note(f"{plan.settings.method} has no {' or '.join(dropped)}, so this stage deletes its state."))
     encoded = {task.name: model.encode(task.train) for task in plan.tasks}
     if cut := sum(example.truncated for examples in encoded.values() for example in examples):
         note = f"Examples of {plan.name} whose context is cut to fit {model.layout.max_length} tokens: {cut}."
@@ -110,6 +110,8 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
             tests=plan.test_data(task),
         )
         model.set_task(record)
+    for record in model.tasks:
+        model.set_task(_with_room_for_new_names(record, model.layout))
     fused = settings.objective == "fused"
     objective = Objective(model.layout, fused, model.asking, marker_weight=settings.marker_weight)
     for part in parts:
@@ -122,6 +124,14 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
         model.set_task(record.model_copy(update={**taught, "untaught": untaught}))
     new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     return Training(new, [], objective, optimisation(model))
+
+
+def _with_room_for_new_names(task: TaskRecord, layout: Layout) -> TaskRecord:
+    """The record with lengths that fit its renamed labels, which replay teaches though no new row may have them."""
+    longest = max((len(layout.answer_tokens(name)) for name in task.renamed.values()), default=0)
+    more = max(longest - task.longest_answer, 0)
+    lengths = {"longest_answer": task.longest_answer + more, "longest_example": task.longest_example + more}
+    return task.model_copy(update=lengths)
 
 
 def _chance_by_guessing(items: Sequence[Item]) -> float:
@@ -142,7 +152,10 @@ def _remember_only(stage: Stage, parts: Sequence[Part]) -> None:
         record = describe(task, model.tasks, task.name in plan.repeated, tests=plan.test_data(task))
         untaught = [*record.untaught, *(label for label in record.labels if label not in old)]
         model.set_task(record.model_copy(update={"untaught": untaught}))
+    # What other parts keep is about the weights, and so still holds.
+    kept = model.state
     _save_state(parts, model)
+    model.state = kept | model.state
 
 
 def stage_facts(stage: Stage, **figures: Any) -> TrainingRecord:
