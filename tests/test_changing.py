@@ -9,7 +9,7 @@ import pytest
 
 from askfirst import InputError, Learner, RetentionError, Task, load_task
 from askfirst.cli import main
-from askfirst.events import Progress
+from askfirst.events import Note, Progress
 from askfirst.experiments.from_model import run_of_model
 from askfirst.records.relabel import change_labels, reused_names
 from askfirst.report.writing import write_report
@@ -304,3 +304,30 @@ def test_a_name_that_another_label_once_had_is_pointed_out(learner):
     renamed = change_labels(learner.history.tasks, [], {"stop": "hot"}, [])
     [warning] = reused_names(renamed, {"go": "stop"})
     assert "'stop' once meant 'hot'" in warning and not list(reused_names(renamed, {"hot": "stop"}))
+
+
+def test_a_question_that_lacks_its_mark_is_asked_as_it_was_taught(learner):
+    exact, loose = (list(learner.ask_many(BLUE, question=one)) for one in ("Which signal?", "which  signal"))
+    assert loose == exact and exact[0].familiarity is not None
+
+
+@pytest.mark.parametrize(
+    ("asked", "note"),
+    [
+        ({"question": "Which signals?"}, "may be another task's. Did you mean 'Which signal?'"),
+        ({"question": "Which animal?", "task": "lights"}, "lights asks 'Which signal?'"),
+        ({"question": "Which animal?"}, ""),
+    ],
+)
+def test_a_question_that_was_not_taught_is_pointed_out_once(path, asked, note):
+    events = []
+    list(Learner.open(path, precision="fp32", listener=events.append).ask_many(BLUE, **asked))
+    assert [note in event.text for event in events if isinstance(event, Note)] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"), [({"rename": "zq=wait"}, "Give a dictionary"), ({"question": "Why?"}, "load_task")]
+)
+def test_the_command_line_s_forms_are_refused_with_python_s(learner, options, remedy):
+    with pytest.raises(InputError, match=remedy):
+        learner.learn("rows.csv", **options)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, wraps
+from inspect import signature
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -160,6 +161,10 @@ class Learner:
     ) -> Learned:
         """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
         self._check_can_train()
+        if misplaced := [name for name in settings if name in signature(load_task).parameters]:
+            raise InputError(f"{misplaced[0]} says how data is read. Give it to load_task, and learn that task.")
+        if not isinstance(rename or {}, Mapping):
+            raise InputError(f"rename cannot be {rename!r}. Give a dictionary, as in {{'old name': 'new name'}}.")
         load = partial(load_for, self.history, data_dir=self._eval_sets.data_dir)
         loaded, to_watch = [load(task) for task in tasks], [load(task, hold_out=False) for task in watch]
         retire = [retire] if isinstance(retire, str) else retire

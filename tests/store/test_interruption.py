@@ -14,8 +14,10 @@ import pytest
 
 from askfirst import InputError, Learner
 from askfirst.engine import training
+from askfirst.engine.processes import Processes
 from askfirst.events import Note, Progress
 from askfirst.store.folder import ModelFolder
+from askfirst.store.unfinished import FolderCheckpointer
 from tests import tiny
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
@@ -271,3 +273,12 @@ def test_a_thread_that_may_set_no_handler_still_learns(story, tmp_path):
     with ThreadPoolExecutor() as pool:
         pool.submit(learn_more, path).result()
     assert stored_weights(path) == story[2]
+
+
+@pytest.mark.parametrize(("key", "notes"), [("same", 0), ("other", 1)])
+def test_a_checkpoint_that_cannot_be_used_is_not_dropped_in_silence(tmp_path, key, notes):
+    events, folder = [], tmp_path / "unfinished"
+    FolderCheckpointer("same", folder, None, Processes(), events.append)
+    (folder / "model.safetensors").touch()
+    FolderCheckpointer(key, folder, None, Processes(), events.append)
+    assert len(events) == notes and (folder / "model.safetensors").exists() != bool(notes)

@@ -44,9 +44,12 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
         }
         print_json(content | facts)
         return
-    shown = settings.model_dump(include={"method", "format", "begin", "objective"}, exclude_none=True)
+    baseless = history.stages and not history.has_weights
+    always = {"method"} if baseless else {"method", "format", "begin", "objective"}
+    shown = settings.model_dump(include=always, exclude_none=True)
     shown |= settings.model_dump(exclude={"base"}, exclude_defaults=True)
-    out.print(visible(f"{settings.base}: " + ", ".join(f"{key} {value}" for key, value in shown.items())))
+    listed = ", ".join(f"{key} {value}" for key, value in shown.items())
+    out.print(visible(f"{'A label memory alone' if baseless else settings.base}: {listed}"))
     out.print(f"Folder format {folder.format_version}; versions kept: {len(folder.versions)}")
     if folder.unfinished.exists():
         out.print("A stage is under way or was interrupted; the same `learn` command goes on with it.")

@@ -85,7 +85,7 @@ def check_retention(stage: str, retention: Mapping[str, Retention], least: float
             f"Learning {stage} left the estimated retention of {' and '.join(low)}, below "
             f"--min-retention {least:g}, so the model stays as it was. "
             f"Try {remedy}, fewer --epochs or a lower --lr; "
-            "or --name, if this extends a known task."
+            "and check that more data for a known task has that task's --name."
         )
 
 

@@ -113,10 +113,8 @@ class LabelMemory(SamplingPart):
     def _recall(self, record: TaskRecord, stage: Stage) -> None:
         """Fill the memory from samples, for a task that was learned without it."""
         if not record.generative:
-            remedy = "Learn its data again to add them."
-            stage.listener(
-                Note(f"The model cannot write {record.name}, so the label memory lacks its labels. {remedy}")
-            )
+            lack = f"The model cannot write {record.name}, so the label memory lacks its labels"
+            stage.listener(Note(f"{lack}. To add them, learn its data with --again."))
             return
         count = max(_FEWEST_SAMPLES, _SAMPLES_FOR_A_LABEL * len(record.labels))
         cued = replace(stage.plan, parts=[LanguageModelling(1.0), QuestionCues(), LabelCues()])

@@ -81,12 +81,24 @@ class Asking:
             self.listener(Note(f"Texts so long that the model read only a part of them: {cut}."))
         if any(map(self._is_blank, queries)):
             self.listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
+        if doubt := next(filter(None, map(self._doubt, queries)), None):
+            self.listener(Note(doubt))
         inputs = [query.asked for query in queries]
         found = self.revise(as_answers(model, inputs, written))
         queries = list(map(self._without_forgotten, queries, found))
         chances = label_chances(model, inputs, list(map(self._labels_to_score, queries, found)))
         answers = map(self._as_wanted, queries, map(self._held, queries, found, chances))
         return [next(answers) if encoded else self._unread(query) for query, encoded in read]
+
+    def _doubt(self, query: Query) -> str | None:
+        """A warning if the question is not its task's, or is new to a model that was taught only fixed ones."""
+        question, task, taught = query.asked.question, query.task, [one.question for one in self.model.tasks]
+        if task and task.question not in (None, question):
+            return f"{task.name} asks {task.question!r}, so an answer to {question!r:.60} may mean nothing."
+        if question and taught and self.model.has_weights and not {None, question}.intersection(taught):
+            nearest = suggest(question, dict.fromkeys(map(str, taught)))
+            return f"No task asks {question!r:.60}, so the answer may be another task's. {nearest}"
+        return None
 
     def _unread(self, query: Query) -> Answer:
         self.listener(Note(f"Input {query.number} has no answer: its question is longer than the model can read."))

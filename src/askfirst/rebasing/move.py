@@ -117,7 +117,8 @@ class _Rebasing:
         if low := below(least, retention):
             raise RetentionError(
                 f"The new model would keep {' and '.join(low)}, below --min-retention {least:g}, "
-                f"so none is made. Try {retention_remedy(low, 'more --epochs')}, or a larger --base."
+                f"so none is made. Try {retention_remedy(low, 'more --epochs')}, a larger --base, or a lower "
+                "--min-retention, which is the old model's unless you give one."
             )
         if low := below(_POOR_AGREEMENT, retention):
             remedy = f"Try {retention_remedy(low, 'more --epochs')}, a higher --limit, or a larger --base."

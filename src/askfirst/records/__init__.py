@@ -212,16 +212,17 @@ class History(_Record):
     def question(self, given: str | None, task: str | None) -> str:
         """The question given, or else the task's own or the model's only one.
 
-        A chat model also takes requests, whose question is empty.
+        A taught question keeps its taught spelling. A chat model also takes requests, whose question is empty.
         """
         own = self.own_question(task)
         if self.settings.stays_chat and task is None and (not own if given is None else not given.strip()):
             return ""
         if question := (given or "").strip() or own:
-            known = (asked for record in self.tasks for asked in record.stored_questions)
+            known = {asked for record in self.tasks for asked in record.stored_questions}
             if any(record.has_forgotten(question) for record in self.tasks) and question not in known:
                 raise InputError(f"The task that asked {question!r} was forgotten. To ask it, learn it again.")
-            return question
+            alike = [] if question in known else [one for one in known if _plainly(one) == _plainly(question)]
+            return alike[0] if len(alike) == 1 else question
         if not self.tasks:
             raise InputError("The model has learned nothing yet. Run `askfirst learn`, or run it again to finish it.")
         meant = self.tasks if task is None else [self.task(task)]
@@ -233,6 +234,11 @@ class History(_Record):
         raise InputError(
             f"There is no question. Give --question{such}" + (f", or --task with one of: {fixed}." if fixed else ".")
         )
+
+
+def _plainly(question: str) -> list[str]:
+    """A question without its case, spacing and closing mark."""
+    return question.casefold().rstrip(" ?.:").split()
 
 
 class Probe(_Record):

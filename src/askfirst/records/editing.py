@@ -45,10 +45,9 @@ class Edit:
         labels = {*gone.all_labels, *gone.renamed} - {label for task in rest for label in task.all_labels}
         marks, tasks = {*map(tombstone, questions), *gone.forgotten_questions}, []
         for slot, task in enumerate(rest):
-            changes = {"slot": slot, "forgotten_questions": sorted(marks.union(task.forgotten_questions))}
-            tasks.append(
-                _marked(task, labels if _ask_alike(task, gone) else (), gone.forgotten).model_copy(update=changes)
-            )
+            marked = _marked(task, labels if _ask_alike(task, gone) else (), gone.forgotten)
+            asked = sorted(marks.union(task.forgotten_questions))
+            tasks.append(marked.model_copy(update={"slot": slot, "forgotten_questions": asked}))
         return cls("(forget)", tasks, {name: None}, labels)
 
     @classmethod

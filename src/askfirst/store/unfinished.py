@@ -47,6 +47,8 @@ class FolderCheckpointer(Checkpointer):
 
     def _claim(self, key: str) -> None:
         if _read(self._folder / "key.json") != key:
+            if any(self._folder.glob("*.safetensors")):
+                self._listener(Note("An interrupted stage had other data or settings, so its checkpoint is dropped."))
             for folder in filter(None, (self._text_folder, self._folder)):
                 remove(folder)
             write_text(self._folder / "key.json", json.dumps(key))
