@@ -8,6 +8,7 @@ from askfirst.experiments.definition import read_experiment
 from askfirst.experiments.grid import Narrowing, expand, narrow
 from askfirst.experiments.variants import variant_of
 from askfirst.report.claims import CLAIMS
+from askfirst.report.full_data import widest_leads
 from askfirst.report.results_page import headline_plot, results_page
 from askfirst.report.study import studies
 from askfirst.report.verdicts import best_for, command, judge
@@ -150,3 +151,15 @@ def test_the_committed_page_is_that_of_the_committed_results():
     root = Path(__file__).parents[2]
     page = results_page(studies(read_results(root / "results")), Path("results"))
     assert page == (root / "docs" / "results.md").read_text(encoding="utf-8"), "Run `make results`."
+
+
+def test_the_widest_leads_are_judged_only_from_all_the_data_whatever_the_epochs():
+    options = {"order": ("woz", "sst", "srl"), "scale": "paper", "epochs": 3, "gamma": 0.05}
+
+    def lead(**more):
+        runs = [ending_at(78, **options, **more), ending_at(71, method="lamol", **options, **more)]
+        _, _, word, difference, *_ = widest_leads(studies((run, []) for run in runs)).rows[0]
+        return word, difference.value, round(difference.published, 1)
+
+    assert lead() == ("confirmed", 7, 7.2)
+    assert lead(limit=100) == ("not run here", None, 7.2)

@@ -1,7 +1,7 @@
 """The paper's claims, each as a difference between runs that should exceed a threshold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from askfirst.experiments.published import (
     DOMAINS,
@@ -109,3 +109,16 @@ CLAIMS = [
         for says, measure in (("beats LAMOL", final_average), ("has more backward transfer than LAMOL", _backward))
     ),
 ]
+
+_WOZ_FIRST = [("woz", "sst", "srl")]
+_LITTLE_REPLAY = _over(aqf_rq(gamma=0.05), lamol(gamma=0.05))
+WIDEST_LEADS = [
+    *(replace(claim, orders=_WOZ_FIRST) for claim in CLAIMS if claim.terms == _LITTLE_REPLAY),
+    Claim(
+        "The question first improves reading comprehension",
+        "table2",
+        _over(finetune("bqca"), finetune()),
+        [("squad.split",)],
+    ),
+]
+"""The claims for which the paper's evidence is strongest, each on the one order where it is."""

@@ -15,7 +15,7 @@ def full_size(found: Sequence[Study]) -> Table:
     """A table of the paper's three tasks learned by GPT-2 from all their data: our runs, and then the paper's."""
     orders, rows = set[Order](), list[list[Cell]]()
     for study in (study for study in found if study.base == "gpt2" and not str(study.stream)):
-        whole = [r for r in study.results if not any(s.settings.limit or s.settings.test_limit for s in r.stages)]
+        whole = [result for result in study.results if result.has_all_data]
         for (order, variant), same in grouped(whole, lambda result: (result.order, result.variant)).items():
             if order in published.ORDERS:
                 orders.add(order)

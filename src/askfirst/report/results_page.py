@@ -15,6 +15,7 @@ from askfirst.experiments.variants import default_variant
 from askfirst.report import headline, plots, provenance, retention, run_tables
 from askfirst.report.claims import CLAIMS
 from askfirst.report.comparison import beside_default, fused_beside_paper
+from askfirst.report.full_data import widest_leads
 from askfirst.report.paper_tables import paper_tables
 from askfirst.report.standard import standard_tables
 from askfirst.report.study import Order, Study, studies
@@ -54,7 +55,8 @@ def results_page(found: Sequence[Study], folder: Path) -> str:
         study, order = fullest
         title = f"The methods compared at the {study.scale} scale, on {study.base}"
         first.append(replace(run_tables.final_scores(study, order), title=title))
-    parts = [_OPENING.format(where), *_markdown([*first, *standard_tables(found), headline.learned_alone(found)], 2)]
+    first += [*standard_tables(found), headline.learned_alone(found), widest_leads(found)]
+    parts = [_OPENING.format(where), *_markdown(first, 2)]
     if scaled := [study for study in found if study.scale != CUSTOM]:
         parts += _claims(scaled, where)
     guard = replace(retention.agreement(retention.pairs(*found)), title="The forgetting guard")
