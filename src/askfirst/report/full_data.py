@@ -11,8 +11,8 @@ from askfirst.report.verdicts import ONE_SEED_MARGIN, best_for
 _NOTE = (
     "A difference favours the claim when positive, and the published one is in brackets. That comes from GPT-2 after "
     "nine epochs, and for SQuAD from ten times the rows of squad.split. One seed can show a gap of many points, but "
-    f"not its exact size, and within {ONE_SEED_MARGIN:g} points not even its sign. Nor does it speak for another base, "
-    "order or number of epochs."
+    f"not its exact size, and within {ONE_SEED_MARGIN:g} points not even its sign, so a lead just past that is weak "
+    "evidence. Nor does it speak for another base, order or number of epochs."
 )
 
 
