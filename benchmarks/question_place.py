@@ -1,20 +1,25 @@
 """Where the question should stand for reading comprehension: `python -m benchmarks.question_place OUT [SEED ...]`
 
 distilgpt2 is fine-tuned on a few rows of `squad.split`, with the question after the text, before it, or both.
-The smallest size is also learned by a plain Transformers loop, which shows whether a gap is askfirst's doing.
+A plain Transformers loop, and askfirst with its markers changed, show how much of a gap is askfirst's doing.
 """
 
 import random
 import sys
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedule_with_warmup
 
 from askfirst import Learner
 from askfirst.cli.display import out, table
+from askfirst.model.frame import Frame, marker_frame
 from askfirst.settings import Settings
 from askfirst.tasks import Example, Task, load_task
 from askfirst.tasks.metrics import score
@@ -34,13 +39,24 @@ def asked_again(examples: tuple[Example, ...]) -> tuple[Example, ...]:
     return tuple(replace(example, context=f"{example.context} {example.question}") for example in examples)
 
 
-def with_askfirst(task: Task, place: str, epochs: int, seed: int) -> dict[str, object]:
+def with_askfirst(task: Task, place: str, epochs: int, seed: int, **settings: float) -> dict[str, object]:
     if place == "both":
         task = replace(task, train=asked_again(task.train), test=asked_again(task.test))
     with TemporaryDirectory() as scratch:
         learner = Learner.create(Path(scratch) / "model", base=BASE, format=FORMATS[place], method="finetune")
-        learned = learner.learn(task, epochs=epochs, seed=seed, probes=False)
+        learned = learner.learn(task, epochs=epochs, seed=seed, probes=False, **settings)
     return {"score": learned.mean, "hardware": learned.stages[-1].hardware}
+
+
+def with_words_for_markers(task: Task, place: str, epochs: int, seed: int) -> dict[str, object]:
+    """askfirst with the plain loop's words for a question that comes first."""
+
+    def frame(tokenizer: Any) -> Frame:
+        words = {"middle": tuple(tokenizer.encode(" Text:")), "closing": tuple(tokenizer.encode(" Answer:"))}
+        return marker_frame(tokenizer).model_copy(update=words)
+
+    with patch("askfirst.model.language_model.marker_frame", frame):
+        return with_askfirst(task, place, epochs, seed)
 
 
 def with_transformers(task: Task, place: str, epochs: int, seed: int) -> dict[str, object]:
@@ -74,15 +90,21 @@ def with_transformers(task: Task, place: str, epochs: int, seed: int) -> dict[st
     return {"score": score(task.metric, predictions, task.test, benchmark=True)}
 
 
+WAYS = [
+    ("askfirst", with_askfirst, 400, ["last", "first", "both"]),
+    ("Transformers", with_transformers, 400, ["last", "first"]),
+    ("words for markers", with_words_for_markers, 400, ["first"]),
+    ("new_token_pace 1", partial(with_askfirst, new_token_pace=1), 400, ["first"]),
+    ("askfirst", with_askfirst, 2000, ["last", "first"]),
+]
+
+
 def main(folder: Path, seeds: list[int]) -> None:
     rows, whole, shown = Rows(folder / "question_place.jsonl"), load_task("squad.split"), []
-    ways = [("askfirst", with_askfirst, FORMATS, size) for size in EPOCHS_FOR_ROWS]
-    ways.insert(1, ("Transformers", with_transformers, PLAIN_PROMPTS, min(EPOCHS_FOR_ROWS)))
-    for seed in seeds:
-        for name, measure, places, size in ways:
-            task, epochs = whole.subset(size, TEST_ROWS, seed), EPOCHS_FOR_ROWS[size]
-            found = {p: rows.get(f"{name}-{size}-{p}-{seed}", measure, task, p, epochs, seed)["score"] for p in places}
-            shown.append([name, size, epochs, seed, *(found.get(place, "") for place in FORMATS)])
+    for seed, (name, measure, size, places) in product(seeds, WAYS):
+        task, epochs = whole.subset(size, TEST_ROWS, seed), EPOCHS_FOR_ROWS[size]
+        found = {p: rows.get(f"{name}-{size}-{p}-{seed}", measure, task, p, epochs, seed)["score"] for p in places}
+        shown.append([name, size, epochs, seed, *(found.get(place, "") for place in FORMATS)])
     out.print(table(["Trained by", "Rows", "Epochs", "Seed", *(f"Question {place}" for place in FORMATS)], shown))
 
 
