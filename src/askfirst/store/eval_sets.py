@@ -1,18 +1,20 @@
 """Each learned task's test examples, found again from where they were read. None is stored."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from askfirst.evaluation.scoring import EvalSet
-from askfirst.events import Listener, Note, ignore
+from askfirst.events import Listener, Note
 from askfirst.records import StageRecord, TaskRecord, TestData
 from askfirst.records.editing import Edit
 from askfirst.records.relabel import relabel_all
 from askfirst.tasks import Example, Task, reload_test, sample_tests
-from askfirst.tasks.holdout import places_trained_on
+from askfirst.tasks.holdout import trained_on
 
 Examples = tuple[Example, ...]
+_Found = Sequence[tuple[TestData, Examples | None]]
+"""Where each piece of test data came from, and its examples unless they are gone."""
 
 
 @dataclass
@@ -22,46 +24,41 @@ class EvalSets:
     data_dir: Path | None = None
     _in_memory: list[tuple[StageRecord, str, Examples]] = field(default_factory=list)
 
-    def of(
-        self, record: TaskRecord, stages: Sequence[StageRecord], more: Task | None = None, listener: Listener = ignore
-    ) -> EvalSet:
-        """The task's test examples from all those `stages` and from `more` data for it, less any since trained on."""
-        found = [(test, self._reload(test)) for test in record.tests if not more or test.source != more.source]
-        pieces = [_without(piece, test.trained_on) for test, piece in found if piece]
-        examples = _joined([*pieces, self._held(record.name, stages)])
-        if more:
-            earlier, examples = examples, _extended(examples, more)
-            if lost := len(set(earlier).difference(examples)):
-                listener(Note(f"Earlier test rows of {more.name} that this data trains on, now not scored: {lost:,}."))
-        labels, partial = list(record.labels | (more.labels if more else {})), any(one is None for _, one in found)
-        return EvalSet(record.name, relabel_all(examples, record), record.metric, record.benchmark, labels, partial)
+    def of(self, record: TaskRecord, stages: Sequence[StageRecord]) -> EvalSet:
+        """The task's test examples from all those `stages`, less any since trained on."""
+        found = [(test, self._reload(test)) for test in record.tests]
+        return _eval_set(record, self._standing(found, record.name, stages), record.labels, found)
 
-    def marked(self, record: TaskRecord, learned: Sequence[Task]) -> TaskRecord:
-        """The record, with a mark on each earlier test row that the `learned` data has trained on."""
-        task = next((task for task in learned if task.name == record.name), None)
-
-        def mark(test: TestData) -> TestData:
-            if task is None or test.source == task.source:
-                return test
-            places = {*test.trained_on, *places_trained_on(task.train, self._reload(test) or ())}
-            return test.model_copy(update={"trained_on": sorted(places)})
-
-        return record.model_copy(update={"tests": list(map(mark, record.tests))})
+    def extended(
+        self, record: TaskRecord, stages: Sequence[StageRecord], more: Task, listener: Listener
+    ) -> tuple[TaskRecord, EvalSet]:
+        """The record, with a mark on each test row that `more` data trains on, and the old and new rows to score."""
+        found = [(test, self._reload(test)) for test in record.tests if test.source != more.source]
+        earlier = self._standing(found, record.name, stages)
+        spent = trained_on(more.train, earlier)
+        if lost := len(spent.difference(more.test)):
+            listener(Note(f"Earlier test rows of {more.name} that this data trains on, now not scored: {lost:,}."))
+        marked = record.model_copy(update={"tests": [_marked(test, piece or (), spent) for test, piece in found]})
+        examples = _joined([_less(earlier, spent), more.test])
+        return marked, _eval_set(record, examples, record.labels | more.labels, found)
 
     def learned(self, stages: Sequence[StageRecord], tasks: Sequence[Task]) -> None:
         """Hold each task's examples from memory as they are after the last of `stages`."""
         for task in tasks:
             held = self._held(task.name, stages)
-            if task.source is None:
-                self._in_memory.append((stages[-1], task.name, _extended(held, task)))
-            elif held:
-                self._in_memory.append((stages[-1], task.name, _without(held, places_trained_on(task.train, held))))
+            if held or task.source is None:
+                new = () if task.source else task.test
+                now = _joined([_less(held, trained_on(task.train, held)), new])
+                self._in_memory.append((stages[-1], task.name, now))
 
     def edited(self, edit: Edit) -> None:
         """Hold the examples under the edited records too. Those under the old ones serve after `undo`."""
         for stage, name, test in list(self._in_memory):
             if (now := edit.name_of(name)) and (entry := (edit.of_stage(stage), now, test)) not in self._in_memory:
                 self._in_memory.append(entry)
+
+    def _standing(self, found: _Found, task: str, stages: Sequence[StageRecord]) -> Examples:
+        return _joined([*(_unmarked(test, piece) for test, piece in found if piece), self._held(task, stages)])
 
     def _held(self, task: str, stages: Sequence[StageRecord]) -> Examples:
         own = [(stage, test) for stage, name, test in self._in_memory if name == task]
@@ -72,13 +69,23 @@ class EvalSets:
         return None if examples is None else sample_tests(examples, test.limit, test.seed)
 
 
-def _extended(earlier: Examples, more: Task) -> Examples:
-    return _joined([_without(earlier, places_trained_on(more.train, earlier)), more.test])
+def _eval_set(record: TaskRecord, examples: Examples, labels: Iterable[str], found: _Found) -> EvalSet:
+    partial = any(piece is None for _, piece in found)
+    return EvalSet(record.name, relabel_all(examples, record), record.metric, record.benchmark, list(labels), partial)
 
 
-def _without(examples: Examples, places: Collection[int]) -> Examples:
-    dropped = set(places)
-    return tuple(example for place, example in enumerate(examples) if place not in dropped)
+def _marked(test: TestData, examples: Examples, spent: set[Example]) -> TestData:
+    places = {*test.trained_on, *(place for place, example in enumerate(examples) if example in spent)}
+    return test.model_copy(update={"trained_on": sorted(places)})
+
+
+def _unmarked(test: TestData, examples: Examples) -> Examples:
+    places = set(test.trained_on)
+    return tuple(example for place, example in enumerate(examples) if place not in places)
+
+
+def _less(examples: Examples, spent: set[Example]) -> Examples:
+    return tuple(example for example in examples if example not in spent)
 
 
 def _joined(pieces: Iterable[Examples]) -> Examples:

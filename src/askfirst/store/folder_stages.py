@@ -38,9 +38,15 @@ class FolderStages:
         for task in plan.tasks:
             for note in advice(task, model.tasks):
                 self.listener(Note(note))
-        # A task that is being extended is scored on its old and its new test examples.
         stages, arriving = folder.history().stages, {task.name: task for task in plan.tasks}
-        eval_sets = [self.eval_sets.of(old, stages, arriving.pop(old.name, None), self.listener) for old in model.tasks]
+        eval_sets = []
+        for old in list(model.tasks):
+            if more := arriving.pop(old.name, None):
+                marked, eval_set = self.eval_sets.extended(old, stages, more, self.listener)
+                model.set_task(marked)
+            else:
+                eval_set = self.eval_sets.of(old, stages)
+            eval_sets.append(eval_set)
         eval_sets += map(EvalSet.of, arriving.values())
         labels = [(task.renamed, task.retired) for task in model.tasks]
         key = fingerprint(plan.settings, folder.version, plan.digests, plan.name, labels)
@@ -56,7 +62,6 @@ class FolderStages:
 
     def save(self, plan: StagePlan, outcome: Outcome) -> bool:
         folder, model = self.folder, self.model
-        model.tasks = [self.eval_sets.marked(record, plan.tasks) for record in model.tasks]
         history = History(settings=plan.settings, tasks=model.tasks, stages=[*folder.history().stages, outcome.record])
         real = folder.real_data() if plan.keeps_data else {}
         for task in plan.tasks if plan.keeps_data else ():

@@ -23,10 +23,10 @@ def shared_inputs(train: Sequence[Example], test: Sequence[Example]) -> int:
     return sum(tested.pop(input_key(example), 0) for example in train)
 
 
-def places_trained_on(train: Sequence[Example], test: Sequence[Example]) -> list[int]:
-    """The places of the test examples whose input is trained on. A dialogue's turn counts only in that dialogue."""
+def trained_on(train: Sequence[Example], test: Sequence[Example]) -> set[Example]:
+    """The test examples whose input is trained on. A dialogue's turn counts only in that dialogue."""
     trained = {(example.group, input_key(example)) for example in train} if test else set()
-    return [place for place, example in enumerate(test) if (example.group, input_key(example)) in trained]
+    return {example for example in test if (example.group, input_key(example)) in trained}
 
 
 def hold_out(rows: Sequence[Example]) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
@@ -42,16 +42,16 @@ def held_out_rows(examples: Sequence[Example], seed: int) -> tuple[int, ...]:
     strata = [example.answer if closed else "" for example in examples]
     quotas = _quotas(Counter(strata))
     units = _ShuffledUnits(examples, seed)
-    trained_on, kept = set[int](), set[str]()
+    reserved, kept = set[int](), set[str]()
     for place in reversed(range(len(units))):
         if len(kept) == len(quotas):
             break
         if missing := {strata[row] for row in units[place]} - kept:
-            trained_on.add(place)
+            reserved.add(place)
             kept |= missing
 
     def spare() -> Iterator[list[int]]:
-        return (units[place] for place in range(len(units)) if place not in trained_on)
+        return (units[place] for place in range(len(units)) if place not in reserved)
 
     wanted, held, passed_over = quotas.total(), list[int](), list[list[int]]()
     for rows in spare():
