@@ -262,8 +262,9 @@ def test_a_model_with_a_share_of_replay_and_no_epochs_writes_samples(learner):
     assert learner.replay(4, task="animals")
 
 
-def test_a_file_s_columns_do_not_depend_on_its_first_question(path, tmp_path, monkeypatch, capsys):
-    (tmp_path / "in.csv").write_text("question,context\nWhich animal?,big cat\nWhich signal?,big red\n")
+@pytest.mark.parametrize("spelling", ["Which signal?", "which signal"])
+def test_a_file_s_columns_do_not_depend_on_its_first_question(path, tmp_path, monkeypatch, capsys, spelling):
+    (tmp_path / "in.csv").write_text(f"question,context\nWhich animal?,big cat\n{spelling},big red\n")
     monkeypatch.setattr(sys, "argv", ["askfirst", "ask", str(path), "--input", str(tmp_path / "in.csv"), "--json"])
     with pytest.raises(SystemExit, match=r"^0$"):
         main()

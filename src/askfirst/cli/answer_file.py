@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, TextIO
@@ -39,15 +40,17 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None, history: Hist
     columns: dict[str, None] = {}
     labelled = {task.question for task in history.tasks if task.has_label_question}
     count, asked = 0, set[str]()
+    # Most files repeat a few questions, but one with a new question in each row must not fill the memory.
+    as_taught = lru_cache(history.question)
     for row, question, _ in rows:
         columns |= dict.fromkeys(row)
         count += 1
         try:
-            history.question(question, task)
+            meant = as_taught(question, task)
         except InputError as error:
             raise InputError(f"Input {count:,} of {source} cannot be asked. {error}") from None
-        if question in labelled:
-            asked.add(question)
+        if meant in labelled:
+            asked.add(meant)
     return Shape(list(columns), count, sorted(asked))
 
 
