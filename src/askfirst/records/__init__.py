@@ -84,6 +84,11 @@ class TaskRecord(_Record):
         return bool(self.renamed or self.retired or self.forgotten)
 
     @property
+    def alters_examples(self) -> bool:
+        """Whether an example of this task may have to be relabelled or left out."""
+        return self.changed_labels or bool(self.forgotten_questions)
+
+    @property
     def stored_questions(self) -> set[str]:
         """The task's fixed question, or its common ones."""
         return {question for question in (self.question, *self.questions) if question is not None}

@@ -29,7 +29,7 @@ def relabel(example: Example, task: TaskRecord) -> Example | None:
 
 
 def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example, ...]:
-    if not (task.changed_labels or task.forgotten_questions):
+    if not task.alters_examples:
         return tuple(examples)
     return tuple(kept for example in examples if (kept := relabel(example, task)))
 
@@ -37,7 +37,7 @@ def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example,
 def relabel_task(task: Task, known: Sequence[TaskRecord]) -> Task:
     """More data for a known task, under today's labels."""
     record = next((record for record in known if record.name == task.name), None)
-    if record is None or not (record.changed_labels or record.forgotten_questions):
+    if record is None or not record.alters_examples:
         return task
     return replace(task, train=relabel_all(task.train, record), test=relabel_all(task.test, record))
 
