@@ -18,7 +18,7 @@ from askfirst.plugins import load_plugins
 from askfirst.records import FOR_RESUMING, History
 from askfirst.settings import Settings
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks.description import read_toml
+from askfirst.toml_files import read_toml
 
 
 def _in(panel: str) -> Any:

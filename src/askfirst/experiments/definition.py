@@ -12,7 +12,7 @@ from askfirst.errors import InputError, suggest
 from askfirst.experiments.results import Stream
 from askfirst.plugins import load_plugins
 from askfirst.settings import Settings
-from askfirst.tasks.description import read_toml
+from askfirst.toml_files import read_toml
 
 _BUNDLE = Path(__file__).with_name("bundled")
 BUNDLED = {path.stem: path for path in sorted(_BUNDLE.glob("*.toml"))}

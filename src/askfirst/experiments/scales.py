@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from askfirst.errors import InputError, suggest
 from askfirst.records import StageRecord
 from askfirst.settings import BOOKKEEPING, Settings
-from askfirst.tasks.description import read_toml
+from askfirst.toml_files import read_toml
 
 CUSTOM = "custom"
 OF_THE_METHOD = frozenset({"method", "format", "begin", "gamma", "lm_weight", "rq_weight"})

@@ -1,6 +1,5 @@
 """The small TOML file that describes a task."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +8,12 @@ from askfirst.tasks.benchmarks import benchmark_named
 from askfirst.tasks.files.opening import DataFile
 from askfirst.tasks.files.text import TextFile
 from askfirst.tasks.source import ReadOptions
+from askfirst.toml_files import read_toml
 
 _PATHS = ("source", "dev", "test", "data_dir")
 _KEYS = ("train", *_PATHS, "name", "metric", "hold_out", "train_on_all", *ReadOptions.model_fields)
 _SWITCHES = ("hold_out", "train_on_all", "no_header", "no_quoting")
 _MAX_CHARACTERS = 100_000
-
-
-def read_toml(path: Path, encoding: str = "utf-8") -> dict[str, Any]:
-    """The content of a TOML file: a task's, an experiment's, or one of settings."""
-    try:
-        return tomllib.loads(path.read_text(encoding).lstrip("\ufeff"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML in {encoding}: {error}. Correct it.") from None
 
 
 def read_description(path: Path) -> dict[str, Any]:
