@@ -10,7 +10,7 @@ from askfirst.records import StageRecord, TaskRecord, TestData
 from askfirst.records.editing import Edit
 from askfirst.records.relabel import relabel_all
 from askfirst.tasks import Example, Task, reload_test, sample_tests
-from askfirst.tasks.holdout import trained_on
+from askfirst.tasks.holdout import spent_tests
 
 Examples = tuple[Example, ...]
 _Found = Sequence[tuple[TestData, Examples | None]]
@@ -35,7 +35,7 @@ class EvalSets:
         """The record, with a mark on each test row that `more` data trains on, and the old and new rows to score."""
         found = [(test, self._reload(test)) for test in record.tests if test.source != more.source]
         earlier = self._standing(found, record.name, stages)
-        spent = trained_on(more.train, earlier)
+        spent = spent_tests(more.train, earlier)
         if lost := len(spent.difference(more.test)):
             listener(Note(f"Earlier test rows of {more.name} that this data trains on, now not scored: {lost:,}."))
         marked = record.model_copy(update={"tests": [_marked(test, piece or (), spent) for test, piece in found]})
@@ -48,7 +48,7 @@ class EvalSets:
             held = self._held(task.name, stages)
             if held or task.source is None:
                 new = () if task.source else task.test
-                now = _joined([_less(held, trained_on(task.train, held)), new])
+                now = _joined([_less(held, spent_tests(task.train, held)), new])
                 self._in_memory.append((stages[-1], task.name, now))
 
     def edited(self, edit: Edit) -> None:

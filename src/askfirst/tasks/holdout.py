@@ -23,7 +23,7 @@ def shared_inputs(train: Sequence[Example], test: Sequence[Example]) -> int:
     return sum(tested.pop(input_key(example), 0) for example in train)
 
 
-def trained_on(train: Sequence[Example], test: Sequence[Example]) -> set[Example]:
+def spent_tests(train: Sequence[Example], test: Sequence[Example]) -> set[Example]:
     """The test examples whose input is trained on. A dialogue's turn counts only in that dialogue."""
     trained = {(example.group, input_key(example)) for example in train} if test else set()
     return {example for example in test if (example.group, input_key(example)) in trained}
