@@ -117,6 +117,15 @@ def test_the_page_opens_with_full_size_runs_beside_the_paper_and_folds_the_rest(
     assert "60.0 (81.6)" in unfolded and "40.0" in page and "40.0" not in unfolded
 
 
+def test_a_full_size_run_of_a_published_method_stands_beside_its_own_published_figure(tmp_path):
+    runs = [ending_at(70, scale="paper", method=method, gamma=0.05) for method in ("lamol", "aqf-rq")]
+    first = results_page(studies((one, []) for one in runs), tmp_path).split("\n## ")[1]
+    assert [line.split(" | ", 1)[1] for line in first.splitlines() if "| the paper |" in line] == [
+        "lamol bcqa T γ=0.05 | the paper | 9 |  | 74.7 |",
+        "aqf-rq bqca T γ=0.05 | the paper | 9 |  | 80.0 |",
+    ]
+
+
 def test_a_task_learned_alone_at_a_custom_scale_stands_beside_table2_with_its_size(tmp_path):
     def alone(score, format, examples, **changes):
         last = {"examples": examples, "epochs": changes.get("epochs", 3)}

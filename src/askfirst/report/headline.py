@@ -1,9 +1,9 @@
 """Tables that set runs of any scale beside the paper's figures, and say how long each run was trained."""
 
 from collections.abc import Sequence
-from itertools import product
 
 from askfirst.experiments import published
+from askfirst.experiments.variants import Variant
 from askfirst.report.paper_tables import STAND_IN_NOTE
 from askfirst.report.study import Order, Study, grouped, spell_order
 from askfirst.report.table import Cell, Figure, Table
@@ -12,17 +12,21 @@ _PAPER_METHODS = published.finetune(), published.lamol(), published.aqf_rq(), pu
 
 
 def full_size(found: Sequence[Study]) -> Table:
-    """A table of the paper's three tasks learned by GPT-2 from all their data: our runs, and then the paper's."""
-    orders, rows = set[Order](), list[list[Cell]]()
+    """A table of the paper's three tasks learned by GPT-2 from all their data. In each order, ours come first."""
+    ours, rows = dict[Order, list[Variant]](), list[list[Cell]]()
     for study in (study for study in found if study.base == "gpt2" and not str(study.stream)):
         whole = [result for result in study.results if result.has_all_data]
         for (order, variant), same in grouped(whole, lambda result: (result.order, result.variant)).items():
             if order in published.ORDERS:
-                orders.add(order)
+                ours.setdefault(order, []).append(variant)
                 how = f"askfirst, {study.objective} objective", same[0].stages[0].epochs, len(same)
                 rows.append([spell_order(order), str(variant), *how, Figure.of(result.final for result in same)])
-    for order, variant in product(sorted(orders), _PAPER_METHODS):
-        rows.append([spell_order(order), str(variant), "the paper", 9, "", published.final_average(variant, order)])
+    for order, variants in ours.items():
+        # A run of our own recipe has no published twin, so the paper's main methods stand in.
+        twins = [variant for variant in variants if published.final_average(variant, order) is not None]
+        for variant in dict.fromkeys(twins if twins == variants else [*twins, *_PAPER_METHODS]):
+            rows.append([spell_order(order), str(variant), "the paper", 9, "", published.final_average(variant, order)])
+    rows.sort(key=lambda row: str(row[0]))
     columns = ["Tasks", "Method", "Run by", "Epochs", "Seeds", "Final average"]
     note = "Every row is GPT-2 with all the data. Settings differ, so a lead of a point or two may mean nothing."
     return Table("full-size", "At full size, beside the paper", columns, rows, note)

@@ -43,7 +43,8 @@ _RULE = (
     "A difference is in points, between runs of the same order and seed, and favours the claim when positive. "
     f"With one seed, a result within {ONE_SEED_MARGIN:g} points of what is claimed is too close to call; that margin "
     "is a rule of thumb. With several, the 95% interval over seeds decides. Task tokens and γ = 0.2 apply unless said. "
-    "The published difference, in brackets, is not comparable except at the paper's scale."
+    "The published difference, in brackets, is not comparable except at the paper's scale. Runs at a custom scale are "
+    "left out, even with all the data: the table of the widest leads has those."
 )
 
 
