@@ -26,6 +26,7 @@ from askfirst.store.models import untrained_model
 from askfirst.store.unfinished import FolderCheckpointer
 from askfirst.store.weights import save_weights
 from askfirst.tasks import Example, Task
+from askfirst.tasks.words import words
 from askfirst.training.forecast import Forecast
 from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
 from askfirst.training.stage import train_stage
@@ -135,4 +136,8 @@ class _Rebasing:
     def _probes(self, task: TaskRecord, old: Sequence[Probe]) -> list[Probe]:
         asked = [Example(probe.question, probe.context, ("",)) for probe in old]
         answered = valid_examples(answer(self.new, asked), task)
-        return [Probe(question=one.question, context=one.context, answer=one.answer) for one in answered]
+        # With the rows gone, only the words that have passed for common are known to be no one's name.
+        texts = [*task.all_labels, *task.fields, *(text for probe in old for _, text in probe)]
+        common = {word for text in texts for word in words(text)}
+        kept = (one for one in answered if common.issuperset(words(one.answer)))
+        return [Probe(question=one.question, context=one.context, answer=one.answer) for one in kept]

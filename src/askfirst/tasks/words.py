@@ -5,7 +5,7 @@ import unicodedata
 import regex
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_WORD = regex.compile(rf"[[{_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
+WORD = regex.compile(rf"[[{_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+", regex.V1)
 _ASCII_SEPARATORS = {code: " " for code in range(128) if not chr(code).isalnum()}
 
 
@@ -17,5 +17,5 @@ def fold(text: str) -> str:
 def words(text: str) -> list[str]:
     """Folded words; single characters in scripts written without spaces; the signs, if there is nothing else."""
     text = fold(text)
-    found: list[str] = text.translate(_ASCII_SEPARATORS).split() if text.isascii() else _WORD.findall(text)
+    found: list[str] = text.translate(_ASCII_SEPARATORS).split() if text.isascii() else WORD.findall(text)
     return found or [sign for sign in text if not sign.isspace()]

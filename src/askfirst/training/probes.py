@@ -17,6 +17,7 @@ from askfirst.records import Probe, Probes, TaskRecord
 from askfirst.records.structure import conforming
 from askfirst.seeds import derive
 from askfirst.tasks import Example, Task, copy_check
+from askfirst.tasks.rare_words import RareWords
 from askfirst.training import quotas
 from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
@@ -74,6 +75,8 @@ class _ProbeWriter:
         self._model, self._task, self._record = model, task, model.task(task.name)
         self._progress = ticker(listener, f"writing samples of {task.name}")
         self._copies = copy_check(task.train, self._record.questions)
+        stored = [*self._record.stored_questions, *self._record.all_labels, *self._record.fields]
+        self._rare = RareWords(task.train, stored, extended=self._record.examples > len(task.train))
         self._seed = derive(model.settings.seed, "probes", task.name, self._record.examples)
         self._as_writer = nullcontext if self._record.generative else _writer(model, task, self._seed, listener)
 
@@ -97,11 +100,15 @@ class _ProbeWriter:
         return list(probes.values())
 
     def _answered(self, samples: Sequence[Example]) -> dict[tuple[str, str], Probe]:
-        labels = self._record.labels
+        # Nearly every sample has some rare word, so it loses those and is answered as it is then.
+        labels, rare = self._record.labels, self._rare
+        asked = [Example(rare.removed_from(one.question), rare.removed_from(one.context), ("",)) for one in samples]
+        asked = [one for one in asked if one.question and belongs_to(self._record, one, self._model.tasks)]
         return {
             (found.question, found.context): Probe(question=found.question, context=found.context, answer=valid)
-            for found in answer(self._model, samples)
+            for found in answer(self._model, [one for one in asked if not self._copies(one)])
             if (valid := conforming(found.answer or "", self._record)) and (not labels or valid in labels)
+            if not rare.found_in(valid)
         }
 
 
