@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from askfirst.evaluation.guard import agreement, blind_spots, extended
-from askfirst.tasks import Example
+from askfirst.tasks import METRICS, Example
 
 PROBES = [Example("State?", "x", (answer,)) for answer in ["None"] * 7 + ["; phone", "area: east;", "food: thai;"]]
 
@@ -22,6 +22,7 @@ def test_an_unwatched_label_is_named_even_when_probes_are_few():
         labels={"None": 7, "rare": 1},
         questions={},
         renamed={},
+        renamed_unspelt={},
         retired=[],
     )
     few, unwatched = blind_spots(task, PROBES)
@@ -43,9 +44,23 @@ def test_a_question_that_joins_a_task_is_named_as_unwatched_until_it_gets_probes
         labels={},
         questions={"State?": 40, "Good?": 20},
         renamed={},
+        renamed_unspelt={},
         retired=[],
     )
     moods = [Example("Good?", text, ("yes",)) for text in ("fine", "great")]
     assert list(blind_spots(task, PROBES))[-1].endswith("questions of desk: 'Good?'.")
     assert extended(task, PROBES, [Example("State?", "y", ("None",)), *moods]) == PROBES + moods
     assert "questions" not in " ".join(blind_spots(task, PROBES + moods))
+
+
+@pytest.mark.parametrize("labels", [{}, {"None": 7}])
+@pytest.mark.parametrize(("best", "expected"), [(100, 100), (1, 100), (0, 0)])
+def test_a_plug_in_s_metric_judges_its_task_whatever_its_scale(monkeypatch, labels, best, expected):
+    def first_word(predictions, examples):
+        pairs = zip(predictions, examples, strict=True)
+        return best * sum(said.split()[0] == one.answer.split()[0] for said, one in pairs) / len(examples)
+
+    monkeypatch.setitem(METRICS, "first-word", first_word)
+    task = SimpleNamespace(metric="first-word", labels=labels, questions={})
+    assert agreement(task, [f"{probe.answer} and more" for probe in PROBES], PROBES) == expected
+    assert agreement(task, ["lost"] * len(PROBES), PROBES) == 0

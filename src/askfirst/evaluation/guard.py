@@ -90,15 +90,25 @@ def check_retention(stage: str, retention: Mapping[str, Retention], least: float
 
 
 def agreement(task: TaskRecord, answers: Sequence[str], probes: Sequence[Example]) -> float:
+    """How alike the answers and the recorded ones are by the task's metric, from 0 to 100."""
     # Probes are single turns, which the dialogue metric cannot judge.
-    metric = task.metric if task.metric in {"nf1", "rouge", "set-f1", "field-f1"} else "em"
+    metric = "em" if task.metric == "dsem" else task.metric
     if task.labels:
-        return score(metric, answers, probes)
+        return _share_of_best(metric, answers, probes)
     # Samples crowd around the easiest answer, which a model that has lost the task still gives. So each counts once.
     # That holds within a question: one with two answers must not vanish beside one with hundreds.
     groups: defaultdict[str | None, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for given, probe in zip(answers, probes, strict=True):
         question = probe.question if probe.question in task.questions else None
-        groups[question][probe.answer].append(score(metric, [given], [probe]))
+        groups[question][probe.answer].append(_share_of_best(metric, [given], [probe]))
     means = [fmean(map(fmean, by_answer.values())) for by_answer in groups.values()]
     return fmean(means, [sum(map(len, by_answer.values())) for by_answer in groups.values()])
+
+
+def _share_of_best(metric: str, answers: Sequence[str], probes: Sequence[Example]) -> float:
+    """A plug-in's metric may have any scale, so a score counts against that of the recorded answers themselves."""
+    best = score(metric, [probe.answer for probe in probes], probes)
+    # A metric that gives them nothing, as a count of errors does, has no such scale.
+    return (
+        min(100.0, max(0.0, 100 * score(metric, answers, probes) / best)) if best > 0 else score("em", answers, probes)
+    )
