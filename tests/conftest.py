@@ -1,4 +1,7 @@
+import atexit
 import os
+from functools import cache
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,12 +24,24 @@ def pytest_runtest_protocol(item):
             patch.setattr("torch.cuda.is_available", lambda: False)
             patch.setattr("torch.backends.mps.is_available", lambda: False)
         if not item.get_closest_marker("pretrained"):
-            patch.setattr("askfirst.memory.encoder.cached_file", _no_download)
+            patch.setattr("askfirst.memory.memory.load_encoder", _with_a_tiny_default)
         return (yield)
 
 
-def _no_download(name, *arguments, **options):
-    raise OSError(f"{name} is out of reach in this test.")
+def _with_a_tiny_default(name, revision, runtime):
+    from askfirst.memory.encoder import load_encoder
+    from askfirst.settings import Settings
+
+    return load_encoder(_tiny_encoder() if name == Settings().encoder else name, revision, runtime)
+
+
+@cache
+def _tiny_encoder():
+    from tests import tiny
+
+    folder = TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    return tiny.save_encoder(folder.name)
 
 
 @pytest.fixture(scope="session")

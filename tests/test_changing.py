@@ -9,30 +9,18 @@ import pytest
 
 from askfirst import InputError, Learner, RetentionError, Task, load_task
 from askfirst.cli import main
-from askfirst.events import Note, Progress
+from askfirst.events import Progress
 from askfirst.experiments.from_model import run_of_model
 from askfirst.records.relabel import change_labels, reused_names
 from askfirst.report.writing import write_report
 from askfirst.store.folder import ModelFolder
 from tests import tiny
+from tests.tiny import files_of, spelt_in
 
 LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "gamma": 0.5, "top_k": 8, "precision": "fp32"}
 LEARNS |= tiny.FROM_NOTHING
 LABELS = {"red": "stop", "green": "go", "blue": "zq"}
 BLUE = [example.context for example in tiny.signals().test if example.context.endswith("blue")]
-
-
-def files_of(path):
-    return {file.relative_to(path): file.read_bytes() for file in path.rglob("*") if file.is_file()}
-
-
-def spelt_in(path, name):
-    """The files that spell a name. A safetensors file has its text in its header."""
-    texts = {
-        file: content[: 8 + int.from_bytes(content[:8], "little")] if file.suffix == ".safetensors" else content
-        for file, content in files_of(path).items()
-    }
-    return [file for file, text in texts.items() if name.encode() in text]
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +58,9 @@ def test_a_forgotten_label_leaves_answers_and_replay_until_undo(learner):
     assert learner.ask(BLUE[0], task="lights") == "zq"
 
 
-def test_without_a_label_memory_a_forgotten_label_is_not_given_either(learner):
-    learner.learn(tiny.colours(8), method="aqf-rq-plus", epochs=1, lr=1e-6)
+def test_without_a_label_memory_a_forgotten_label_is_not_given_either(taught, tmp_path):
+    learner = Learner.create(tmp_path, base=taught.with_name("base"), method="aqf-rq-plus", **LEARNS)
+    learner.learn(tiny.signals(96, labels=LABELS), probes=False)
     assert learner.ask(BLUE[0], question="Which signal?") == "zq"
     learner.forget(label="zq")
     assert learner.ask(BLUE[0], question="Which signal?") in {"stop", "go"}
@@ -94,7 +83,7 @@ def test_a_question_that_spells_a_forgotten_label_is_pointed_out(taught, tmp_pat
     learner = Learner.create(tmp_path, method="memory", encoder=encoder, listener=events.append)
     learner.learn(Task("listed", rows))
     learner.forget(label="zq", purge=True)
-    assert ("The question of listed spells" in str(events)) == spelled
+    assert ("stays in the question of listed" in str(events)) == spelled
 
 
 def test_a_forgotten_task_leaves_the_others_as_they_were(learner, path):
@@ -292,7 +281,7 @@ def test_a_row_that_cannot_be_asked_is_named_before_the_model_loads(path, tmp_pa
 def test_forgetting_a_task_changes_no_label_of_an_unrelated_one(learner):
     learner.forget(task="animals")
     [task] = learner.history.tasks
-    assert task.has_forgotten("Which animal?") and not task.changed_labels
+    assert task.has_forgotten_question("Which animal?") and not task.changed_labels
 
 
 def test_a_label_s_much_longer_new_name_is_given_whole(learner):
@@ -313,17 +302,26 @@ def test_a_question_that_lacks_its_mark_is_asked_as_it_was_taught(learner):
 
 
 @pytest.mark.parametrize(
-    ("asked", "note"),
+    ("asked", "message"),
     [
-        ({"question": "Which signals?"}, "may be another task's. Did you mean 'Which signal?'"),
-        ({"question": "Which animal?", "task": "lights"}, "lights asks 'Which signal?'"),
-        ({"question": "Which animal?"}, ""),
+        ({"question": "Which signals?"}, r"No task asks .* Ask 'Which signal\?' or 'Which animal\?'"),
+        ({"question": "Which animal?", "task": "lights"}, r"lights asks 'Which signal\?'"),
     ],
 )
-def test_a_question_that_was_not_taught_is_pointed_out_once(path, asked, note):
-    events = []
-    list(Learner.open(path, precision="fp32", listener=events.append).ask_many(BLUE, **asked))
-    assert [note in event.text for event in events if isinstance(event, Note)] == [True] * bool(note)
+def test_a_question_that_was_not_taught_is_refused_but_can_be_scored(learner, asked, message):
+    with pytest.raises(InputError, match=message):
+        learner.ask(BLUE[0], **asked)
+    assert learner.evaluate(tiny.colours()).scores["colours"] is not None
+
+
+def test_a_model_that_was_taught_open_questions_takes_any_but_a_forgotten_one(learner):
+    free = Task("free", [replace(one, question=one.context, context="") for one in tiny.animals(8).train])
+    learner.learn(free, epochs=1, lr=1e-6, probes=False)
+    assert learner.ask(BLUE[0], question="Which hen?")
+    learner.forget(task="lights")
+    for spelling in ("Which signal?", "which  signal", "WHICH SIGNAL!"):
+        with pytest.raises(InputError, match="was forgotten"):
+            learner.ask(BLUE[0], question=spelling)
 
 
 @pytest.mark.parametrize(

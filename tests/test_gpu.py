@@ -13,7 +13,7 @@ pytestmark = tiny.on_a_gpu
     [("gpt2", {}), ("llama", {"format": "chat"}), ("llama", {"gradient_checkpointing": True, "precision": "fp16"})],
 )
 def test_a_stream_is_learned_and_remembered(tmp_path, architecture, options):
-    base = tiny.save_base(tmp_path / "base", architecture, spread=0.1)
+    base = tiny.save_base(tmp_path / "base", architecture, "format" in options, spread=0.1)
     learner = Learner.create(tmp_path / "model", base=base, epochs=20, lr=5e-3, gamma=0.5, top_k=8, **options)
     result = learner.learn(tiny.signals(96), tiny.animals(96))
     assert "CPU" not in result.stages[-1].hardware

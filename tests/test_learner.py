@@ -227,7 +227,8 @@ def test_one_call_equals_two_and_the_seed_decides(base, tmp_path):
     ],
     ids=lambda settings: "-".join(settings.values()),
 )
-def test_every_method_with_replay_keeps_the_first_task(base, tmp_path, settings):
+def test_every_method_with_replay_keeps_the_first_task(tmp_path, settings):
+    base = tiny.save_base(tmp_path / "base", chat=True, spread=0.1)
     # So small a model needs more weight on writing than a pretrained one.
     writing = {} if settings["method"] == "multitask" else {"lm_weight": 1.0}
     learner = Learner.create(tmp_path / "model", base=base, probes=False, **LEARNS, **settings, **writing)
@@ -277,7 +278,7 @@ def test_a_seventeenth_task_gets_a_new_block_of_tokens(base, tmp_path, lora):
     ids=str,
 )
 def test_an_export_gives_the_same_answers_without_askfirst(tmp_path, architecture, settings, events):
-    base, task = tiny.save_base(tmp_path / "base", architecture, spread=0.1), tiny.colours()
+    base, task = tiny.save_base(tmp_path / "base", architecture, "format" in settings, spread=0.1), tiny.colours()
     options = LEARNS | {"epochs": 12, "lr": 0.01, "probes": False} | settings
     learner = Learner.create(tmp_path / "model", base=base, listener=events.append, **options)
     learner.learn(task)

@@ -121,9 +121,11 @@ def model(architecture="gpt2", vocab_size=None, spread=0.02, seed=0):
     return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
 
 
-def save_base(path, architecture="gpt2", **options):
+def save_base(path, architecture="gpt2", chat=False, **options):
     model(architecture, **options).save_pretrained(path)
-    tokenizer().save_pretrained(path)
+    words = tokenizer()
+    words.chat_template = CHAT_TEMPLATE if chat else None
+    words.save_pretrained(path)
     return str(path)
 
 
@@ -183,3 +185,16 @@ def write_csv(path, examples):
     rows = [f"{example.question},{example.context},{example.answer}" for example in examples]
     path.write_text("\n".join(["question,context,answer", *rows, ""]))
     return str(path)
+
+
+def files_of(path):
+    return {file.relative_to(path): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def spelt_in(path, name):
+    """The files that spell a name. A safetensors file has its text in its header."""
+    texts = {
+        file: content[: 8 + int.from_bytes(content[:8], "little")] if file.suffix == ".safetensors" else content
+        for file, content in files_of(path).items()
+    }
+    return [file for file, text in texts.items() if name.encode() in text]

@@ -1,12 +1,9 @@
 """One version of a model, made ready to answer. `Learner` and the server both ask through it."""
 
-from functools import cached_property
-
-from askfirst.evaluation.scoring import AnswerReviser
-from askfirst.events import Listener, Note
+from askfirst.events import Listener
 from askfirst.methods.label_memory import MEMORY_STATE
 from askfirst.methods.recipe import Recipe
-from askfirst.methods.recipes import RECIPES, recipe_for
+from askfirst.methods.recipes import recipe_for
 from askfirst.model.asking import Asking, Query
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import History
@@ -19,6 +16,9 @@ class Answerer:
 
     def __init__(self, version: str | None, history: History, model: LanguageModel) -> None:
         self.version, self.history, self.model = version, history, model
+        # Without its plug-in, a method would answer differently from what was scored, so that is refused here.
+        stage = last_recipe(model).stage([], model.settings, max(len(history.stages) - 1, 0))
+        self.reviser = answer_reviser(stage.acting, model)
         if model.has_weights:
             model.backbone.freeze(model.runtime.hardware.int8)
 
@@ -32,19 +32,7 @@ class Answerer:
         return Query(asked, only if task is None else history.task(task), top, abstain, number)
 
     def asking(self, listener: Listener) -> Asking:
-        return Asking(self.model, self.reviser(listener), listener)
-
-    def reviser(self, listener: Listener) -> AnswerReviser:
-        """What the method does to answers."""
-        if (method := self.model.settings.method) in RECIPES:
-            return self._reviser
-        listener(Note(f"{method} needs its --plugin FILE, so the weights answer alone."))
-        return list
-
-    @cached_property
-    def _reviser(self) -> AnswerReviser:
-        last = max(len(self.history.stages) - 1, 0)
-        return answer_reviser(last_recipe(self.model).stage([], self.model.settings, last).acting, self.model)
+        return Asking(self.model, self.reviser, listener)
 
 
 def last_recipe(model: LanguageModel) -> Recipe:

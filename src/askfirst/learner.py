@@ -13,24 +13,26 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
 
 from askfirst.answerer import Answerer, last_recipe
-from askfirst.editing import save_edited
+from askfirst.editing import forgetting, save_edited
 from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
 from askfirst.engine.loading import exact_revision
 from askfirst.engine.processes import Processes
 from askfirst.errors import InputError
 from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate, question_scores
 from askfirst.events import Listener, Note, ignore
+from askfirst.memory.memory import Memory
 from askfirst.methods.label_memory import MEMORY_STATE, LabelMemory
 from askfirst.methods.recipes import RECIPES, recipe_for, with_format
 from askfirst.methods.sampling import Replay
 from askfirst.model.answering import Answer
 from askfirst.model.language_model import LanguageModel
 from askfirst.model.writing import Sample
-from askfirst.planning import plan, relabelled, settle, within_reach
+from askfirst.planning import for_its_base, plan, relabelled, settle
 from askfirst.rebasing.move import rebase
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
-from askfirst.records.editing import Edit, spells
+from askfirst.records.editing import Edit
 from askfirst.records.known_tasks import load_for, rows_to_ask
+from askfirst.records.purging import Purge
 from askfirst.records.relabel import change_labels, relabel_all, reused_names
 from askfirst.settings import SettingChanges, Settings
 from askfirst.store.eval_sets import EvalSets
@@ -86,7 +88,6 @@ class Learner:
         # The weights are held once: as the last `learn` left them, with their version, or frozen for answering.
         self._trained: tuple[str | None, LanguageModel] | None = None
         self._frozen: Answerer | None = None
-        self._named: set[str] = set()
 
     def __repr__(self) -> str:
         try:
@@ -122,9 +123,7 @@ class Learner:
         folder = runtime.processes.on_main(lambda: ModelFolder.create(_path(path), chosen))
         if runtime.processes.is_main:
             listener(Note(f"Starting a new model in {path}."))
-        learner = cls(folder, runtime, listener, _path(data_dir) if data_dir else None, (device, precision))
-        learner._named = set(settings)
-        return learner
+        return cls(folder, runtime, listener, _path(data_dir) if data_dir else None, (device, precision))
 
     @classmethod
     def open(
@@ -172,9 +171,10 @@ class Learner:
             task.split("test")
         with self._locked():
             history = self._folder.history()
-            chosen = with_format(_settle(history, settings, self._runtime))
-            if not {"method", "encoder"} & {*settings, *self._named}:
-                chosen = within_reach(chosen, history, loaded, self._runtime, self._listener)
+            chosen = _settle(history, settings, self._runtime)
+            # A stage of the memory alone stores its method's format, which nobody chose.
+            named = settings.get("format") or self._folder.created_with.format or chosen.format not in (None, "bqca")
+            chosen = with_format(chosen) if history.has_weights or named else self._for_its_base(chosen)
             stages = plan(history, chosen, loaded, again, self._listener)
             known = change_labels(history.tasks, [task.name for task in loaded], rename or {}, retire)
             if not stages:
@@ -188,6 +188,9 @@ class Learner:
             model = self._starting_model(history, chosen, stages[0].trains)
             model.tasks = known
             model.configure(chosen)
+            # A memory cannot be made again once its rows are gone, so it joins any method.
+            parts = recipe_for(chosen, with_memory=MEMORY_STATE in model.state).parts
+            stages = [replace(stage, parts=parts) for stage in stages]
             self._check_ahead(model, stages)
             checks = Checks(True, chosen.probes, chosen.min_retention or 0, watched=watched)
             store = FolderStages(self._folder, model, self._eval_sets, self._listener)
@@ -247,7 +250,7 @@ class Learner:
                 raise InputError(f"Two of the tasks are called {one.name!r}. Score them one at a time.")
         self._listener(Note(f"Running on {self._runtime}."))
         answerer = self._answerer()
-        result = evaluate(answerer.model, list(eval_sets.values()), self._listener, answerer.reviser(self._listener))
+        result = evaluate(answerer.model, list(eval_sets.values()), self._listener, answerer.reviser)
         for name, answers in result.predictions.items():
             if scores := question_scores(eval_sets[name], answers, history.tasks):
                 result.question_scores[name] = scores
@@ -278,15 +281,7 @@ class Learner:
         """Take out a label, a task, or one task's label, as a stage. `purge` deletes the older versions too."""
         with self._locked():
             history = self._folder.history()
-            if label is not None:
-                self._edit(Edit.forgetting_label(history, label, task), purge)
-            elif task is not None:
-                self._edit(Edit.forgetting_task(history, task), purge)
-            else:
-                raise InputError("There is nothing to forget. Give --label or --task.")
-        for one in self.history.tasks if label else ():
-            if any(spells(question, f"{label}") for question in one.stored_questions):
-                self._listener(Note(f"The question of {one.name} spells {label!r}, and stays as it is."))
+            self._edit(*forgetting(self._folder, label, task, purge=purge))
         if history.has_weights:
             untaught = "The weights are not untaught, and an export of them can still give what was forgotten."
             self._listener(Note(f"{untaught} `askfirst rebase` makes weights that never trained on it."))
@@ -295,7 +290,7 @@ class Learner:
     def rename(self, old: str, new: str) -> None:
         """Give a task another name, as a stage."""
         with self._locked():
-            self._edit(Edit.renaming(self._folder.history(), old, new), purge=False)
+            self._edit(Edit.renaming(self._folder.history(), old, new), None)
 
     @_exclusive
     def rebase(self, path: str | PathLike[str], **settings: Unpack[SettingChanges]) -> "Learner":
@@ -309,6 +304,11 @@ class Learner:
         chosen = _settle(History(settings=old.history.settings), fresh, runtime)
         if not recipe_for(chosen).trains:
             raise InputError(f"{chosen.method} trains no weights. Learn a stage with another --method first.")
+        if not settings.get("format") and chosen.base != old.history.settings.base:
+            chosen = self._for_its_base(chosen)
+        chosen = with_format(chosen)
+        if chosen.format == "chat" and not chosen.base_share and "keep_base" not in settings:
+            chosen = chosen.updated({"keep_base": old.history.settings.base_share or None})
         existed = target.exists()
         # An interrupted rebase leaves a model with no versions.
         if not ModelFolder.is_at(target) or ModelFolder(target).versions:
@@ -334,14 +334,19 @@ class Learner:
         exact = replace(self._runtime, hardware=choose_hardware("cpu", "fp32"))
         history, model = self._folder.history(), current_model(self._folder, exact, ignore)
         parts = last_recipe(model).parts if model.settings.method in RECIPES else ()
-        idle = () if MEMORY_STATE in model.state else (LabelMemory(),)
-        if revising := [part.state_name for part in parts if type(part).answer is not Part.answer and part not in idle]:
-            lost = " and ".join(revising).replace(MEMORY_STATE, "the label memory")
+        revising = [part.state_name for part in parts if type(part).answer not in (Part.answer, LabelMemory.answer)]
+        if lost := " and ".join(["the label memory"] * (MEMORY_STATE in model.state) + revising):
             self._listener(Note(f"An export has the weights alone, and answers without {lost}."))
         export(model, history, path, self._listener)
 
-    def _edit(self, edit: Edit, purge: bool) -> None:
-        save_edited(edit, self._folder, self._take_model(), self._eval_sets, self._listener, purge=purge)
+    def _for_its_base(self, settings: Settings) -> Settings:
+        settings = for_its_base(settings, self._runtime.trust_remote_code)
+        if settings.stays_chat:
+            self._listener(Note(f"{settings.base} is a chat model, and stays one. --format bqca would end that."))
+        return settings
+
+    def _edit(self, edit: Edit, purge: Purge | None) -> None:
+        save_edited(edit, purge, self._folder, self._take_model(), self._eval_sets, self._listener)
 
     def _nothing_to_learn(self, history: History, settings: Settings, known: list[TaskRecord]) -> Learned:
         if known != history.tasks:
@@ -359,13 +364,13 @@ class Learner:
         """Refuse or point out now what would otherwise be found hours from now."""
         for task in (task for stage in stages if stage.trains for task in stage.tasks):
             model.encode([Example(example.question, "", example.answers) for example in task.train + task.test])
-        if (
-            model.has_weights
-            and not self._folder.versions
-            and model.settings.format != "chat"
-            and model.tokenizer.chat_template
-        ):
-            self._listener(Note(f"{model.settings.base} is a chat model. With --format chat it would keep its skills."))
+        labelled = any(task.labels and task.question for stage in stages for task in stage.tasks)
+        if labelled and LabelMemory() in stages[0].parts:
+            Memory(model.state.get(MEMORY_STATE, {}), [], model.settings.encoder, model.runtime).encoder()
+        new_weights = model.has_weights and not self._folder.history().has_weights
+        if new_weights and model.tokenizer.chat_template and not model.settings.stays_chat:
+            keeps = "With --format chat, the default method would keep its skills."
+            self._listener(Note(f"{model.settings.base} is a chat model. {keeps}"))
         probes = self._folder.probes()
         for name in (task.name for task in model.tasks if model.settings.min_retention and not probes.get(task.name)):
             self._listener(Note(f"{name} has no probes, so --min-retention cannot guard it."))

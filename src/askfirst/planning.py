@@ -3,22 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.methods.recipes import PLUS, recipe_for
+from askfirst.methods.recipes import recipe_for, with_format
 from askfirst.records import History, TaskRecord
 from askfirst.records.describe import check_extension
-from askfirst.records.relabel import relabel_task
+from askfirst.records.relabel import forgotten_for, relabel_task, taught_again
 from askfirst.settings import FIXED, Settings, fingerprint
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import METRICS, Task
 from askfirst.training.part import StagePlan
-
-if TYPE_CHECKING:
-    from askfirst.engine.hardware import Runtime
 
 
 def settle(history: History, changes: Mapping[str, Any]) -> Settings:
@@ -36,14 +34,15 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     if changes.get("method", old.method) != old.method:
         changes = {"lm_weight": None, "rq_weight": None} | changes
     new = old.updated(changes)
+    recipe_for(new)
     for name in FIXED if history.has_weights else ():
         if getattr(new, name) != getattr(old, name):
             raise InputError(
                 f"This model's {name} is {getattr(old, name)!r} and cannot become {getattr(new, name)!r}. "
                 "Leave the option out, or learn into a new folder."
             )
-    if not recipe_for(new).trains and history.has_weights and old.base_share and "keep_base" not in changes:
-        # The weights are left alone, so a chat model stays one.
+    if history.has_weights and old.base_share and not new.base_share and "keep_base" not in changes:
+        # Skills that one stage lets fade are lost for good, so a chat model stays one under any method.
         new = new.updated({"keep_base": old.base_share})
     if new.min_retention and new.min_retention <= 1:
         raise InputError(f"--min-retention runs from 0 to 100. For that share, give {100 * new.min_retention:g}.")
@@ -52,25 +51,16 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     return new
 
 
-def within_reach(
-    settings: Settings, history: History, tasks: Sequence[Task], runtime: "Runtime", listener: Listener
-) -> Settings:
-    """The settings, without the default's label memory if its encoder cannot be had.
+def for_its_base(settings: Settings, trust_remote_code: bool) -> Settings:
+    """The settings of new weights that were given no format. A chat model gets `chat`, if the method keeps a base."""
+    from askfirst.engine.loading import has_chat_template
 
-    A program that names no method may have been written when the default needed no download but the base.
-    """
-    default, first_labels = Settings(), not any(task.has_label_question for task in history.tasks)
-    if (settings.method, settings.encoder) != (default.method, default.encoder) or not first_labels:
-        return settings
-    if any(task.labels and task.question for task in tasks):
-        from askfirst.memory.encoder import load_encoder
-
-        try:
-            load_encoder(settings.encoder, None, runtime)
-        except InputError as error:
-            listener(Note(f"{error} Going on with --method {PLUS.name}, which has no label memory."))
-            return settings.updated({"method": PLUS.name, "keep_base": settings.base_share or settings.keep_base})
-    return settings
+    if settings.format == "chat" or recipe_for(settings).keep_base:
+        if has_chat_template(settings.base, settings.revision, trust_remote_code):
+            settings = settings.updated({"format": "chat"})
+        elif settings.format == "chat":
+            settings = settings.updated({"format": None})
+    return with_format(settings)
 
 
 def plan(
@@ -86,8 +76,7 @@ def plan(
             )
     for task in tasks:
         task.split("train")
-    # Labels that only the memory knows would be lost without it.
-    recipe = recipe_for(settings, with_memory=any(task.untaught for task in history.tasks))
+    recipe = recipe_for(settings)
     if recipe.joint and len({task.name for task in tasks}) < len(tasks):
         raise InputError("Two of the tasks have one name, and this method learns them at once. Join or rename them.")
 
@@ -97,7 +86,7 @@ def plan(
             sizes = f"{len(task.train):,} of {len(full.train):,}"
             listener(Note(f"{task.name}: training on {sizes} examples. The limit stays until you give --limit 0."))
     wanted, stages = [recipe.stage(group, settings) for group in recipe.groups(tasks)], list[StagePlan]()
-    recipe.check(list({task.name: task for task in reversed(tasks)}.values()), history.tasks)
+    recipe.check(list({task.name: task for task in reversed(tasks)}.values()), taught_again(history.tasks, tasks))
     request = fingerprint(settings, [stage.digests for stage in wanted], [task.name for task in tasks])
     last = history.stages[-1].request if history.stages else None
     finished = last[1] if last and last[0] == request and last[1] < last[2] else 0
@@ -124,9 +113,17 @@ def plan(
 
 def relabelled(stage: StagePlan, known: Sequence[TaskRecord], listener: Listener) -> StagePlan:
     """The stage with its data under today's labels, refused if that cannot extend the known tasks."""
-    tasks = [relabel_task(task, known) for task in stage.tasks]
+    known = taught_again(known, stage.tasks)
+    records = {record.name: record for record in known}
+    # A new task's own labels would count as not forgotten.
+    new = partial(TaskRecord, slot=0, question=None, labels={}, metric="", benchmark=False, examples=0)
+    tasks = [
+        relabel_task(task, records.get(task.name) or new(name=task.name, forgotten=forgotten_for(task.question, known)))
+        for task in stage.tasks
+    ]
     for given, task in zip(stage.tasks, tasks, strict=True):
-        task.split("train")
+        if not task.train:
+            raise InputError(f"Every row of {task.name} has a retired or forgotten label. Give rows with other labels.")
         check_extension(given, known)
         if dropped := len(given.train) - len(task.train):
             listener(

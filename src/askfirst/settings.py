@@ -17,7 +17,7 @@ BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "k
 """What changes no result."""
 
 DEFAULT_GAMMA = 0.2
-_DEFAULT_METHOD, _BASE_SHARE_OF_A_CHAT = "aqf-rq-memory", 0.05
+_DEFAULT_METHOD, BASE_SHARE_OF_A_CHAT = "aqf-rq-memory", 0.05
 _LORA_RANK = 16
 _FIRST_DEFAULT = ("method", "aqf-rq-plus")
 _LARGEST_SIZE_OWED_REPLAY = 2500
@@ -98,7 +98,7 @@ class Settings(BaseModel):
     @property
     def base_share(self) -> float:
         """The base's own texts that are replayed for each new example. Only the default method does so unasked."""
-        unasked = _BASE_SHARE_OF_A_CHAT if (self.format, self.method) == ("chat", _DEFAULT_METHOD) else 0.0
+        unasked = BASE_SHARE_OF_A_CHAT if (self.format, self.method) == ("chat", _DEFAULT_METHOD) else 0.0
         return unasked if self.keep_base is None else self.keep_base
 
     @property

@@ -207,3 +207,29 @@ def test_a_run_on_other_examples_says_what_it_replaces_and_is_reported_apart(lab
     assert "will replace a run" in str(events)
     [study] = studies([(first, ()), (second, ())])
     assert len({result.variant for result in study.results}) == 2 and not study.repeats
+
+
+def test_whole_weights_are_kept_when_they_cannot_be_loaded(lab, monkeypatch):
+    def out_of_reach(*arguments, **options):
+        raise InputError("The base cannot be fetched.")
+
+    adapters = AQF | {"lora": 2}
+    lab.run(adapters, orders=[ORDER[:1]])
+    with monkeypatch.context() as patch:
+        patch.setattr("askfirst.model.language_model.load_pretrained", out_of_reach)
+        assert "cannot be fetched" in str(lab.runner(adapters).run(lab.out, untrained=False).failures)
+    lab.run(adapters)
+    assert lab.trained == ["animals"]
+
+
+def test_a_key_changes_with_the_encoder_from_the_stage_that_reads_with_it(lab, monkeypatch):
+    tiny.write_csv(lab.path / "signals.csv", tiny.signals().train)
+    order, folder = {"orders": [["colours.csv", "signals.csv"]]}, lab.path / "encoder"
+    found = []
+    for seed in (0, 1):
+        found.append(lab.keys({"encoder": tiny.save_encoder(folder, seed)}, **order))
+    for commit in "ab":
+        monkeypatch.setattr("askfirst.experiments.keys.encoder_revision", lambda name, commit=commit: commit * 40)
+        found.append(lab.keys({"encoder": "some/encoder"}, **order))
+    for (first, second), (other_first, other_second) in (found[:2], found[2:]):
+        assert first == other_first and second != other_second

@@ -9,16 +9,13 @@ import pytest
 from safetensors.torch import load_file
 
 from askfirst import Example, InputError, Learner, Task
-from askfirst.events import Progress, ignore
+from askfirst.events import Progress
 from askfirst.extend import RECIPES, Answer, Recipe, register_recipe
 from askfirst.memory import combining
 from askfirst.memory.encoder import load_encoder
 from askfirst.memory.memory import Judgement, Memory
 from askfirst.methods import recipes
 from askfirst.methods.replay_per_label import ReplayPerLabel
-from askfirst.planning import within_reach
-from askfirst.records import History
-from askfirst.settings import Settings
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 
@@ -112,7 +109,7 @@ def test_a_script_that_the_encoder_lacks_is_pointed_out(learner, events):
 def test_what_a_memory_alone_cannot_do_is_refused(learner, tmp_path):
     with pytest.raises(InputError, match="closed set, and animals does not"):
         learner.learn(tiny.animals())
-    with pytest.raises(InputError, match="has no labels for 'Why"):
+    with pytest.raises(InputError, match="No task asks 'Why"):
         learner.ask(RED, question="Why?")
     for call in (learner.replay, lambda: learner.export(tmp_path / "out")):
         with pytest.raises(InputError, match="only a label memory"):
@@ -146,8 +143,6 @@ def test_the_saved_model_answers_as_its_last_stage_was_scored(learner, base, tmp
     assert result.scores == learner.evaluate().scores == {"signals": 100}
     learner.export(tmp_path / "plain")
     assert "answers without the label memory" in notes_of(events)
-    learner.learn(tiny.animals(8))
-    assert "has no LabelMemory, so this stage deletes" in notes_of(events)
 
 
 @pytest.mark.parametrize(
@@ -251,13 +246,38 @@ def test_a_plug_in_keeps_a_name_that_a_later_recipe_took(monkeypatch):
         register_recipe(Recipe("ewc"))
 
 
-def test_a_program_that_names_no_method_still_learns_where_the_encoder_is_out_of_reach(base, tmp_path, events):
-    load_encoder.cache_clear()
-    quick = {"base": base, "epochs": 1, "probes": False}
-    [stage] = Learner.create(tmp_path / "unnamed", listener=events.append, **quick).learn(tiny.signals()).stages
-    assert stage.settings.method == "aqf-rq-plus" and "Going on with --method aqf-rq-plus" in str(events)
-    with pytest.raises(InputError, match="Cannot load the label memory's encoder"):
-        Learner.create(tmp_path / "named", method="aqf-rq-memory", **quick).learn(tiny.signals())
+@pytest.mark.parametrize("named", [{}, {"method": "aqf-rq-memory"}])
+def test_an_encoder_that_is_out_of_reach_stops_learning_before_any_stage(base, tmp_path, monkeypatch, named):
+    def out_of_reach(name, revision, runtime):
+        return load_encoder(str(tmp_path / "gone"), revision, runtime)
+
+    Learner.create(tmp_path / "m", base=base, epochs=1, probes=False, **named)
+    learner = Learner.open(tmp_path / "m")
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="Cannot load the label memory's encoder"):
+        patch.setattr("askfirst.memory.memory.load_encoder", out_of_reach)
+        learner.learn(tiny.colours(8), tiny.signals())
+    assert not learner.history.stages
+    assert learner.learn(tiny.signals()).stages[0].settings.method == "aqf-rq-memory"
+
+
+@pytest.mark.parametrize("method", ["finetune", "aqf-rq-plus"])
+def test_a_method_without_the_memory_keeps_it_and_teaches_it(taught, tmp_path, method):
+    learner = Learner.open(shutil.copytree(taught, tmp_path / "m"), precision="fp32")
+    learner.learn(pets(), method=method, gamma=0, epochs=1, probes=False)
+    [found] = learner.ask_many([CAT], top=9)
+    assert {label for label, _ in found.top} == {*tiny.SIGNALS.values(), *PETS.values()}
+
+
+def test_a_model_whose_plug_in_is_missing_refuses_to_answer_and_loses_nothing(encoder, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(recipes.RECIPES, "mine", RECIPES["memory"].adding("mine"))
+        Learner.create(tmp_path, method="mine", encoder=encoder).learn(tiny.signals())
+    learner = Learner.open(tmp_path)
+    for call in (lambda: learner.ask(RED), lambda: learner.evaluate(tiny.signals()), lambda: learner.learn(pets())):
+        with pytest.raises(InputError, match="add --plugin FILE, or in Python import it"):
+            call()
+    learner.learn(pets(), method="memory")
+    assert learner.evaluate(tiny.signals()).scores == {"signals": 100}
 
 
 def test_a_task_that_comes_to_mix_questions_is_not_given_another_s_labels(taught, tmp_path):
@@ -276,11 +296,3 @@ def test_labels_that_the_model_cannot_write_are_said_to_stay_out(base, encoder, 
     learner.learn(tiny.signals(24))
     learner.learn(tiny.colours(8), method="aqf-rq-memory")
     assert "cannot write signals, so the label memory lacks its labels" in notes_of(events)
-
-
-@pytest.mark.parametrize(("format", "share"), [("chat", 0.05), ("bqca", 0)])
-def test_going_on_without_the_encoder_still_keeps_a_chat_model_s_skills(format, share):
-    load_encoder.cache_clear()
-    settings = Settings(format=format)
-    found = within_reach(settings, History(settings=settings), [tiny.signals()], tiny.runtime(), ignore)
-    assert (found.method, found.base_share) == ("aqf-rq-plus", share)

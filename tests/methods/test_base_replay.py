@@ -11,12 +11,13 @@ from transformers import pipeline
 
 from askfirst import Example, InputError, Learner, RetentionError, Task
 from askfirst.methods.anchor import Anchor
+from askfirst.methods.recipes import RECIPES
 from askfirst.records import BASE_SKILLS
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 from tests.serve.running import Server
 
-LEARNS = {"format": "chat", "epochs": 24, "lr": 8e-3, "batch_size": 16, "precision": "fp32"}
+LEARNS = {"epochs": 24, "lr": 8e-3, "batch_size": 16, "precision": "fp32"}
 # These resemble the task's texts, and lack its question.
 REQUESTS = [example.context for example in tiny.signals().test]
 
@@ -111,7 +112,8 @@ def test_the_server_and_the_export_take_a_request_with_no_system_message(kept, t
     assert found["generated_text"][-1]["content"].strip() == expected
 
 
-def test_a_base_that_writes_no_requests_is_refused_only_if_the_part_was_asked_for(base, tmp_path, monkeypatch):
+def test_a_base_that_writes_no_requests_is_refused_only_if_the_part_was_asked_for(tmp_path, monkeypatch):
+    base = tiny.save_base(tmp_path / "base", chat=True)
     monkeypatch.setattr("askfirst.methods.base_writing._REQUEST_TOKENS", 2)
     events, quick = [], {"base": base, "format": "chat", "epochs": 1, "probes": False}
     Learner.create(tmp_path / "unasked", listener=events.append, **quick).learn(tiny.colours(8))
@@ -127,7 +129,7 @@ def test_in_another_format_the_base_writes_free_text_and_chat_is_suggested(parts
         monkeypatch.setattr("askfirst.training.objective._BASE_WEIGHT", weight)
         learner = Learner.create(tmp_path / str(weight), keep_base=1, listener=events.append, **parts, **settings)
         found.append(learner.learn(tiny.signals(96)).stages[0].retention[BASE_SKILLS].estimate)
-    assert found[0] < found[1] and "With --format chat it would keep its skills" in str(events)
+    assert found[0] < found[1] and "With --format chat, the default method would keep its skills" in str(events)
 
 
 def test_the_guard_sees_labels_given_to_requests_that_resemble_the_task(parts, tmp_path, monkeypatch):
@@ -150,3 +152,41 @@ def test_a_stage_of_the_label_memory_alone_leaves_a_chat_model_one(kept, tmp_pat
     learner.learn(tiny.signals(24, seed=1), method="memory")
     assert chat_score(learner) == before > 0
     assert set(load_file(ModelFolder(tmp_path / "desk").weights() / "parts.safetensors")) >= names
+
+
+QUICK = {"epochs": 1, "probes": False}
+
+
+@pytest.mark.parametrize(
+    ("settings", "format", "share"),
+    [
+        ({}, "chat", 0.05),
+        ({"method": "mine"}, "chat", 0.05),
+        ({"format": "bqca"}, "bqca", 0),
+        ({"method": "lamol"}, "bcqa", 0),
+    ],
+)
+def test_a_chat_model_stays_one_under_the_default_and_recipes_made_from_it(
+    parts, tmp_path, monkeypatch, settings, format, share
+):
+    monkeypatch.setitem(RECIPES, "mine", RECIPES["aqf-rq-memory"].adding("mine"))
+    [stage] = Learner.create(tmp_path, **parts, **settings, **QUICK).learn(tiny.colours(8)).stages
+    assert (stage.settings.format, stage.settings.base_share) == (format, share)
+    assert stage.passes == 8 + 16 * bool(share)
+
+
+def test_weights_that_join_a_memory_or_move_to_a_chat_model_keep_its_format(parts, tmp_path):
+    learner = Learner.create(tmp_path / "memory", method="memory", **parts)
+    learner.learn(tiny.signals())
+    assert learner.learn(tiny.colours(8), method="aqf-rq-memory", **QUICK).stages[0].settings.stays_chat
+    plain = Learner.create(tmp_path / "plain", **parts, **LEARNS, format="bqca")
+    plain.learn(tiny.signals(96), probes=False)
+    other = shutil.copytree(parts["base"], tmp_path / "other")
+    assert plain.rebase(tmp_path / "moved", base=other, epochs=1, limit=20).history.settings.stays_chat
+
+
+def test_another_method_goes_on_keeping_the_base_unless_told_not_to(kept, tmp_path):
+    learner = Learner.open(shutil.copytree(kept, tmp_path / "desk"), precision="fp32")
+    [stage] = learner.learn(tiny.colours(8), method="aqf-rq-plus", epochs=1).stages
+    assert stage.settings.stays_chat and BASE_SKILLS in stage.retention
+    assert not learner.learn(tiny.animals(8), keep_base=0).stages[0].settings.stays_chat

@@ -52,9 +52,28 @@ def test_each_task_is_a_model_that_needs_no_system_message(server, learner):
     with pytest.raises(openai.BadRequestError, match="Give it as the system message"):
         server.chat(TEXTS[0], None)
     with pytest.raises(openai.BadRequestError, match="Leave the system message out"):
-        server.chat(TEXTS[0], "You are a helpful assistant.", model="desk/signals")
+        server.chat(TEXTS[0], "Which colour?", model="desk/signals")
     with pytest.raises(openai.NotFoundError, match="Use one of: desk, "):
         server.chat(TEXTS[0], model="gpt-4")
+
+
+def test_a_client_s_own_system_message_never_replaces_a_question(server, learner, own_desk):
+    helpful, expected = "You are a helpful assistant.", [learner.ask(text, task="signals") for text in TEXTS]
+    assert len(set(expected)) > 1
+    with pytest.raises(openai.BadRequestError, match=r"Which signal.* or .*Which colour"):
+        server.chat(TEXTS[0], helpful)
+    assert [server.chat(text, helpful, model="desk/signals").choices[0].message.content for text in TEXTS] == expected
+    Learner.open(own_desk).forget(task="colours")
+    with Server(own_desk) as router:
+        assert [router.chat(text, helpful).choices[0].message.content for text in TEXTS] == expected
+        with pytest.raises(openai.BadRequestError, match="was forgotten"):
+            router.chat(TEXTS[0], "which colour")
+
+
+def test_an_answer_says_when_its_text_was_cut(server):
+    texts = [TEXTS[0], "big " * 200]
+    _, answers = server.call("/ask", [{"context": text, "task": "colours"} for text in texts])
+    assert [found.get("truncated") for found in answers] == [None, True] and server.chat(texts[1]).truncated
 
 
 def test_a_stop_sequence_ends_the_answer(server, learner):
@@ -99,7 +118,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(server, options):
         ({"context": "red"}, 400, "Give `question`, or `task` with one of: signals, colours"),
         ({"context": "red", "task": "colors"}, 400, "Did you mean 'colours'?"),
         ({"context": "red", "task": "colours", "abstain": 0.1}, 400, "needs a label memory"),
-        ({"context": "red", "question": "big " * 200}, 400, "does not fit"),
+        ({"context": "red", "question": "big " * 200}, 400, "No task asks"),
         ([{"context": "red"}] * (LONGEST_LIST + 1), 413, "Send it in parts"),
         (b" " * (LARGEST_BODY + 1), 413, "1,048,576 bytes"),
         ((b" " * (LARGEST_BODY // 2),) * 3, 413, "1,048,576 bytes"),

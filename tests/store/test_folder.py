@@ -1,8 +1,11 @@
+import errno
 import json
+import os
 
 import pytest
 
 from askfirst import InputError, Learner
+from askfirst.settings import Settings
 from askfirst.store.folder import MANIFEST, ModelFolder
 from askfirst.store.models import current_model
 from tests import tiny
@@ -123,3 +126,13 @@ def test_a_folder_takes_the_format_of_the_release_that_changes_it(path, monkeypa
     assert ModelFolder(path).format_version == 2
     Learner.open(path).learn(tiny.signals(8))
     assert json.loads((path / MANIFEST).read_text())["format_version"] == 3
+
+
+def test_a_fault_of_the_system_is_not_called_damage(tmp_path, monkeypatch):
+    def too_many_files(path):
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    ModelFolder.create(tmp_path, Settings())
+    monkeypatch.setattr("pathlib.Path.read_bytes", too_many_files)
+    with pytest.raises(InputError, match=r"^Cannot read .* Too many open files"):
+        ModelFolder(tmp_path)

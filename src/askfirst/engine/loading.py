@@ -157,3 +157,12 @@ def _cannot_load(name: str, error: Exception) -> InputError:
         f"Cannot fetch the model {name}: {first_line} "
         "Check the name and the network, or download the model elsewhere and give its folder as --base."
     )
+
+
+def has_chat_template(name: str, revision: str | None, trust_remote_code: bool) -> bool:
+    try:
+        with quietly():
+            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
+    except (*_LOAD_ERRORS, ImportError) as error:
+        raise _cannot_load(name, error) from error
+    return bool(tokenizer.chat_template)

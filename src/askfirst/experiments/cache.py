@@ -1,5 +1,6 @@
 """The stage cache: a folder for each key, which any number of workers may share."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,10 +10,12 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from askfirst.hashing import checksums_in
 from askfirst.store.files import PARTIAL, remove, write_text, writing_to
 from askfirst.tasks.benchmarks.download import cache_folder
 
 DEFAULT_GIGABYTES = 20.0
+_CHECKSUMS = "checksums.json"
 _Content = TypeVar("_Content", bound=BaseModel)
 
 
@@ -101,6 +104,18 @@ class StageCache:
             with suppress(FileNotFoundError):
                 keys.add(marker.read_text())
         return keys
+
+
+def list_checksums(folder: Path) -> None:
+    (folder / _CHECKSUMS).write_text(json.dumps(checksums_in(folder)), encoding="utf-8")
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether the folder's files are those that `list_checksums` found."""
+    try:
+        return bool(json.loads((folder / _CHECKSUMS).read_bytes()).items() <= checksums_in(folder).items())
+    except (FileNotFoundError, ValueError):
+        return False
 
 
 def discard(folder: Path) -> None:

@@ -1,7 +1,7 @@
 """The stage cache as the place that one run's stages start from and are saved to."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -10,7 +10,7 @@ from askfirst.engine.hardware import Runtime
 from askfirst.errors import InputError
 from askfirst.evaluation.scoring import EvalSet
 from askfirst.events import Listener, Note
-from askfirst.experiments.cache import Entry, StageCache, discard
+from askfirst.experiments.cache import Entry, StageCache, discard, is_whole, list_checksums
 from askfirst.experiments.keys import Keys
 from askfirst.experiments.plans import RunPlan
 from askfirst.experiments.results import Reading, StageAnswers
@@ -104,6 +104,7 @@ class CachedRun:
             with replacing(entry.weights) as partial:
                 partial.mkdir()
                 save_weights(outcome.model, partial)
+                list_checksums(partial)
         if is_new := not self._is_scored(index):
             epochs = [evaluation.predictions for evaluation in outcome.evaluations if record.epoch_scores]
             answers = StageAnswers(final=outcome.evaluations[-1].predictions, epochs=epochs)
@@ -185,10 +186,10 @@ class CachedRun:
         if model:
             return model
         with entry.locked():
-            if training := self._training(index):
-                with suppress(InputError, FileNotFoundError):
-                    plan, runtime = self.plan.stages[index], self._shared.runtime
-                    return load_weights(entry.weights, plan.settings, runtime, training.tasks, trained=plan.trains)
+            # Whole weights may fail to load too, as when their base is out of reach, and must then be kept.
+            if (training := self._training(index)) and is_whole(entry.weights):
+                plan, runtime = self.plan.stages[index], self._shared.runtime
+                return load_weights(entry.weights, plan.settings, runtime, training.tasks, trained=plan.trains)
             discard(entry.weights)
         raise _LostWeightsError
 

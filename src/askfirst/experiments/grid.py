@@ -10,7 +10,7 @@ from askfirst.errors import InputError
 from askfirst.experiments.definition import Block, Experiment, TaskOptions, check_settings, located
 from askfirst.experiments.scales import Scale, scale_named
 from askfirst.experiments.variants import Variant, variant_of
-from askfirst.methods.recipes import recipe_for
+from askfirst.methods.recipes import recipe_for, with_format
 from askfirst.settings import Settings
 
 _LIMITS = ("limit", "test_limit")
@@ -95,7 +95,7 @@ def _cells(experiment: Experiment, block: Block, scale: Scale, overrides: dict[s
             for name in ("base", "encoder")
         }
         folders = {name: str(place.resolve()) for name, place in places.items() if place.is_dir()}
-        settings = settings.updated({"format": recipe_for(settings).format, **folders})
+        settings = with_format(settings.updated(folders))
         for order in block.orders:
             tasks = []
             for written in order:

@@ -13,7 +13,9 @@ from askfirst.engine.loading import exact_revision
 from askfirst.errors import InputError
 from askfirst.evaluation import guard
 from askfirst.experiments.plans import RunPlan
-from askfirst.hashing import checksum, hash_of
+from askfirst.hashing import checksum, checksums_in, hash_of
+from askfirst.memory.encoder import encoder_revision
+from askfirst.methods.label_memory import LabelMemory
 from askfirst.settings import BOOKKEEPING, Settings
 from askfirst.tasks import Task, digest
 from askfirst.tasks.metrics import BUILT_IN_METRICS, METRICS
@@ -39,6 +41,7 @@ class Keys:
     plugins: Sequence[str] = ()
     trust_remote_code: bool = False
     _bases: dict[tuple[str, str | None], tuple[str | None, object]] = field(default_factory=dict)
+    _encoders: dict[str, object] = field(default_factory=dict)
 
     def pinned(self, run: RunPlan) -> RunPlan:
         """The run with its base's exact revision, so that the hub cannot change under a running grid."""
@@ -49,7 +52,8 @@ class Keys:
         keys = [self._root(run.settings)]
         for stage in run.stages:
             data = [(task.name, task.question, task.labels, task.metric) for task in stage.tasks]
-            keys.append(_short(keys[-1], stage.digests, data, self._method(stage, run.tasks_before(stage.number))))
+            old = run.tasks_before(stage.number)
+            keys.append(_short(keys[-1], stage.digests, data, self._method(stage, old), *self._encoder(stage, old)))
         return keys[1:]
 
     def of_tests(self, run: RunPlan) -> list[str]:
@@ -79,6 +83,14 @@ class Keys:
                 found = revision or settings.base
             self._bases[name] = self._bases[settings.base, revision] = (revision, found)
         return self._bases[name]
+
+    def _encoder(self, stage: StagePlan, old: Sequence[Task]) -> list[object]:
+        """What identifies the encoder's weights, if the stage reads any text with them."""
+        if LabelMemory() not in stage.parts or not any(task.labels and task.question for task in (*old, *stage.tasks)):
+            return []
+        if (name := stage.settings.encoder) not in self._encoders:
+            self._encoders[name] = encoder_revision(name) or checksums_in(Path(name))
+        return [self._encoders[name]]
 
     def _tests(self, task: Task) -> object:
         source = None if task.metric in BUILT_IN_METRICS else self._plugged_in(task.metric, METRICS[task.metric])

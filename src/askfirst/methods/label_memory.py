@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from math import log
 from typing import TYPE_CHECKING
 
 from askfirst.errors import InputError
@@ -12,7 +14,7 @@ from askfirst.methods.label_cues import LabelCues
 from askfirst.methods.language_modelling import LanguageModelling
 from askfirst.methods.question_cues import QuestionCues
 from askfirst.methods.sampling import Order, Replay, SamplingPart
-from askfirst.model.answering import Answer
+from askfirst.model.answering import Answer, ranked
 from askfirst.model.writing import Sample
 from askfirst.records import TaskRecord
 from askfirst.records.describe import describe
@@ -84,6 +86,13 @@ class LabelMemory(SamplingPart):
                 own = [answers[at] for at in places]
                 views = list(memory.judge(question, [one.context for one in own]))
                 revised.update(zip(places, combine(model, tasks, own, views, sums.skill), strict=True))
+        for at, one in enumerate(() if model.has_weights else answers):
+            # Forgetting can leave a question only such labels as had too few rows to be summed.
+            counts = sum(
+                (Counter(task.labels) for task in model.tasks if task.question == one.question), Counter[str]()
+            )
+            if counts and one.question not in memory.sums:
+                revised[at] = replace(ranked(one, {label: log(n) for label, n in counts.items()}), familiarity=0.0)
         return list(revised.values())
 
     def _memory(self, model: LanguageModel) -> Memory:

@@ -71,7 +71,7 @@ _REFINEMENTS = [
 class Recipe:
     """A method: a format and a list of parts. `keeps_data` stores the real examples; `joint` learns all tasks at once.
 
-    A method that `trains` no weights never loads the base.
+    A method that `trains` no weights never loads the base. `keep_base` is its default for that setting in a chat model.
     The keywords below can be read, and given to the constructor or to `dataclasses.replace`, where they change `parts`.
     """
 
@@ -81,6 +81,7 @@ class Recipe:
     keeps_data: bool
     joint: bool
     trains: bool
+    keep_base: float
 
     lm_weight = _Keyword(LanguageModelling, 0.0)
     rq_weight = _Keyword(ReplayQuestions, 0.0)
@@ -97,6 +98,7 @@ class Recipe:
         keeps_data: bool = False,
         joint: bool = False,
         trains: bool = True,
+        keep_base: float = 0.0,
         refinements: Refinements | None = None,
         **keywords: Any,
     ) -> None:
@@ -109,7 +111,8 @@ class Recipe:
             parts = keyword.applied(parts, value)
         if not all(isinstance(part, Part) for part in parts) or len({part.state_name for part in parts}) < len(parts):
             raise InputError(f"The parts of {name} must be instances of Part, one of each class. Correct the list.")
-        vars(self).update(name=name, format=format, parts=parts, keeps_data=keeps_data, joint=joint, trains=trains)
+        vars(self).update(name=name, format=format, parts=parts, keeps_data=keeps_data, joint=joint)
+        vars(self).update(trains=trains, keep_base=keep_base)
 
     @property
     def refinements(self) -> Refinements:

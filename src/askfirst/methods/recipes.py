@@ -28,7 +28,7 @@ from askfirst.methods.shortcuts import (
 )
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
-from askfirst.settings import Settings
+from askfirst.settings import BASE_SHARE_OF_A_CHAT, Settings
 from askfirst.training.part import Part
 
 AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated), ReplayQuestions(0.2)])
@@ -45,7 +45,10 @@ SHORTCUTS = (
 )
 # The anchor comes after the shortcuts, so that it leaves out the layers that are still.
 WITH_MEMORY = Recipe(
-    "aqf-rq-memory", "bqca", [LabelMemory(), *PLUS.parts[:-1], ReplayPerLabel(4), *SHORTCUTS, PLUS.parts[-1]]
+    "aqf-rq-memory",
+    "bqca",
+    [LabelMemory(), *PLUS.parts[:-1], ReplayPerLabel(4), *SHORTCUTS, PLUS.parts[-1]],
+    keep_base=BASE_SHARE_OF_A_CHAT,
 )
 LAMOL = Recipe("lamol", "bcqa", [LanguageModelling(0.25), Rehearsal(generated)])
 
@@ -86,14 +89,19 @@ def register_recipe(recipe: Recipe) -> None:
 
 
 def with_format(settings: Settings) -> Settings:
-    """The settings with their method's format, unless they name one."""
-    return settings if settings.format else settings.updated({"format": recipe_for(settings).format})
+    """The settings with their method's format, and in a chat model its `keep_base`, unless they name their own."""
+    recipe = recipe_for(settings)
+    settings = settings.updated({"format": recipe.format})
+    unset = recipe.format == "chat" and settings.keep_base is None and not settings.base_share
+    return settings.updated({"keep_base": recipe.keep_base}) if unset and recipe.keep_base else settings
 
 
 def recipe_for(settings: Settings, *, with_memory: bool = False) -> Recipe:
     """The named recipe, with whatever the settings override, and with the label memory if the model needs it."""
     if settings.method not in RECIPES:
-        remedy = f"{suggest(settings.method, RECIPES)} If a plug-in defines it, add --plugin FILE."
+        remedy = (
+            f"{suggest(settings.method, RECIPES)} If a plug-in defines it, add --plugin FILE, or in Python import it."
+        )
         raise InputError(f"There is no method {settings.method!r}. {remedy}")
     overrides = settings.model_dump(include={"format", "lm_weight", "rq_weight"}, exclude_none=True)
     recipe = replace(RECIPES[settings.method], **overrides)

@@ -222,7 +222,10 @@ class Replay:
         now: Example | None = example
         if owner != ANY_TASK:
             now = conforming_example(example, self._model.task(owner))
-        elif any(task.has_forgotten(text) for task in self._tasks for text in (example.question, example.answer)):
+        elif any(task.has_forgotten_question(example.question) for task in self._tasks) or (
+            any(task.has_forgotten(example.answer) for task in self._tasks)
+            and all(example.answer not in task.labels for task in self._tasks)
+        ):
             now = None
         return Sample(owner if origin == ANY_TASK else origin, now) if now else None
 

@@ -31,7 +31,8 @@ class Answer:
     """An answer with its question and context. It is None where the model abstains or has no valid one.
 
     `confidence` is its probability, and `top` lists the likeliest answers. `familiarity` comes from the label memory:
-    it is the share of taught texts that lie further from their label than this one does.
+    it is the share of taught texts that lie further from their label than this one does. A `truncated` text was too
+    long to be read whole.
     """
 
     question: str
@@ -40,12 +41,14 @@ class Answer:
     confidence: float
     top: tuple[Choice, ...] = ()
     familiarity: float | None = None
+    truncated: bool = False
 
 
 def fields_of(found: Answer) -> dict[str, Any]:
-    """What is reported of an answer: `top` only if it was asked for, and `familiarity` only if there is one."""
+    """What is reported of an answer: `top`, `familiarity` and `truncated` only where they apply."""
     fields: dict[str, Any] = {"answer": found.answer, "confidence": found.confidence}
     fields |= {} if found.familiarity is None else {"familiarity": found.familiarity}
+    fields |= {"truncated": True} if found.truncated else {}
     return fields | ({"top": [choice._asdict() for choice in found.top]} if found.top else {})
 
 

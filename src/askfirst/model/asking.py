@@ -77,14 +77,15 @@ class Asking:
     def finish(self, read: Read, written: Sequence[Continuation]) -> list[Answer]:
         """The answers, given what the weights wrote after the prompts. A query that could not be read gets None."""
         model, queries = self.model, [query for query, encoded in read if encoded]
-        if cut := sum(encoded.truncated for _, encoded in read if encoded):
-            self.listener(Note(f"Texts so long that the model read only a part of them: {cut}."))
         if any(map(self._is_blank, queries)):
             self.listener(Note("Empty texts get a confidence of 0, since there is nothing to read."))
         if doubt := next(filter(None, map(self._doubt, queries)), None):
             self.listener(Note(doubt))
         inputs = [query.asked for query in queries]
-        found = self.revise(as_answers(model, inputs, written))
+        own = zip(as_answers(model, inputs, written), (encoded for _, encoded in read if encoded), strict=True)
+        found = self.revise([replace(answer, truncated=encoded.truncated) for answer, encoded in own])
+        if cut := sum(answer.truncated for answer in found):
+            self.listener(Note(f"Texts so long that the model read only a part of them: {cut}."))
         queries = list(map(self._without_forgotten, queries, found))
         chances = label_chances(model, inputs, list(map(self._labels_to_score, queries, found)))
         answers = map(self._as_wanted, queries, map(self._held, queries, found, chances))

@@ -101,7 +101,7 @@ def _between_messages(tokenizer: Any, roles: tuple[str, ...]) -> tuple[str, ...]
     """Render the template around a placeholder for each role, and keep what it wrote before, between and after them."""
     from jinja2 import TemplateError
 
-    remedy = "Choose an instruction-tuned base that takes a system message, or use --format bqca."
+    remedy = "Choose a chat model that takes a system message, or give --format bqca, under which its skills fade."
     if not tokenizer.chat_template:
         raise InputError(f"--format chat needs a chat template, and this base has none. {remedy}")
     messages = [{"role": role, "content": f"@@{role}@@"} for role in roles]

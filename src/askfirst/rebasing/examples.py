@@ -89,7 +89,7 @@ class Writer:
         own = [example for example in written if belongs_to(task, example, model.tasks)]
         if self._fits_questions(task):
             own += fitted_questions(model, task.name, [one for one in own if one.question not in task.questions])
-        answers = self.old.reviser(self.listener)(answer(model, own, progress=ticker(self.listener, "answering them")))
+        answers = self.old.reviser(answer(model, own, progress=ticker(self.listener, "answering them")))
         return [(example.question, example.context, example.answer) for example in valid_examples(answers, task)]
 
 

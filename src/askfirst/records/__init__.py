@@ -27,6 +27,15 @@ def tombstone(text: str) -> str:
     return hash_of(text.strip())[:16]
 
 
+def plainly(question: str) -> str:
+    """A question without its case, spacing and closing mark."""
+    return " ".join(question.casefold().split()).rstrip(" ?.:!？。：！")
+
+
+def tombstones_of(question: str) -> set[str]:
+    return {tombstone(question), tombstone(plainly(question))}
+
+
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -47,8 +56,11 @@ class TaskRecord(_Record):
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
     Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task of format 1
     `predates_kinds`, and may have learned either as plain text.
-    The `untaught` labels were given to the label memory alone. `forgotten` has the tombstones of labels, and
-    `forgotten_questions` those of other tasks' questions.
+    The `untaught` labels were given to the label memory alone.
+
+    Tombstones stand for what was `forgotten` of its labels, whose later rows are left out, and for the old names in
+    `renamed_unspelt`. Those in `forgotten_questions` and `forgotten_answers` were other tasks', which the weights may
+    still write; real rows can teach them again.
     """
 
     name: str
@@ -61,9 +73,11 @@ class TaskRecord(_Record):
     set_labels: dict[str, int] = {}
     fields: list[str] = []
     renamed: dict[str, str] = {}
+    renamed_unspelt: dict[str, str] = {}
     retired: list[str] = []
     forgotten: list[str] = []
     forgotten_questions: list[str] = []
+    forgotten_answers: list[str] = []
     metric: str
     benchmark: bool
     examples: int
@@ -74,14 +88,18 @@ class TaskRecord(_Record):
     longest_answer: int = 0
     tests: list[TestData] = []
 
-    def has_forgotten(self, text: str) -> bool:
-        marks = self.forgotten + self.forgotten_questions
-        return bool(marks) and tombstone(text) in marks
+    def has_forgotten(self, label: str) -> bool:
+        marks = self.forgotten + self.forgotten_answers
+        return bool(marks) and label not in self.all_labels and tombstone(label) in marks
+
+    def has_forgotten_question(self, question: str) -> bool:
+        marks = self.forgotten_questions
+        return bool(marks) and question not in self.stored_questions and bool(tombstones_of(question) & set(marks))
 
     @property
     def changed_labels(self) -> bool:
         """Whether the weights may still give a label that is no longer the task's."""
-        return bool(self.renamed or self.retired or self.forgotten)
+        return bool(self.renamed or self.renamed_unspelt or self.retired or self.forgotten or self.forgotten_answers)
 
     @property
     def alters_examples(self) -> bool:
@@ -165,6 +183,7 @@ class StageRecord(TrainingRecord):
 
     `digests` identifies the training data. `request` is (the `learn` call, this stage's place in it, of how many).
     `weights_alone` has the scores without the label memory, of the tasks that it helps to answer.
+    `forgot` is the tombstone of the label or the task that the stage took out.
     """
 
     checksums: dict[str, str]
@@ -179,13 +198,14 @@ class StageRecord(TrainingRecord):
     watched: dict[str, tuple[float, float]] = {}
     retention: dict[str, Retention] = {}
     copied: dict[str, float] = {}
+    forgot: str | None = None
 
     @property
     def scores_of_weights(self) -> dict[str, float | None]:
         return {**self.scores, **self.weights_alone}
 
 
-FOR_RESUMING = {"digests", "request"}
+FOR_RESUMING = {"digests", "request", "forgot"}
 """The fields of a stage that are stored but never shown."""
 
 
@@ -214,6 +234,22 @@ class History(_Record):
         asked = {record.question for record in ([self.task(task)] if task is not None else self.tasks)}
         return asked.pop() if len(asked) == 1 else None
 
+    def as_taught(self, question: str) -> str | None:
+        """The stored question that this one spells, or None. A forgotten one is refused."""
+        known = {asked for record in self.tasks for asked in record.stored_questions}
+        if question in known:
+            return question
+        if alike := sorted(one for one in known if plainly(one) == plainly(question)):
+            return alike[0]
+        if any(record.has_forgotten_question(question) for record in self.tasks):
+            raise InputError(f"The task that asked {question!r} was forgotten. To ask it, learn it again.")
+        return None
+
+    @property
+    def has_fixed_questions(self) -> bool:
+        """Whether the model can answer nothing but its tasks' own questions."""
+        return bool(self.tasks) and all(task.question for task in self.tasks) and not self.settings.stays_chat
+
     def question(self, given: str | None, task: str | None) -> str:
         """The question given, or else the task's own or the model's only one.
 
@@ -222,12 +258,16 @@ class History(_Record):
         own = self.own_question(task)
         if self.settings.stays_chat and task is None and (not own if given is None else not given.strip()):
             return ""
-        if question := (given or "").strip() or own:
-            known = {asked for record in self.tasks for asked in record.stored_questions}
-            if any(record.has_forgotten(question) for record in self.tasks) and question not in known:
-                raise InputError(f"The task that asked {question!r} was forgotten. To ask it, learn it again.")
-            alike = [] if question in known else [one for one in known if _plainly(one) == _plainly(question)]
-            return alike[0] if len(alike) == 1 else question
+        if own and plainly(given or "") in ("", plainly(own)):
+            return own
+        if question := (given or "").strip():
+            taught = self.as_taught(question)
+            if self.has_fixed_questions and task is not None:
+                raise InputError(f"{task} asks {own!r}, and not {question!r:.80}. Leave out --question or --task.")
+            if self.has_fixed_questions and taught is None:
+                known = " or ".join(dict.fromkeys(repr(record.question) for record in self.tasks))
+                raise InputError(f"No task asks {question!r:.80}, so its answer would mean nothing. Ask {known}.")
+            return taught or question
         if not self.tasks:
             raise InputError("The model has learned nothing yet. Run `askfirst learn`, or run it again to finish it.")
         meant = self.tasks if task is None else [self.task(task)]
@@ -239,11 +279,6 @@ class History(_Record):
         raise InputError(
             f"There is no question. Give --question{such}" + (f", or --task with one of: {fixed}." if fixed else ".")
         )
-
-
-def _plainly(question: str) -> list[str]:
-    """A question without its case, spacing and closing mark."""
-    return question.casefold().rstrip(" ?.:").split()
 
 
 class Probe(_Record):

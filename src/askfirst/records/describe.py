@@ -9,7 +9,7 @@ from typing import Any
 
 from askfirst.errors import InputError
 from askfirst.records import TaskRecord
-from askfirst.records.relabel import current_label
+from askfirst.records.relabel import current_label, forgotten_for
 from askfirst.records.structure import common_fields
 from askfirst.tasks import (
     Task,
@@ -44,6 +44,7 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         metric=task.metric,
         benchmark=task.is_benchmark,
         examples=len(task.train),
+        forgotten=forgotten_for(task.question, known),
         **measured,
     )
     extension = _Extension.of(task, known)

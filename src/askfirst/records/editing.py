@@ -1,17 +1,20 @@
 """A model's records with a label or a task taken out, or with a task renamed."""
 
 import json
-import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from askfirst.errors import InputError, suggest
-from askfirst.records import History, Probes, StageRecord, TaskRecord, tombstone
-from askfirst.records.relabel import current_answer, relabel_all
-from askfirst.tasks import Example
+import regex
 
-FORGOTTEN = "(forgotten)"
+from askfirst.errors import InputError, suggest
+from askfirst.records import History, Probe, Probes, StageRecord, TaskRecord, plainly, tombstone
+from askfirst.records.relabel import relabel, relabel_all
+from askfirst.tasks import Example
+from askfirst.tasks.words import words
+
+FORGET, FORGOTTEN = "(forget)", "(forgotten)"
+_JOINTS = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{L})(?=\d)|(?<=\d)(?=\p{L})")
 _BY_TASK = ("scores", "coverage", "weights_alone", "label_reports", "retention", "copied", "replay", "watched")
 
 
@@ -21,9 +24,11 @@ class Edit:
 
     stage: str
     tasks: list[TaskRecord]
-    names: dict[str, str | None]
+    names: dict[str, str | None] = field(default_factory=dict)
     labels: Collection[str] = ()
-    """The labels that must be named nowhere any more."""
+    """The labels that no task has any more, which scores and probes must not name."""
+    forgot: str | None = None
+    """The tombstone by which a later purge knows what this took out."""
 
     @classmethod
     def renaming(cls, history: History, old: str, new: str) -> Self:
@@ -41,41 +46,40 @@ class Edit:
         if not (rest := [task for task in history.tasks if task is not gone]):
             raise InputError(f"{name} is this model's only task. To forget it, delete the folder.")
         # Its samples could otherwise come back as another task's.
-        questions = gone.stored_questions.difference([""], *(task.stored_questions for task in rest))
-        labels = {*gone.all_labels, *gone.renamed} - {label for task in rest for label in task.all_labels}
-        marks, tasks = {*map(tombstone, questions), *gone.forgotten_questions}, []
+        kept = {plainly(question) for task in rest for question in task.stored_questions}
+        questions = {*map(tombstone, set(map(plainly, gone.stored_questions)) - kept - {""}), *gone.forgotten_questions}
+        labels = {*gone.all_labels, *gone.renamed, *gone.retired}
+        answers = {*map(tombstone, labels), *gone.renamed_unspelt, *gone.forgotten, *gone.forgotten_answers}
+        tasks = []
         for slot, task in enumerate(rest):
-            marked = _marked(task, labels if _ask_alike(task, gone) else (), gone.forgotten)
-            asked = sorted(marks.union(task.forgotten_questions))
-            tasks.append(marked.model_copy(update={"slot": slot, "forgotten_questions": asked}))
-        return cls("(forget)", tasks, {name: None}, labels)
+            task = _marked(task, "forgotten_answers", answers if _shares_labels(task, gone) else ())
+            tasks.append(_marked(task, "forgotten_questions", questions).model_copy(update={"slot": slot}))
+        return cls(FORGET, tasks, {name: None}, labels - _labels_of(rest), task_tombstone(name))
 
     @classmethod
     def forgetting_label(cls, history: History, label: str, only_in: str | None) -> Self:
         meant = history.tasks if only_in is None else [history.task(only_in)]
-        owners = [task for task in meant if label in {*task.all_labels, *task.retired}]
-        if not owners:
-            known = [one for task in meant for one in task.all_labels]
-            remedy = suggest(label, known) if known else "There is no closed set of labels; forget a whole --task."
-            raise InputError(f"{only_in or 'This model'} has no label {label!r}. {remedy}")
+        if not (owners := [task for task in meant if label in {*task.all_labels, *task.retired}]):
+            raise InputError(f"{only_in or 'This model'} has no label {label!r}. {_instead_of(label, meant)}")
         if last := next((task.name for task in owners if list(task.all_labels) == [label]), None):
             raise InputError(f"{label!r} is the only label of {last}. Forget the whole --task.")
-        names = {label, *(old for task in owners for old, new in task.renamed.items() if new == label)}
 
         def changed(task: TaskRecord) -> TaskRecord:
             if task in owners:
-                return _marked(_without(task, names), names)
-            asks_the_same = any(_ask_alike(task, owner) for owner in owners)
-            return _marked(task, names - task.all_labels.keys()) if asks_the_same else task
+                return _without(task, label)
+            alike = [owner for owner in owners if _shares_labels(task, owner)]
+            marks = {tombstone(name) for owner in alike for name in _names_of(label, owner)}
+            # Its weights may give the label, but its own rows are left out only if it was meant too.
+            return _marked(task, "forgotten_answers" if only_in else "forgotten", marks)
 
-        tasks = list(map(changed, history.tasks))
-        return cls("(forget)", tasks, {}, names - {one for task in tasks for one in task.all_labels})
+        tasks, names = list(map(changed, history.tasks)), {name for one in owners for name in _names_of(label, one)}
+        return cls(FORGET, tasks, labels=names - _labels_of(tasks), forgot=tombstone(label))
 
     def name_of(self, task: str) -> str | None:
         return self.names.get(task, task)
 
     def of_stage(self, stage: StageRecord) -> StageRecord:
-        changes: dict[str, Any] = {field: self._keyed(getattr(stage, field)) for field in _BY_TASK}
+        changes: dict[str, Any] = {name: self._keyed(getattr(stage, name)) for name in _BY_TASK}
         changes["label_reports"] = {
             task: report for task, report in changes["label_reports"].items() if not self._names(report.model_dump())
         }
@@ -97,7 +101,7 @@ class Edit:
         """The probes that neither give a forgotten label nor spell it."""
         known = {task.name: task for task in self.tasks}
         return {
-            task: [one for one in own if current_answer(one.answer, known[task]) and not self._spells(one.model_dump())]
+            task: [one for one in own if relabel(_as_example(one), known[task]) and not self._spells(one)]
             for task, own in self._keyed(probes).items()
         }
 
@@ -111,27 +115,57 @@ class Edit:
     def _names(self, content: object) -> bool:
         return any(json.dumps(label) in json.dumps(content) for label in self.labels)
 
-    def _spells(self, fields: dict[str, str]) -> bool:
-        return any(spells(f"{fields['context']}\n{fields['answer']}", label) for label in self.labels)
+    def _spells(self, probe: Probe) -> bool:
+        return any(spells(f"{probe.context}\n{probe.answer}", label) for label in self.labels)
 
 
-def spells(text: str, label: str) -> bool:
-    """Whether the label stands in the text, and not merely inside a longer word."""
-    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text))
+def _as_example(probe: Probe) -> Example:
+    return Example(probe.question, probe.context, (probe.answer,))
 
 
-def _ask_alike(first: TaskRecord, second: TaskRecord) -> bool:
-    return bool(first.stored_questions & second.stored_questions)
+def task_tombstone(name: str) -> str:
+    return tombstone(f"{FORGET} {name}")
 
 
-def _marked(task: TaskRecord, texts: Iterable[str], marks: Iterable[str] = ()) -> TaskRecord:
-    return task.model_copy(update={"forgotten": sorted({*task.forgotten, *marks, *map(tombstone, texts)})})
+def spells(text: str, name: str) -> bool:
+    """Whether the name's words stand in the text, in any case, as "Acme Ltd" does in `AcmeLtd_2024.csv`."""
+    whole, wanted = (f" {' '.join(words(_JOINTS.sub(' ', one)))} " for one in (text, name))
+    return wanted in whole or wanted.replace(" ", "") in whole.split()
 
 
-def _without(task: TaskRecord, names: Collection[str]) -> TaskRecord:
-    counts = {
-        one: {k: v for k, v in getattr(task, one).items() if k not in names}
-        for one in ("labels", "set_labels", "renamed")
-    }
-    lists = {one: [label for label in getattr(task, one) if label not in names] for one in ("retired", "untaught")}
-    return task.model_copy(update=counts | lists)
+def _instead_of(label: str, tasks: Sequence[TaskRecord]) -> str:
+    if now := next((task.renamed[label] for task in tasks if label in task.renamed), None):
+        return f"It is now called {now!r}; forget that."
+    if any(tombstone(label) in task.forgotten for task in tasks):
+        return "It is forgotten already, and --purge would delete the older versions too."
+    known = sorted(_labels_of(tasks))
+    return suggest(label, known) if known else "There is no closed set of labels; forget a whole --task."
+
+
+def _labels_of(tasks: Iterable[TaskRecord]) -> set[str]:
+    return {label for task in tasks for label in task.all_labels}
+
+
+def _names_of(label: str, task: TaskRecord) -> set[str]:
+    return {label, *(old for old, new in task.renamed.items() if new == label)}
+
+
+def _shares_labels(task: TaskRecord, other: TaskRecord) -> bool:
+    """Whether `task` answers with labels, and could be given those of the `other`, which asks the same."""
+    return bool(task.all_labels and task.stored_questions & other.stored_questions)
+
+
+def _marked(task: TaskRecord, kind: str, marks: Iterable[str]) -> TaskRecord:
+    """The task with more tombstones of a `kind`, but none of a name that it uses itself."""
+    own = {*map(tombstone, [*task.all_labels, *task.renamed]), *task.renamed_unspelt}
+    return task.model_copy(update={kind: sorted({*getattr(task, kind), *marks} - own)})
+
+
+def _without(task: TaskRecord, label: str) -> TaskRecord:
+    names, changes = _names_of(label, task), dict[str, Any]()
+    marks = {*map(tombstone, names), *(mark for mark, now in task.renamed_unspelt.items() if now == label)}
+    for one in ("labels", "set_labels", "renamed", "renamed_unspelt"):
+        changes[one] = {key: value for key, value in getattr(task, one).items() if key not in names | marks}
+    for one in ("retired", "untaught"):
+        changes[one] = [name for name in getattr(task, one) if name not in names]
+    return _marked(task.model_copy(update=changes), "forgotten", marks)

@@ -6,13 +6,15 @@ from dataclasses import replace
 from itertools import product
 
 from askfirst.errors import InputError, suggest
-from askfirst.records import TaskRecord, tombstone
+from askfirst.records import TaskRecord, tombstone, tombstones_of
 from askfirst.tasks import Example, Task, labels_in, set_text
 
 
 def current_label(label: str, task: TaskRecord) -> str | None:
     """The name that a label has now, or None if it was retired or forgotten."""
     label = task.renamed.get(label, label)
+    if task.renamed_unspelt and label not in task.all_labels:
+        label = task.renamed_unspelt.get(tombstone(label), label)
     return None if label in task.retired or task.has_forgotten(label) else label
 
 
@@ -25,7 +27,7 @@ def current_answer(answer: str, task: TaskRecord) -> str | None:
 
 def relabel(example: Example, task: TaskRecord) -> Example | None:
     answers = tuple(label for answer in example.answers if (label := current_answer(answer, task)) is not None)
-    return replace(example, answers=answers) if answers and not task.has_forgotten(example.question) else None
+    return replace(example, answers=answers) if answers and not task.has_forgotten_question(example.question) else None
 
 
 def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example, ...]:
@@ -34,12 +36,37 @@ def relabel_all(examples: Sequence[Example], task: TaskRecord) -> tuple[Example,
     return tuple(kept for example in examples if (kept := relabel(example, task)))
 
 
-def relabel_task(task: Task, known: Sequence[TaskRecord]) -> Task:
-    """More data for a known task, under today's labels."""
-    record = next((record for record in known if record.name == task.name), None)
-    if record is None or not record.alters_examples:
+def relabel_task(task: Task, record: TaskRecord) -> Task:
+    """A task's data under today's labels."""
+    if not record.alters_examples:
         return task
     return replace(task, train=relabel_all(task.train, record), test=relabel_all(task.test, record))
+
+
+def forgotten_for(question: str | None, known: Sequence[TaskRecord]) -> list[str]:
+    """The tombstones that a new task takes over: of labels that every task of its question has forgotten."""
+    marks = [set(task.forgotten) for task in known if question in task.stored_questions and task.all_labels]
+    return sorted(set.intersection(*marks)) if marks else []
+
+
+def taught_again(known: Sequence[TaskRecord], arriving: Sequence[Task]) -> list[TaskRecord]:
+    """The records without the tombstones of other tasks' questions and labels that real rows now bring back."""
+    if not any(task.forgotten_questions or task.forgotten_answers for task in known):
+        return list(known)
+    asked = {example.question for task in arriving for example in task.train}
+    questions = {mark for question in asked for mark in tombstones_of(question)}
+
+    def lifted(record: TaskRecord) -> TaskRecord:
+        given = {example.answer for task in arriving if task.name == record.name for example in task.train}
+        answers = {tombstone(label) for answer in given for label in (answer, *labels_in(answer))}
+        return record.model_copy(
+            update={
+                "forgotten_questions": [mark for mark in record.forgotten_questions if mark not in questions],
+                "forgotten_answers": [mark for mark in record.forgotten_answers if mark not in answers],
+            }
+        )
+
+    return list(map(lifted, known))
 
 
 def change_labels(
@@ -59,7 +86,7 @@ def change_labels(
         if owners:
             changed[owners[0].name] = _change(owners[0], old, new)
         # A script that is run again finds its changes already made.
-        elif not any(task.renamed.get(old) == new if new else old in task.retired for task in tasks):
+        elif not any(current_label(old, task) == new != old for task in tasks):
             labels = [label for task in tasks for label in task.all_labels]
             remedy = suggest(old, labels) if labels else "No task so far has a closed set of labels."
             raise InputError(f"No learned task has the label {old!r}. {remedy}")
@@ -82,6 +109,8 @@ def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
         raise InputError(f"{new!r} cannot be a label in a set, which semicolons divide. Choose another name.")
     count = labels.pop(old)
     untaught = [label for label in task.untaught if label != old]
+    if new is None and not labels:
+        raise InputError(f"{old!r} is the last label of {task.name}. Retire it after its new ones are learned.")
     if new is None:
         return task.model_copy(update={field: dict(labels), "retired": [*task.retired, old], "untaught": untaught})
     untaught += [new] if old in task.untaught and new not in labels else []
@@ -89,5 +118,6 @@ def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
     renamed = {was: new if now == old else now for was, now in task.renamed.items() if was != new} | {old: new}
     retired = [label for label in task.retired if label != new]
     forgotten = [mark for mark in task.forgotten if mark != tombstone(new)]
+    unspelt = {was: new if now == old else now for was, now in task.renamed_unspelt.items() if was != tombstone(new)}
     changes = {"renamed": renamed, "retired": retired, "forgotten": forgotten, "untaught": untaught}
-    return task.model_copy(update={field: dict(labels), **changes})
+    return task.model_copy(update={field: dict(labels), "renamed_unspelt": unspelt, **changes})

@@ -13,6 +13,7 @@ from askfirst.answerer import Answerer
 from askfirst.model.answering import Answer, answer_room, encode_inputs, fields_of
 from askfirst.model.asking import Query
 from askfirst.model.layout import REPLY_TOKENS
+from askfirst.records import plainly
 from askfirst.records.conversation import question_and_context
 from askfirst.serve.ask import Asked
 from askfirst.serve.limits import RefusalError
@@ -95,7 +96,10 @@ def chat_job(request: ChatRequest, name: str) -> Job:
         history, task = answerer.history, task_of(request.model or name, name, answerer)
         meant = history if task is None else history.model_copy(update={"tasks": [history.task(task)]})
         question, context = question_and_context(turns, meant)
-        if task and question and (own := meant.own_question(None)) and question != own.strip():
+        # Many clients send a system message of their own, such as "You are a helpful assistant."
+        if question and meant.has_fixed_questions and meant.own_question(None) and not history.as_taught(question):
+            question = None
+        if task and question and (own := meant.own_question(None)) and plainly(question) != plainly(own):
             message = f"{task} asks {own!r}, and the system message would replace that. Leave the system message out."
             raise RefusalError(400, message, None, "messages")
         if question is None and task is None and history.settings.stays_chat:

@@ -10,9 +10,10 @@ from askfirst.answerer import Answerer
 from askfirst.engine.hardware import Runtime
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
-from askfirst.methods.recipes import recipe_for
+from askfirst.model.asking import Query
 from askfirst.store.folder import ModelFolder
 from askfirst.store.models import current_model
+from askfirst.tasks import Example
 
 _SECONDS_BETWEEN_RETRIES = 30
 
@@ -57,12 +58,10 @@ class Versions:
         history = folder.history()
         if not history.stages:
             raise InputError(f"{folder.path} has learned nothing yet. Run `askfirst learn` first.")
-        # Without its plug-in, a method would answer differently from what was scored.
-        recipe_for(history.settings)
         loaded = Answerer(folder.version, history, current_model(folder, self._runtime, self._listener))
         # The first answer loads the label memory's encoder, which no request should wait for.
         questions = {task.question or "?" for task in history.tasks}
-        loaded.asking(ignore).answers([loaded.query("Ready?", question, None) for question in questions])
+        loaded.asking(ignore).answers([Query(Example(question, "Ready?", ("",))) for question in questions])
         weakref.finalize(loaded, setattr, self, "_has_garbage", True)
         self.current, self.problem, self._failed = loaded, None, None
         self._listener(Note(f"Serving version {loaded.version}: {', '.join(task.name for task in history.tasks)}."))

@@ -51,11 +51,12 @@ class EvalSets:
                 now = _joined([_less(held, spent_tests(task.train, held)), new])
                 self._in_memory.append((stages[-1], task.name, now))
 
-    def edited(self, edit: Edit) -> None:
+    def edited(self, edit: Edit, before: Sequence[StageRecord], after: Sequence[StageRecord]) -> None:
         """Hold the examples under the edited records too. Those under the old ones serve after `undo`."""
         for stage, name, test in list(self._in_memory):
-            if (now := edit.name_of(name)) and (entry := (edit.of_stage(stage), now, test)) not in self._in_memory:
-                self._in_memory.append(entry)
+            if stage in before and (now := edit.name_of(name)):
+                entry = (after[before.index(stage)], now, test)
+                self._in_memory += [] if entry in self._in_memory else [entry]
 
     def _standing(self, found: _Found, task: str, stages: Sequence[StageRecord]) -> Examples:
         return _joined([*(_unmarked(test, piece) for test, piece in found if piece), self._held(task, stages)])

@@ -10,13 +10,13 @@ from typing import Annotated, Self, TypeVar
 from pydantic import BaseModel, Field, TypeAdapter
 
 from askfirst.errors import InputError
-from askfirst.hashing import checksum
+from askfirst.hashing import checksum, checksums_in
 from askfirst.records import History, Probes
 from askfirst.settings import Settings
 from askfirst.store.files import PARTIAL, DiskFullError, locking, remove, replacing, write_text, writing_to
 from askfirst.tasks import Example
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "askfirst.json"
 _LOCK = ".askfirst.lock"
 
@@ -88,6 +88,10 @@ class ModelFolder:
         return self._manifest.format_version
 
     @property
+    def created_with(self) -> Settings:
+        return self._manifest.created_with
+
+    @property
     def versions(self) -> list[Version]:
         return self._manifest.versions
 
@@ -117,11 +121,13 @@ class ModelFolder:
                 if self.version == version:
                     raise
 
-    def history(self) -> History:
-        if self.version is None:
-            return History(settings=self._manifest.created_with)
-        with self._reading(f"versions/{self.version}/history.json"):
-            return History.model_validate_json(self._checked("history.json").read_bytes())
+    def history(self, version: Version | None = None) -> History:
+        """The records of a kept version, by default the newest."""
+        if not self.versions:
+            return History(settings=self.created_with)
+        version = version or self.versions[-1]
+        with self._reading(f"versions/{version.name}/history.json"):
+            return History.model_validate_json(self._checked("history.json", version).read_bytes())
 
     def weights(self) -> Path:
         """The current version's folder, once every file in it is known to be whole."""
@@ -174,7 +180,7 @@ class ModelFolder:
                 (partial / "history.json").write_text(history.model_dump_json(indent=1), encoding="utf-8")
                 if real:
                     (partial / "examples.json").write_bytes(TypeAdapter(RealData).dump_json(real))
-                checksums = {file.name: checksum(file) for file in sorted(partial.iterdir()) if file.is_file()}
+                checksums = checksums_in(partial)
             if probes:
                 write_text(self._probes_file(name), TypeAdapter(Probes).dump_json(probes, indent=1).decode())
             versions = [*self.versions, Version(name=name, checksums=checksums)]
@@ -184,6 +190,8 @@ class ModelFolder:
             self._sweep()
         if not history.settings.probes:
             self.drop_generated()
+        if alone and (left := self._leftovers()):
+            raise InputError(f"Cannot delete {left[0]}. Close any program that has it open, and purge again.")
 
     def undo(self) -> None:
         if self.version is None or self.version.startswith("0001-"):
@@ -228,15 +236,16 @@ class ModelFolder:
         self._manifest, self._parsed = manifest, None
 
     def _sweep(self) -> None:
-        """Remove the versions that the manifest does not name: pruned, undone or never finished."""
-        for work in (self.unfinished_text, self.unfinished):
-            if not work.exists():
-                remove(work.parent)
+        for path in self._leftovers():
+            remove(path)
+
+    def _leftovers(self) -> list[Path]:
+        """The versions that the manifest does not name (pruned, undone or never finished), and work on them."""
         names = [version.name for version in self.versions]
         wanted = {*names, *(self._probes_file(name).name for name in names)}
-        for path in [*self.path.glob("versions/[0-9][0-9][0-9][0-9]*-*"), *self.path.glob("generated/probes-*")]:
-            if path.name not in wanted:
-                remove(path)
+        found = [*self.path.glob("versions/[0-9][0-9][0-9][0-9]*-*"), *self.path.glob("generated/probes-*")]
+        stale = [work.parent for work in (self.unfinished_text, self.unfinished) if not work.exists()]
+        return [*filter(Path.exists, stale), *(path for path in found if path.name not in wanted)]
 
     def _probes_file(self, version: str | None) -> Path:
         return self.path / "generated" / f"probes-{version}.json"
@@ -257,8 +266,11 @@ class ModelFolder:
             raise
         except PermissionError:
             raise InputError(f"You may not read {self.path / name}. Check its permissions.") from None
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError) as error:
             state = "is missing" if isinstance(error, FileNotFoundError) else "is not as it was written"
             can_undo = len(self.versions) > 1 and name.startswith(f"versions/{self.version}")
             undo = ", or go back a stage with `askfirst undo`" if can_undo else ""
             raise InputError(f"{self.path} is damaged: {name} {state}. Restore it from a backup{undo}.") from error
+        except OSError as error:
+            # Too many open files, or a lost network disk, say nothing against the model.
+            raise InputError(f"Cannot read {self.path / name}: {error.strerror}. Mend that, and try again.") from error

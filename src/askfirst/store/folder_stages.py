@@ -12,6 +12,7 @@ from askfirst.events import Listener, Note
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import History
 from askfirst.records.describe import advice
+from askfirst.records.relabel import taught_again
 from askfirst.settings import fingerprint
 from askfirst.store.eval_sets import EvalSets
 from askfirst.store.folder import ModelFolder
@@ -35,6 +36,7 @@ class FolderStages:
         folder, model, processes = self.folder, self.model, self.model.runtime.processes
         if model.has_weights:
             self._check_space()
+        model.tasks = taught_again(model.tasks, plan.tasks)
         for task in plan.tasks:
             for note in advice(task, model.tasks):
                 self.listener(Note(note))
