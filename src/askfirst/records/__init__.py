@@ -10,6 +10,7 @@ from askfirst.errors import InputError, suggest
 from askfirst.hashing import hash_of
 from askfirst.settings import Settings
 from askfirst.tasks import LabelReport, TaskSource
+from askfirst.tasks.labels import WHOLE_NUMBER
 from askfirst.tasks.structured import AnswerKind
 
 ANY_TASK = "[GEN]"
@@ -55,7 +56,7 @@ class TaskRecord(_Record):
     A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
     Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task of format 1
-    `predates_kinds`, and may have learned either as plain text.
+    `predates_kinds`, and may have learned either as plain text. One declared `free_text` never gains labels.
     The `untaught` labels were given to the label memory alone.
 
     Tombstones stand for what was `forgotten` of its labels, whose later rows are left out, and for the old names in
@@ -70,6 +71,7 @@ class TaskRecord(_Record):
     labels: dict[str, int]
     answer_kind: AnswerKind = "text"
     predates_kinds: bool = True
+    free_text: bool = False
     set_labels: dict[str, int] = {}
     fields: list[str] = []
     renamed: dict[str, str] = {}
@@ -104,7 +106,8 @@ class TaskRecord(_Record):
     @property
     def alters_examples(self) -> bool:
         """Whether an example of this task may have to be relabelled or left out."""
-        return self.changed_labels or bool(self.forgotten_questions)
+        numbered = any(map(WHOLE_NUMBER.fullmatch, self.all_labels))
+        return self.changed_labels or bool(self.forgotten_questions) or numbered
 
     @property
     def stored_questions(self) -> set[str]:

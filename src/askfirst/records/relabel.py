@@ -8,10 +8,14 @@ from itertools import product
 from askfirst.errors import InputError, suggest
 from askfirst.records import TaskRecord, tombstone, tombstones_of
 from askfirst.tasks import Example, Task, labels_in, set_text
+from askfirst.tasks.labels import known_spelling
 
 
 def current_label(label: str, task: TaskRecord) -> str | None:
     """The name that a label has now, or None if it was retired or forgotten."""
+    label = known_spelling(
+        label, lambda one: one in task.all_labels or one in (*task.renamed, *task.retired) or task.has_forgotten(one)
+    )
     label = task.renamed.get(label, label)
     if task.renamed_unspelt and label not in task.all_labels:
         label = task.renamed_unspelt.get(tombstone(label), label)
