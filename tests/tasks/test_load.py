@@ -31,7 +31,7 @@ def test_the_tenth_is_the_one_that_older_models_were_scored_on():
 def test_another_tenth_is_never_taken_for_the_one_that_was_held_out(write, tickets, monkeypatch):
     task = load_task(write("t.csv", tickets), question="q")
     assert reload_test(task.source) == task.test
-    monkeypatch.setattr("askfirst.tasks.own_data.held_out_rows", lambda rows, seed: tuple(range(10)))
+    monkeypatch.setattr("askfirst.tasks.own_data.held_out_rows", lambda *given: tuple(range(10)))
     assert reload_test(task.source) is None
 
 

@@ -36,7 +36,7 @@ def test_a_rare_label_is_still_a_label(tickets):
         pytest.param(lambda n: (f"text {n}", f"reply {n}"), id="free text"),
         pytest.param(lambda n: (f"text {n}", f"we will write back to you in {n % 3} days"), id="stock sentences"),
         pytest.param(lambda n: (f"{n}: I am {['Ann', 'Bob', 'Cy'][n % 3]}.", ["Ann", "Bob", "Cy"][n % 3]), id="fields"),
-        pytest.param(lambda n: (f"text {n}", f"AC-12-345{n % 4}"), id="account numbers"),
+        pytest.param(lambda n: (f"text {n}", f"AC-12-345{n // 2}"), id="account numbers"),
         pytest.param(lambda n: (f"text {n}", f"user{n % 4}@example.org"), id="addresses"),
         pytest.param(lambda n: (f"text {n}", ["None", "food: thai;"][n % 2]), id="dialogue states"),
         pytest.param(lambda n: (f"text {n}", "nobody" if n > 4 else f"name {'abcde'[n]}"), id="mostly one answer"),

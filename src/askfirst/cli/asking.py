@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 from askfirst.cli import options
 from askfirst.cli.answer_file import answer_file, survey
 from askfirst.cli.display import listening, out, print_json, say, table, visible
-from askfirst.cli.reading import FILE_OPTIONS, file_options, read_tasks
+from askfirst.cli.reading import file_options, read_tasks
 from askfirst.errors import InputError
 from askfirst.events import Listener
 from askfirst.model.answering import Answer, with_input
@@ -94,6 +94,7 @@ def evaluate(
     question: options.Question = None,
     metric: options.Metric = None,
     lists: options.Lists = None,
+    answers: options.Answers = None,
     question_column: options.QuestionColumn = None,
     context_column: options.ContextColumn = None,
     answer_column: options.AnswerColumn = None,
@@ -115,7 +116,7 @@ def evaluate(
     history = folder.read(folder.history)
     read_anew = {task.name for task in history.tasks if task.benchmark and benchmark_named(task.name)}
     own = {task.name for task in history.tasks if task.name not in read_anew and not Path(task.name).is_file()}
-    unused = [option for option in FILE_OPTIONS if context.params.get(option) is not None]
+    unused = list(file_options(context.params))
     if unused and own.issuperset(tasks or ()):
         raise InputError(
             f"--{unused[0].replace('_', '-')} is for a file, and a learned task is scored as it was learned. "

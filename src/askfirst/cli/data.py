@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 from askfirst import tasks
 from askfirst.cli import options
 from askfirst.cli.display import json_text, out, say, table
-from askfirst.cli.reading import file_options
+from askfirst.cli.reading import columns_of, file_options
 from askfirst.errors import InputError
 from askfirst.plugins import load_plugins
 
@@ -46,6 +46,7 @@ def inspect(
     no_header: options.NoHeader = None,
     no_quoting: options.NoQuoting = None,
     lists: options.Lists = None,
+    answers: options.Answers = None,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
@@ -80,6 +81,7 @@ def score(
     no_header: options.NoHeader = None,
     no_quoting: options.NoQuoting = None,
     lists: options.Lists = None,
+    answers: options.Answers = None,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
@@ -93,14 +95,14 @@ def score(
         loaded = load()
     except tasks.MissingQuestionError:
         loaded = load(question="?")  # no metric reads the question
-    examples, answers = loaded.split(split), tasks.read_predictions(predictions, loaded.answer_kind)
+    examples, given = loaded.split(split), tasks.read_predictions(predictions, loaded.answer_kind)
     _print_notes(loaded)
-    if len(answers) < len(examples) or any(answers[len(examples) :]):
+    if len(given) < len(examples) or any(given[len(examples) :]):
         raise InputError(
-            f"{predictions} has {len(answers):,} answers, but {loaded.name} has {len(examples):,} examples. "
+            f"{predictions} has {len(given):,} answers, but {loaded.name} has {len(examples):,} examples. "
             "Give one answer a line in the examples' order, with an empty line where there is none."
         )
-    result = tasks.score(loaded.metric, answers[: len(examples)], examples, benchmark=loaded.is_benchmark)
+    result = tasks.score(loaded.metric, given[: len(examples)], examples, benchmark=loaded.is_benchmark)
     print(json_text({"metric": loaded.metric, "score": result}) if as_json else f"{loaded.metric} {result:.2f}")
 
 
@@ -133,13 +135,11 @@ def _show_check(task: tasks.Task, examples: Sequence[tasks.Example]) -> None:
 def _summary(task: tasks.Task, check: tasks.TaskCheck) -> Iterator[tuple[str, str]]:
     yield "Task", task.name
     yield "Examples", ", ".join(f"{count:,} {split}" for split, count in check.counts.items() if count)
-    if columns := task.reading.columns:
-        yield (
-            "Columns",
-            "; ".join(f"{role}: {name}" for role, name in (dict.fromkeys(check.lengths, "none") | columns).items()),
-        )
+    if columns := columns_of(task):
+        yield "Columns", columns
     if task.train:
         yield "Question", _clip(task.question or "varies between examples")
+        yield "Answers", f"{'labels' if check.labels else 'not labels'} ({task.label_reason})"
     yield "Metric", f"{task.metric} ({task.reading.metric_reason})"
 
 

@@ -101,6 +101,7 @@ def learn(
     no_header: options.NoHeader = None,
     no_quoting: options.NoQuoting = None,
     lists: options.Lists = None,
+    answers: options.Answers = None,
     train_on_all: options.TrainOnAll = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",

@@ -25,7 +25,9 @@ Metric = Annotated[
     Option(help="em, nf1, dsem, rouge, set-f1 or field-f1. Default: chosen from the answers.", rich_help_panel=_FILES),
 ]
 QuestionColumn = Annotated[str | None, Option(help="The column of questions.", rich_help_panel=_FILES)]
-ContextColumn = Annotated[str | None, Option(help="The column of texts to read.", rich_help_panel=_FILES)]
+ContextColumn = Annotated[
+    list[str] | None, Option(help="The column of texts to read. Repeat it to join several.", rich_help_panel=_FILES)
+]
 AnswerColumn = Annotated[str | None, Option(help="The column of answers or labels.", rich_help_panel=_FILES)]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.", rich_help_panel=_FILES)]
 Encoding = Annotated[str | None, Option(help="The text encoding, such as cp1252.", rich_help_panel=_FILES)]
@@ -43,6 +45,9 @@ Lists = Annotated[
     Option(
         help="What a list of answers is: set or alternatives. Default: by the column's name.", rich_help_panel=_FILES
     ),
+]
+Answers = Annotated[
+    str | None, Option(help="What the answers are: labels or text. Default: judged from them.", rich_help_panel=_FILES)
 ]
 TrainOnAll = Annotated[
     bool | None,

@@ -25,13 +25,20 @@ FILE_OPTIONS = (
     "no_header",
     "no_quoting",
     "lists",
+    "answers",
     "train_on_all",
 )
 
 
 def file_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """The options for data files that a command was given, as arguments of `load_task`."""
-    return {option: given[option] for option in FILE_OPTIONS if given.get(option) is not None}
+    return {option: given[option] for option in FILE_OPTIONS if given.get(option) not in (None, (), [])}
+
+
+def columns_of(task: Task) -> str:
+    """Where each part of the task's examples was read from; empty for a benchmark."""
+    columns = task.reading.columns and dict.fromkeys(("question", "context", "answer"), "none") | task.reading.columns
+    return "; ".join(f"{role}: {name}" for role, name in columns.items())
 
 
 def read_tasks(
@@ -46,6 +53,7 @@ def read_tasks(
     for name in names:
         own = reading if name in files or not files else {}
         tasks.append(load_for(history, name, data_dir=given.get("data_dir"), hold_out=hold_out, **own))
-        for note in tasks[-1].notes if is_first_process() else ():
+        columns = [f"{tasks[-1].name}: read with {shown}."] if (shown := columns_of(tasks[-1])) else []
+        for note in (*columns, *tasks[-1].notes) if is_first_process() else ():
             say(note)
     return tasks

@@ -20,7 +20,7 @@ from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
 from askfirst.model.writing import Sample
 from askfirst.records import TaskRecord
-from askfirst.records.describe import describe
+from askfirst.records.describe import describe, why_no_labels
 from askfirst.settings import Settings
 from askfirst.tasks import Task, digest
 from askfirst.training.part import Part, StagePlan
@@ -129,7 +129,8 @@ class Recipe:
             if not describe(task, known, repeated=False).has_label_question:
                 raise InputError(
                     f"{self.name} learns only tasks that ask one question and answer with one label of a closed set, "
-                    f"and {task.name} does not. See how it is read with `askfirst inspect`, or use another --method."
+                    f"and {task.name} does not: {why_no_labels(task, known)}. "
+                    "See how it is read with `askfirst inspect`, or use another --method."
                 )
 
     def stage(self, tasks: Sequence[Task], settings: Settings, number: int = 0) -> StagePlan:

@@ -16,11 +16,12 @@ from askfirst.tasks import (
     Telling,
     any_question_copies,
     common_questions,
-    could_be_new_labels,
+    doubt_about_new,
     labels_in,
     near_duplicate_labels,
     set_strays_aside,
 )
+from askfirst.tasks.labels import one_label_each
 
 _ROWS_TO_SHOW_A_LABEL = 5
 _KINDS = {"text": "labels or plain text", "set": "sets of labels", "record": "JSON records"}
@@ -39,6 +40,7 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         labels=task.labels,
         answer_kind=task.answer_kind,
         predates_kinds=False,
+        free_text=task.answers == "text",
         set_labels=task.set_labels,
         fields=common_fields(task.train) if task.answer_kind == "record" else [],
         metric=task.metric,
@@ -51,10 +53,34 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
     return extension.merged(new, repeated) if extension else new
 
 
+def known_after(tasks: Sequence[Task], known: Sequence[TaskRecord]) -> list[TaskRecord]:
+    """The records as they will be once the tasks are learned, against which the next file of one call is checked."""
+    records = list(known)
+    for task in tasks:
+        record = describe(task, records, repeated=False)
+        records = [record if old.name == task.name else old for old in records]
+        records += [record] * (record not in records)
+    return records
+
+
+def why_no_labels(task: Task, known: Sequence[TaskRecord]) -> str:
+    """Why the task, with this data, does not answer one question with one label."""
+    old = next((old for old in known if old.name == task.name), None)
+    if old and not old.all_labels:
+        return "it was first learned without labels, so give this data another --name"
+    if not (old or task.labels or task.set_labels):
+        return f"its answers are not labels, as {task.label_reason}"
+    if "set" in (task.answer_kind, old and old.answer_kind):
+        return "its answers are sets of labels"
+    return "its rows do not all ask one question"
+
+
 def check_extension(task: Task, known: Sequence[TaskRecord]) -> None:
-    """Refuse more data for a known task if it is plainly another task's."""
+    """Refuse data that is plainly not its known task's, or that cannot have the labels that it is said to have."""
     if extension := _Extension.of(task, known):
         extension.check()
+    if task.answers == "labels" and not describe(task, known, repeated=False).all_labels:
+        raise InputError(f"--answers labels cannot hold for {task.name}: {why_no_labels(task, known)}.")
     for old in (old for old in known if old.untaught and (old.name == task.name or old.question == task.question)):
         if not describe(task, known, repeated=False).has_label_question:
             raise InputError(
@@ -110,10 +136,12 @@ class _Extension:
         joined = (new for new in self._new_answers if old.set_labels.keys() & map(str.strip, re.split("[,|]", new)))
         if task.answer_kind == "text" and (cell := next(joined, None)):
             raise InputError(f"{old.name} answers with sets, and {cell!r} looks like several labels. Give --lists set.")
-        if old.all_labels and self._keeps_question and not could_be_new_labels(self._new_answers, len(task.train)):
+        if old.all_labels and task.answers == "text":
+            raise InputError(f"{old.name} answers with labels. Leave out --answers text, or use another --name.")
+        if (old.set_labels or (old.labels and self._keeps_question)) and self._doubt:
             raise InputError(
                 f"{old.name} answers with labels, but this data has {len(self._new_answers)} new answers that do not "
-                "look like labels and would be stored as such. "
+                f"look like labels and would be stored as such: {self._doubt}. "
                 "Check --answer-column, or use another --name for a new task."
             )
 
@@ -172,7 +200,7 @@ class _Extension:
         """This data's label counts. A task that had labels keeps them, though a month's rows may be too few to tell."""
         old, task = self.old, self.task
         if not old.labels:
-            too_few_to_tell = old.examples <= _ROWS_TO_SHOW_A_LABEL * len(task.labels)
+            too_few_to_tell = not old.free_text and old.examples <= _ROWS_TO_SHOW_A_LABEL * len(task.labels)
             return Counter(task.labels if too_few_to_tell and (self._keeps_question or not old.questions) else {})
         return Counter({label: count for label, count in self._answers.items() if label not in self._telling.stray})
 
@@ -192,6 +220,14 @@ class _Extension:
     def _new_answers(self) -> Counter[str]:
         return Counter({answer: count for answer, count in self._answers.items() if answer not in self.old.all_labels})
 
+    @cached_property
+    def _doubt(self) -> str | None:
+        """Why the new answers are not labels, if they are not."""
+        task, rows = self.task, one_label_each(self.task.train + self.task.test, self.old.answer_kind)
+        # A subset may have few rows of a code that the whole file has shown to be a label.
+        shown = task.whole is not None and bool(task.labels or task.set_labels)
+        return doubt_about_new(self._new_answers, len(task.train), None if shown else rows, task.answers)
+
     @property
     def _ends_labels(self) -> bool:
         """Whether this data brings a question with free answers, which must not be stored as labels."""
@@ -200,4 +236,4 @@ class _Extension:
             return False
         asked = old.stored_questions
         unheard = [row for row in self._telling.rows if row.question not in asked and row.answer not in old.labels]
-        return not could_be_new_labels(self._new_answers, len(task.train)) or any_question_copies(unheard)
+        return bool(self._doubt) or (not task.answers and any_question_copies(unheard))

@@ -2,21 +2,31 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from askfirst.errors import InputError, suggest
 from askfirst.records import History
-from askfirst.tasks import MissingQuestionError, Task, load_task, name_of_file, stream_inputs
+from askfirst.tasks import MissingQuestionError, Task, TaskSource, load_task, name_of_file, stream_inputs
 from askfirst.tasks.description import read_description
+from askfirst.tasks.markup import with_visible_text
 from askfirst.tasks.own_data import as_plain_text
 
 
 def load_for(history: History, source: Any, **options: Any) -> Task:
     """As `load_task`, except that a file of a known task asks that task's question, and is read as its others were."""
     task = _with_question(history, source, **options)
-    return as_plain_text(task) if any(old.name == task.name and old.predates_kinds for old in history.tasks) else task
+    if not task.source and not task.reading.columns:  # made by hand, so no reader has seen its texts
+        train, dev, test = map(with_visible_text, (task.train, task.dev, task.test))
+        task = replace(task, train=train, dev=dev, test=test)
+    for old in (old for old in history.tasks if old.name == task.name):
+        # The very file that an earlier format divided is divided so again, or rows would change sides.
+        if task.reading.as_earlier and any(_divided_earlier(test.source, task.source) for test in old.tests):
+            task = replace(task.reading.as_earlier(), name=task.name, answers=None if old.all_labels else "text")
+        task = as_plain_text(task) if old.predates_kinds else task
+    return task
 
 
 def rows_to_ask(
@@ -30,6 +40,12 @@ def rows_to_ask(
     # A chat model's request has no question, but without one a file would be searched for its own.
     asked = history.question(question, task)
     return ((row, asked, context) for row, _, context in stream_inputs(source, question=asked or "?", **options))
+
+
+def _divided_earlier(old: TaskSource, new: TaskSource | None) -> bool:
+    if new is None or not old.earlier_reading or None in (old.hold_out_seed, new.hold_out_seed):
+        return False
+    return (old.options, set(old.checksums.values())) == (new.options, set(new.checksums.values()))
 
 
 def _with_question(history: History, source: Any, **options: Any) -> Task:

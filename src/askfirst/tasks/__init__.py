@@ -8,7 +8,7 @@ from askfirst.tasks.demo import demo_tasks
 from askfirst.tasks.example import Example, digest
 from askfirst.tasks.files.columns import MissingQuestionError
 from askfirst.tasks.inputs import read_predictions, spreadsheet_safe, stream_inputs
-from askfirst.tasks.labels import any_question_copies, could_be_new_labels, near_duplicate_labels
+from askfirst.tasks.labels import any_question_copies, doubt_about_new, near_duplicate_labels
 from askfirst.tasks.load import load_task, reload_test
 from askfirst.tasks.metrics import METRICS, register_metric, score
 from askfirst.tasks.own_data import name_of_file
@@ -32,9 +32,9 @@ __all__ = [
     "check_task",
     "common_questions",
     "copy_check",
-    "could_be_new_labels",
     "demo_tasks",
     "digest",
+    "doubt_about_new",
     "label_report",
     "labels_in",
     "load_task",

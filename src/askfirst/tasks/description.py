@@ -26,7 +26,8 @@ def read_description(path: Path) -> dict[str, Any]:
         name = key.replace("-", "_")
         if name not in _KEYS:
             raise InputError(f"{path} has an unknown key, {key!r}. {suggest(name.lower(), _KEYS)}")
-        if not isinstance(value, bool if name in _SWITCHES else str):
+        texts = value if name == "context_column" and isinstance(value, list) else [value]
+        if not all(isinstance(one, bool if name in _SWITCHES else str) for one in texts):
             raise InputError(f"In {path}, {key} must be {'true or false' if name in _SWITCHES else 'text in quotes'}.")
         name = "source" if name == "train" else name
         if name in settings:

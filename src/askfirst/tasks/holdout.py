@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from askfirst.tasks.example import Example
-from askfirst.tasks.labels import closed_labels
+from askfirst.tasks.labels import judge_labels
 from askfirst.tasks.source import HOLD_OUT_SEED
 from askfirst.tasks.words import words
 
@@ -29,17 +29,18 @@ def spent_tests(train: Sequence[Example], test: Sequence[Example]) -> set[Exampl
     return {example for example in test if (example.group, input_key(example)) in trained}
 
 
-def hold_out(rows: Sequence[Example]) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
+def hold_out(
+    rows: Sequence[Example], by_label: bool | None = None
+) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
     """The rows to train on, those that are held out, and the places of those."""
-    places = held_out_rows(rows, HOLD_OUT_SEED)
+    places = held_out_rows(rows, HOLD_OUT_SEED, bool(judge_labels(rows).labels) if by_label is None else by_label)
     held = set(places)
     return tuple(one for row, one in enumerate(rows) if row not in held), tuple(rows[row] for row in places), places
 
 
-def held_out_rows(examples: Sequence[Example], seed: int) -> tuple[int, ...]:
+def held_out_rows(examples: Sequence[Example], seed: int, by_label: bool) -> tuple[int, ...]:
     """A tenth of each label's rows. Rows that share an input stay together, and every label stays in training."""
-    closed = bool(closed_labels(examples))
-    strata = [example.answer if closed else "" for example in examples]
+    strata = [example.answer if by_label else "" for example in examples]
     quotas = _quotas(Counter(strata))
     units = _ShuffledUnits(examples, seed)
     reserved, kept = set[int](), set[str]()

@@ -1,7 +1,7 @@
 """Files of inputs to answer, files of predictions to score, and text that is safe in a spreadsheet."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ def stream_inputs(
     *,
     question: str | None = None,
     question_column: str | None = None,
-    context_column: str | None = None,
+    context_column: str | Sequence[str] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -94,7 +94,7 @@ def read_predictions(path: Path, answer_kind: AnswerKind = "text") -> list[str]:
             return lines
         rows = read_table(path, ReadOptions(answer_column="answer"), streaming=True).rows
         return [_unescaped(cell_text(record.get("answer"))) for _, record in rows]
-    table, predictions = read_json(text), []
+    table, predictions = read_json(text, ReadOptions(answer_column="answer")), []
     for number, record in table.rows:
         try:
             predictions.append(_answer_text(record["answer"], answer_kind))

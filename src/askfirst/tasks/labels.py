@@ -3,36 +3,67 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import combinations
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import chain, combinations, islice
+from typing import NamedTuple
 
 from rapidfuzz.distance import OSA
 
 from askfirst.tasks.dialogue import state_change
 from askfirst.tasks.example import Example
-from askfirst.tasks.questions import common_questions, set_strays_aside
+from askfirst.tasks.questions import Telling, common_questions, set_strays_aside
+from askfirst.tasks.source import Answers
 from askfirst.tasks.structured import AnswerKind, labels_in
 from askfirst.tasks.words import fold, words
 
+WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+)?")
+_OVERRIDE = "; --answers labels overrides that"
 _MAX_LABELS = 1000
-_MAX_LABEL_LENGTH = 80
+_MAX_STEP_LENGTH, _MAX_PATH_LENGTH = 80, 240
 _MAX_MEAN_WORDS = 5
 _FEWEST_ROWS_TO_JUDGE = 8
-# Five digits or an e-mail address: more likely someone's details than the name of a class.
-_IDENTIFIER = re.compile(r"(?:\d\D*){5}|\S@\S")
+_TEXTS_FOR_A_CODE = 3
+_ENOUGH_TO_TELL = 50
+_FIVE_DIGITS = re.compile(r"(?:\d\D*){5}")
+_ADDRESS = re.compile(r"\S@\S")
+_PATH_STEP = re.compile(r"-?>|::|[/\\|→»›]")
 
 
-def closed_labels(examples: Sequence[Example]) -> dict[str, int]:
-    """Each label with its count, commonest first; empty unless the answers are clearly the names of classes.
+class Verdict(NamedTuple):
+    """Each label with its count, commonest first, or none; and the part of the rule that decided."""
 
-    Labels are stored with the model, so every doubt counts against them.
+    labels: dict[str, int]
+    reason: str
+
+
+def judge_labels(examples: Sequence[Example], told: Answers | None = None, tests: Sequence[Example] = ()) -> Verdict:
+    """Whether the answers are the names of classes. They are stored with the model, so every doubt counts against them.
+
+    What the user has `told` decides, but for somebody's number. `tests` are further texts that a code may cover.
     """
-    common = common_questions(examples) if _mixes_questions(examples) else {}
-    examples, stray = set_strays_aside(examples, common)
+    if told == "text":
+        return Verdict({}, "you gave --answers text")
+    examples, stray = telling_rows(examples)
     counts = Counter(example.answer for example in examples)
-    if not _repeat_enough(counts) or not _look_like_names(counts) or any_question_copies(examples):
-        return {}
-    return {label: count for label, count in counts.most_common() if label not in stray}
+    doubt = None if told else _too_rare(counts) or _unlike_names(counts) or _copied(examples)
+    if doubt := doubt or _private_code(counts, chain(examples, tests)):
+        return Verdict({}, doubt)
+    labels = {label: count for label, count in counts.most_common() if label not in stray}
+    return Verdict(labels, "you gave --answers labels" if told else "they repeat, are short and are not in the texts")
+
+
+def doubt_about_new(new: Counter[str], rows: int, texts: Iterable[Example] | None, told: Answers | None) -> str | None:
+    """Why answers that a labelled task has not had before, in a file of so many rows, are not labels too, if so.
+
+    Codes are judged by their `texts`, unless those are None.
+    """
+    once = sum(count == 1 for count in new.values())
+    rare = f"{once:,} of them come only once{_OVERRIDE}" if once > max(5, rows / 20) else None
+    return (None if told else _unlike_names(new) or rare) or (None if texts is None else _private_code(new, texts))
+
+
+def telling_rows(examples: Sequence[Example]) -> Telling:
+    return set_strays_aside(examples, common_questions(examples) if _mixes_questions(examples) else {})
 
 
 def one_label_each(examples: Sequence[Example], kind: AnswerKind) -> Sequence[Example]:
@@ -42,27 +73,74 @@ def one_label_each(examples: Sequence[Example], kind: AnswerKind) -> Sequence[Ex
     return examples if kind == "text" else ()
 
 
-def could_be_new_labels(new: Counter[str], rows: int) -> bool:
-    """Whether answers that a labelled task has not had before, in a file of so many rows, are names of classes too."""
-    return _look_like_names(new) and sum(count == 1 for count in new.values()) <= max(5, rows / 20)
+def is_code(answer: str) -> bool:
+    """Whether an answer has five digits or an e-mail address, and so may be someone's details."""
+    return bool(_FIVE_DIGITS.search(answer) or _ADDRESS.search(answer))
+
+
+def known_spelling(label: str, is_known: Callable[[str], bool]) -> str:
+    """The label, or the known one that is the same whole number: a blank cell turns a column's 1 into 1.0."""
+    if not (whole := WHOLE_NUMBER.fullmatch(label)):
+        return label
+    return next(filter(is_known, (label, whole[1], f"{whole[1]}.0", f"{whole[1]}.00")), label)
 
 
 def _mixes_questions(examples: Sequence[Example]) -> bool:
     return any(example.question != examples[0].question for example in examples)
 
 
-def _repeat_enough(counts: Counter[str]) -> bool:
+def _too_rare(counts: Counter[str]) -> str | None:
     rows = counts.total()
+    most = int(min(rows / 2, max(4 * math.sqrt(rows), rows / 4), _MAX_LABELS))
+    if len(counts) > most:
+        return f"{len(counts):,} different answers are more than the {most:,} allowed in {rows:,} rows{_OVERRIDE}"
     # Answers seen once estimate the chance that the next row has a new one (Good-Turing).
-    seen_once = sum(count == 1 for count in counts.values())
-    few = 0 < len(counts) <= min(rows / 2, 4 * math.sqrt(rows), _MAX_LABELS)
-    return few and seen_once <= max(2, rows / 20) and seen_once <= len(counts) / 2
+    once = sum(count == 1 for count in counts.values())
+    if once > min(max(2, rows / 20), len(counts) / 2):
+        return f"{once:,} of the {len(counts):,} different answers come only once{_OVERRIDE}"
+    return None
 
 
-def _look_like_names(answers: Counter[str]) -> bool:
-    if any(len(a) > _MAX_LABEL_LENGTH or _IDENTIFIER.search(a) or state_change(a) for a in answers):
-        return False
-    return sum(len(answer.split()) for answer in answers) <= _MAX_MEAN_WORDS * len(answers)
+def _unlike_names(answers: Collection[str]) -> str | None:
+    """A path such as `Cards > Lost card` is as long as its longest step."""
+    length = 0
+    for answer in answers:
+        steps = _PATH_STEP.split(answer)
+        if len(answer) > _MAX_PATH_LENGTH or max(map(len, steps)) > _MAX_STEP_LENGTH:
+            return f"{answer[:40]!r}... is too long for a name{_OVERRIDE}"
+        if _ADDRESS.search(answer) or state_change(answer):
+            return f"{answer[:40]!r} looks like an e-mail address or a dialogue state{_OVERRIDE}"
+        length += max(len(step.split()) for step in steps)
+    wordy = length > _MAX_MEAN_WORDS * len(answers)
+    return f"they have more than {_MAX_MEAN_WORDS} words on average{_OVERRIDE}" if wordy else None
+
+
+def _copied(examples: Sequence[Example]) -> str | None:
+    return f"they are taken from their texts{_OVERRIDE}" if any_question_copies(examples) else None
+
+
+def _private_code(answers: Iterable[str], examples: Iterable[Example]) -> str | None:
+    """A code is a class's only if it covers several texts that do not spell it, and those are most of its texts."""
+    texts: dict[str, dict[str, Example]] = {answer: {} for answer in answers if is_code(answer)}
+    for example in examples if texts else ():
+        if example.answer in texts and len(texts[example.answer]) < _ENOUGH_TO_TELL:
+            texts[example.answer]["".join(words(example.context or example.question))] = example
+    for code, own in texts.items():
+        free = sum(not _spells(f"{example.question} {example.context}", code) for example in own.values())
+        if free < _TEXTS_FOR_A_CODE or 2 * free <= len(own):
+            cause = "is found in its texts" if free < len(own) else f"covers fewer than {_TEXTS_FOR_A_CODE} texts"
+            return (
+                f"{code[:40]!r} has five digits or an address and {cause}, so it may be a customer's; "
+                "leave its rows out, or give it a name in words"
+            )
+    return None
+
+
+def _spells(text: str, code: str) -> bool:
+    """A number is known by its last five digits, however they are spaced and whatever prefix it has."""
+    if _ADDRESS.search(code):
+        return fold(code) in fold(text)
+    return re.sub(r"\D", "", fold(code))[-5:] in re.sub(r"\D", "", fold(text))
 
 
 def copied_from_context(examples: Sequence[Example]) -> bool:
@@ -71,7 +149,7 @@ def copied_from_context(examples: Sequence[Example]) -> bool:
     found: Counter[str] = Counter()
     for example in examples:
         answer = example.answer
-        if seen[answer] < 50 and (answer in seen or len(seen) < _MAX_LABELS):  # enough to tell, at any size
+        if seen[answer] < _ENOUGH_TO_TELL and (answer in seen or len(seen) < _MAX_LABELS):
             seen[answer] += 1
             found[answer] += f" {' '.join(words(answer))} " in f" {' '.join(words(example.context))} "
     return sum(found[answer] >= 0.9 * count for answer, count in seen.items()) > 2 / 3 * len(seen)
@@ -101,8 +179,8 @@ def near_duplicate_labels(new: Iterable[str], old: Iterable[str]) -> list[tuple[
 
 
 def near_duplicates_within(labels: Iterable[str]) -> list[tuple[str, str]]:
-    """The pairs among one set of labels that differ only in those ways."""
-    stems = {label: _stem(label) for label in labels}
+    """The pairs among one set of labels that differ only in those ways. Only the first thousand are compared."""
+    stems = {label: _stem(label) for label in islice(labels, _MAX_LABELS)}
     return [(first, second) for first, second in combinations(stems, 2) if _alike(stems[first], stems[second])]
 
 

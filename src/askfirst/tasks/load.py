@@ -1,6 +1,7 @@
 """Loading a task from whatever names it, and loading its test split again later."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -26,7 +27,7 @@ def load_task(
     test: Any = None,
     metric: str | None = None,
     question_column: str | None = None,
-    context_column: str | None = None,
+    context_column: str | Sequence[str] | None = None,
     answer_column: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -34,6 +35,7 @@ def load_task(
     no_header: bool | None = None,
     no_quoting: bool | None = None,
     lists: str | None = None,
+    answers: str | None = None,
     data_dir: str | Path | None = None,
     hold_out: bool = True,
     train_on_all: bool | None = None,
@@ -41,7 +43,8 @@ def load_task(
     """Load a benchmark, a data file, a TOML description, a list of dicts, a DataFrame or a Hugging Face dataset.
 
     With no `test` data, a tenth of the rows is held out. `train_on_all=True` makes every row a training row instead,
-    and `hold_out=False` a test row. Arguments override what a TOML file says. The path `-` is standard input.
+    and `hold_out=False` a test row, which `learn` trains on all the same.
+    Arguments override what a TOML file says. The path `-` is standard input.
     """
     given = {
         "name": name,
@@ -57,6 +60,7 @@ def load_task(
         "no_header": no_header,
         "no_quoting": no_quoting,
         "lists": lists,
+        "answers": answers,
         "train_on_all": train_on_all,
         "data_dir": data_dir,
     }
@@ -73,6 +77,8 @@ def load_task(
             raise InputError(f"The {key} is empty. Give --{key} some text, or leave it out.")
     if settings.get("lists", "set") not in ("set", "alternatives"):
         raise InputError(f"--lists is {settings['lists']!r}. Give set or alternatives.")
+    if settings.get("answers", "text") not in ("labels", "text"):
+        raise InputError(f"--answers is {settings['answers']!r}. Give labels or text.")
     name, data_dir = settings.pop("name", None), settings.pop("data_dir", None)
     metric = metric_named(settings.pop("metric")) if "metric" in settings else None
     hold_out = settings.pop("hold_out", True) and hold_out

@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from askfirst.errors import InputError
+from askfirst.tasks.earlier import had_labels
 from askfirst.tasks.example import Example, digest
 from askfirst.tasks.files.columns import listed
 from askfirst.tasks.files.examples import FileExamples, read_examples
@@ -18,8 +19,15 @@ from askfirst.tasks.files.formats import read_table
 from askfirst.tasks.files.in_memory import table_of_object
 from askfirst.tasks.files.opening import STANDARD_INPUT, plain_name, sha256
 from askfirst.tasks.holdout import held_out_rows, hold_out, shared_inputs
-from askfirst.tasks.labels import closed_labels, copied_from_context, near_duplicates_within, one_label_each
+from askfirst.tasks.labels import (
+    copied_from_context,
+    judge_labels,
+    known_spelling,
+    near_duplicates_within,
+    one_label_each,
+)
 from askfirst.tasks.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
+from askfirst.tasks.markup import with_visible_text
 from askfirst.tasks.source import HOLD_OUT_SEED, ReadOptions, TaskSource
 from askfirst.tasks.structured import AnswerKind
 from askfirst.tasks.task import CHOSEN_METRIC, ReadingChoices, Task
@@ -53,6 +61,7 @@ def load_own_data(
     options: ReadOptions,
     use: RowUse,
     plain_text: bool = False,
+    earlier: bool = False,
 ) -> Task:
     """Read a task whose `data`, `dev` and `test` are each a Path or an object in memory."""
     path = data if isinstance(data, Path) else None
@@ -69,17 +78,21 @@ def load_own_data(
     data, dev, test = (list(one) if isinstance(one, Iterator) else one for one in (data, dev, test))
     again = partial(load_own_data, data, dev=dev, test=test, name=name, metric=metric, options=options, use=use)
     notes: list[str] = []
-    rows, columns, kind = _read(data, name, options, notes, plain_text)
+    read = partial(_read, options=options, notes=notes, plain_text=plain_text, earlier=earlier)
+    rows, columns, kind = read(data, name)
     held_out: tuple[int, ...] = ()
     if test is None:
-        train, test_rows, held_out = _divide(name, rows, use, notes)
+        train, test_rows, held_out = _divide(name, rows, use, notes, partial(_by_label, rows, options, earlier))
         test_kind = kind
     else:
-        train, (test_rows, _, test_kind) = rows, _read(test, f"the test data of {name}", options, notes, plain_text)
+        train, (test_rows, _, test_kind) = rows, read(test, f"the test data of {name}")
         kind = "set" if test_kind == "set" else kind
         notes += [] if lamol else _overlap_note(name, train, test_rows)
-    dev_rows = () if dev is None else _read(dev, f"the dev data of {name}", options, notes, plain_text).examples
-    labels = closed_labels(labelled) if (labelled := one_label_each(train or rows, kind)) else {}
+    dev_rows = () if dev is None else read(dev, f"the dev data of {name}").examples
+    labelled = one_label_each(train or rows, kind)
+    labels = judge_labels(labelled, options.answers, one_label_each(test_rows, kind)).labels if labelled else {}
+    if test is not None and kind == "text":
+        test_rows = tuple(_spelled_like(labels, row) for row in test_rows)
     notes += _label_notes(name, labels, labelled, one_label_each(() if test is None else test_rows, kind))
     settled = _settle_metric(metric, lamol, test_rows, notes)
     metric, reason = settled or _metric_for_answers(train or rows, labels, kind)
@@ -88,11 +101,15 @@ def load_own_data(
         as_read = {
             "held_out_digest": None if source.hold_out_seed is None else digest(test_rows),
             "structured_answers": test_kind != "text",
+            "earlier_reading": earlier,
             "converted_benchmark": converted,
             "needs_dialogues": converted and any(example.group for example in test_rows),
         }
         source = source.model_copy(update=as_read)
+    if earlier:
+        train, test_rows, dev_rows = map(with_visible_text, (train, test_rows, dev_rows))
     could_be_text = kind != "text" and not options.lists and path != STANDARD_INPUT
+    as_text = partial(again, plain_text=True, earlier=earlier) if could_be_text else None
     return Task(
         name,
         train,
@@ -100,9 +117,10 @@ def load_own_data(
         dev=dev_rows,
         metric=metric,
         answer_kind=kind,
+        answers=options.answers,
         source=source,
         notes=tuple(notes),
-        reading=ReadingChoices(columns, reason, held_out, partial(again, plain_text=True) if could_be_text else None),
+        reading=ReadingChoices(columns, reason, held_out, as_text, partial(again, earlier=True) if source else None),
     )
 
 
@@ -116,7 +134,7 @@ def as_plain_text(task: Task) -> Task:
 
 
 def _divide(
-    name: str, rows: tuple[Example, ...], use: RowUse, notes: list[str]
+    name: str, rows: tuple[Example, ...], use: RowUse, notes: list[str], by_label: Callable[[], bool]
 ) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
     """The training rows, the test rows, and the places of those that were held out."""
     if use == "test":
@@ -124,7 +142,7 @@ def _divide(
     if use == "train":
         notes.append(f"{name}: every row is trained on, so none is left to score on.")
         return rows, (), ()
-    train, held, places = hold_out(rows)
+    train, held, places = hold_out(rows, by_label())
     notes.append(
         f"{name}: held out {len(held):,} of {len(rows):,} rows to score on, as it has no test file."
         if held
@@ -134,6 +152,15 @@ def _divide(
     return train, held, places
 
 
+def _by_label(rows: Sequence[Example], options: ReadOptions, earlier: bool) -> bool:
+    """Whether the tenth is held out label by label."""
+    return had_labels(rows) if earlier else bool(judge_labels(rows, options.answers).labels)
+
+
+def _spelled_like(labels: dict[str, int], row: Example) -> Example:
+    return replace(row, answers=tuple(known_spelling(answer, labels.__contains__) for answer in row.answers))
+
+
 def name_of_file(path: Path) -> str:
     return "stdin" if path == STANDARD_INPUT else plain_name(path).stem
 
@@ -141,20 +168,25 @@ def name_of_file(path: Path) -> str:
 def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     """The test split again, if the one file that it came from is unchanged."""
     path = Path(source.test_path or source.path or "")
-    if source.trained_on_all or not path.is_file() or sha256(path) != source.checksum_of(path):
+    if source.trained_on_all or not source.path or not path.is_file() or sha256(path) != source.checksum_of(path):
         return None
-    rows = _read(path, path.name, source.options, [], plain_text=not source.structured_answers).examples
+    options, earlier = source.options, source.earlier_reading
+    rows = _read(path, path.name, options, [], not source.structured_answers, earlier).examples
     if source.needs_dialogues and not any(example.group for example in rows):
         return None
-    if source.hold_out_seed is None:
-        return rows
-    held = tuple(rows[row] for row in held_out_rows(rows, source.hold_out_seed))
-    return held if held and digest(held) == source.held_out_digest else None
+    if source.hold_out_seed is not None:
+        rows = tuple(rows[row] for row in held_out_rows(rows, source.hold_out_seed, _by_label(rows, options, earlier)))
+        if not rows or digest(rows) != source.held_out_digest:
+            return None
+    # Rows that were found by an earlier reading are still scored as they would be asked today.
+    return with_visible_text(rows)
 
 
-def _read(data: Any, name: str, options: ReadOptions, notes: list[str], plain_text: bool) -> FileExamples:
+def _read(
+    data: Any, name: str, options: ReadOptions, notes: list[str], plain_text: bool, earlier: bool
+) -> FileExamples:
     table = read_table(data, options) if isinstance(data, Path) else table_of_object(name, data)
-    found = read_examples(table, options, plain_text=plain_text)
+    found = read_examples(table, options, plain_text=plain_text, earlier=earlier)
     notes += table.notes
     lamol = LamolFile.at(data) if isinstance(data, Path) else None
     if lamol and (lamol.task, lamol.split) == ("woz", "test"):

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 HOLD_OUT_SEED = 0
+Answers = Literal["labels", "text"]
 
 
 class ReadOptions(BaseModel):
@@ -15,7 +16,7 @@ class ReadOptions(BaseModel):
 
     question: str | None = None
     question_column: str | None = None
-    context_column: str | None = None
+    context_column: str | tuple[str, ...] | None = None
     answer_column: str | None = None
     sheet: str | None = None
     encoding: str | None = None
@@ -23,6 +24,12 @@ class ReadOptions(BaseModel):
     no_header: bool = False
     no_quoting: bool = False
     lists: Literal["set", "alternatives"] | None = None
+    answers: Answers | None = None
+
+    @field_validator("context_column")
+    @classmethod
+    def _one_spelling(cls, given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        return given if not isinstance(given, tuple) or len(given) > 1 else next(iter(given), None)
 
 
 class TaskSource(BaseModel):
@@ -43,6 +50,8 @@ class TaskSource(BaseModel):
     trained_on_all: bool = False
     # The test answers were read as sets or records. Otherwise they are read again as plain text.
     structured_answers: bool = False
+    # Read by format 1 or 2: HTML as typed, only the first of a repeated column, and a narrower rule for labels.
+    earlier_reading: bool = True
     # The files are a benchmark in LAMOL's form, so the published metric definitions apply.
     converted_benchmark: bool = False
     # The turns were put into dialogues by a second file, without which the test split cannot be scored the same way.

@@ -8,8 +8,8 @@ from functools import cached_property, partial
 
 from askfirst.errors import InputError
 from askfirst.tasks.example import Example
-from askfirst.tasks.labels import closed_labels, one_label_each
-from askfirst.tasks.source import TaskSource
+from askfirst.tasks.labels import Verdict, judge_labels, one_label_each
+from askfirst.tasks.source import Answers, TaskSource
 from askfirst.tasks.structured import AnswerKind
 
 CHOSEN_METRIC = "you chose it"
@@ -21,12 +21,14 @@ class ReadingChoices:
     """The choices made in reading a task, for `inspect` to show.
 
     Where the answers were taken for sets or records, `as_plain_text` reads the same data without them.
+    `as_earlier` reads it as formats 1 and 2 did.
     """
 
     columns: dict[str, str] = field(default_factory=dict)
     metric_reason: str = CHOSEN_METRIC
     held_out_rows: tuple[int, ...] = ()
     as_plain_text: "Callable[[], Task] | None" = None
+    as_earlier: "Callable[[], Task] | None" = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class WholeTask:
 
     fixed_question: bool
     strays: frozenset[str] | None
+    label_reason: str
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Task:
     """A named set of examples to train and test on, with the metric that scores them.
 
     `notes` are what the user should be told about the reading. `source` is None for data that has no file.
+    `answers` overrides the rule for whether the answers are labels.
     """
 
     name: str
@@ -54,6 +58,7 @@ class Task:
     dev: tuple[Example, ...] = field(default=(), repr=False)
     metric: str = "em"
     answer_kind: AnswerKind = "text"
+    answers: Answers | None = None
     source: TaskSource | None = None
     notes: tuple[str, ...] = ()
     reading: ReadingChoices = field(default_factory=ReadingChoices, repr=False, compare=False)
@@ -77,21 +82,30 @@ class Task:
     @property
     def labels(self) -> dict[str, int]:
         """Each label's count in the training split; empty unless every answer is one label of a closed set."""
-        return self._label_counts if self.answer_kind == "text" else {}
+        return self._verdict.labels if self.answer_kind == "text" else {}
 
     @property
     def set_labels(self) -> dict[str, int]:
         """Each label's count in the training split; empty unless every answer is a set of labels from a closed set."""
-        return self._label_counts if self.answer_kind == "set" else {}
+        return self._verdict.labels if self.answer_kind == "set" else {}
+
+    @property
+    def label_reason(self) -> str:
+        """The part of the rule that decided whether the answers are labels."""
+        return self._verdict.reason
 
     @cached_property
-    def _label_counts(self) -> dict[str, int]:
+    def _verdict(self) -> Verdict:
         rows = one_label_each(self.train, self.answer_kind)
-        if self.whole is None:
-            return {} if self.metric == "dsem" or not rows else closed_labels(rows)
-        if (strays := self.whole.strays) is None:
-            return {}
-        return dict(Counter(example.answer for example in rows if example.answer not in strays).most_common())
+        if self.whole:
+            strays = self.whole.strays
+            counts = Counter(example.answer for example in rows if strays is not None and example.answer not in strays)
+            return Verdict(dict(counts.most_common()), self.whole.label_reason)
+        if self.metric == "dsem" or self.answer_kind == "record":
+            return Verdict({}, "they are dialogue states" if self.metric == "dsem" else "they are JSON records")
+        if not rows:
+            return Verdict({}, "no training row has one")
+        return judge_labels(rows, self.answers, one_label_each(self.test, self.answer_kind))
 
     @property
     def is_benchmark(self) -> bool:
@@ -116,7 +130,7 @@ class Task:
     def subset(self, limit: int | None, test_limit: int | None, seed: int) -> "Task":
         """A seeded sample, in the original order, that keeps every label it has room for and splits no dialogue."""
         _check_limit("--limit", limit)
-        rows, labels = one_label_each(self.train, self.answer_kind), self._label_counts
+        rows, labels = one_label_each(self.train, self.answer_kind), self._verdict.labels
         strays = frozenset(example.answer for example in rows if example.answer not in labels) if labels else None
         plain = self.reading.as_plain_text and partial(_subset_of, self.reading.as_plain_text, limit, test_limit, seed)
         return replace(
@@ -124,9 +138,16 @@ class Task:
             train=self._sample_train(limit, seed),
             dev=sample_tests(self.dev, test_limit, seed),
             test=sample_tests(self.test, test_limit, seed),
-            reading=replace(self.reading, held_out_rows=(), as_plain_text=plain),
-            whole=WholeTask(self.question is not None, strays),
+            reading=replace(self.reading, held_out_rows=(), as_plain_text=plain, as_earlier=None),
+            whole=WholeTask(self.question is not None, strays, self.label_reason),
         )
+
+    def for_learning(self) -> "Task":
+        """The task to train on. A user's data from which nothing was held out is all trained on, and not scored."""
+        if self.train or not self.reading.columns:
+            return self
+        source = self.source and self.source.model_copy(update={"trained_on_all": True})
+        return replace(self, train=self.test, test=(), source=source, whole=None)
 
     def _all(self) -> tuple[Example, ...]:
         if not self.reading.held_out_rows or len(self.reading.held_out_rows) != len(self.test):
@@ -147,7 +168,7 @@ class Task:
             one.answer: row
             for row in reversed(order)
             for one in one_label_each([self.train[row]], self.answer_kind)
-            if one.answer in self._label_counts
+            if one.answer in self._verdict.labels
         }
         chosen = list(dict.fromkeys([*one_of_each_label.values(), *order]))[:limit]
         return tuple(self.train[row] for row in sorted(chosen))

@@ -18,14 +18,18 @@ _ALTERNATIVES_NAME = re.compile(r"(.* )?(answer|output|reference|response|comple
 class AnswerReader:
     """Reads the cells of one column. Afterwards, `found_sets` tells whether any held other than exactly one label.
 
-    With `plain_text`, only `--lists set` makes a set, and a list is never refused for what it looks like.
+    A `repeated` column has one of the answers in each of its cells. With `plain_text`, only `--lists set` makes a set,
+    and a list is never refused for what it looks like.
     """
 
-    def __init__(self, table: RecordTable, column: str, options: ReadOptions, *, plain_text: bool) -> None:
+    def __init__(
+        self, table: RecordTable, column: str, options: ReadOptions, *, plain_text: bool, repeated: bool
+    ) -> None:
         self._name, self._told = key(column), options.lists
         sample = table.values(column)
         self._records = any(map(self._is_record, sample))
-        self._sets = self._told == "set" if self._told or plain_text else bool(_SET_NAME.fullmatch(self._name))
+        all_hold = _SET_NAME.fullmatch(self._name) or (repeated and not _ALTERNATIVES_NAME.fullmatch(self._name))
+        self._sets = self._told == "set" if self._told or plain_text else bool(all_hold)
         self.found_sets = self._told == "set"
         texts = {cell.strip() for cell in sample if isinstance(cell, str)}
         self._divider = next((sign for sign in ";|" if any(sign in text for text in texts)), ",")
@@ -62,6 +66,13 @@ class AnswerReader:
             raise CellError(f"has the label {divided[:40]!r}, but {SET_SEPARATOR!r} divides a set's labels. Rename it.")
         self.found_sets |= len(texts) != 1 or isinstance(cell, str)
         return (set_text(texts),)
+
+    def of_several(self, others: list[Any], first: Any) -> tuple[str, ...]:
+        """The answers in the cells of a repeated column, as one set or as alternatives."""
+        found = [answer for cell in (first, *others) for answer in self(cell)]
+        if len(found) < 2 or not self._sets:
+            return tuple(found)
+        return self(list(dict.fromkeys(label for answer in found for label in labels_in(answer))))
 
     def _parsed(self, cell: Any) -> Any:
         """The cell's value. Text is taken for a list only where lists are expected, as it may be code to learn."""

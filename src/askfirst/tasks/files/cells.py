@@ -79,7 +79,10 @@ def cell_text(value: Any) -> str:
                 "(from Label Studio, as JSON-MIN or CSV)."
             )
         if isinstance(value, list):
-            raise CellError("holds a list where text is expected. Join it into one text, or choose another column.")
+            raise CellError(
+                "holds a list where text is expected. Give each text a row of its own, with its answer; "
+                "or join the parts of one text; or choose another column."
+            )
     text = value if isinstance(value, str) else scalar_text(value)
     if len(text) > limits.MAX_CELL_CHARACTERS:
         raise CellError(f"has a cell longer than the limit of {limits.MAX_CELL_CHARACTERS:,} characters. Shorten it.")

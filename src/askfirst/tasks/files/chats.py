@@ -77,6 +77,11 @@ def _speaker(fields: dict[str, Any]) -> str:
     return _SPEAKERS.get(speaker, speaker)
 
 
+def _is_text_value(part: Mapping[str, Any]) -> bool:
+    """Whether a part keeps its text under `value`, where an image would keep its address."""
+    return part.get("type") == "text" and part.get("text") is None
+
+
 def _turn(fields: dict[str, Any]) -> Turn:
     if not (speaker := _speaker(fields)):
         raise CellError(f"has a message with no role. {_FORM}")
@@ -85,8 +90,9 @@ def _turn(fields: dict[str, Any]) -> Turn:
     content = fields.get("content", fields.get("value"))
     if isinstance(content, list):
         # Parquet gives every part every field, so an image has a `text` too, which is empty.
-        if not all(isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content):
+        texts = [part.get("value" if _is_text_value(part) else "text") for part in content if isinstance(part, Mapping)]
+        if len(texts) < len(content) or not all(isinstance(text, str) for text in texts):
             raise CellError("has an image, a tool call or another part that is not text. Remove it, or the row.")
-        content = "\n".join(cell_text(part["text"]) for part in content)
+        content = "\n".join(map(cell_text, texts))
     unwanted = fields.get("weight") == 0 or fields.get("train") is False
     return Turn(speaker, cell_text(content), unwanted, any(fields.get(field) for field in _REASONING))

@@ -50,7 +50,10 @@ class MissingQuestionError(InputError):
 
 @dataclass(frozen=True)
 class Columns:
-    """The column that each part of an example is read from, or None. A `chat` column holds whole lists of messages."""
+    """The column that each part of an example is read from, or None.
+
+    A `chat` column holds whole lists of messages, and those of `more_context` are joined to the context.
+    """
 
     question: str | None = None
     context: str | None = None
@@ -58,9 +61,11 @@ class Columns:
     chat: str | None = None
     system: str | None = None
     history: str | None = None
+    more_context: tuple[str, ...] = ()
 
     def unread(self, table: RecordTable) -> list[str]:
-        read = {key(name) for name in vars(self).values() if name}
+        read = {key(name) for name in (*vars(self).values(), *self.more_context) if isinstance(name, str)}
+        read |= {key(twin) for name in table.columns if key(name) in read for twin in repeats_of(table, name)}
         return [name for name in table.columns if key(name) not in read]
 
 
@@ -81,20 +86,31 @@ def column_called(table: RecordTable, *names: str) -> str | None:
     return next((column for column in table.columns if key(column) in names), None)
 
 
-def _given(options: ReadOptions) -> dict[str, str | None]:
-    return {"question": options.question_column, "context": options.context_column, "answer": options.answer_column}
+def repeats_of(table: RecordTable, column: str) -> list[str]:
+    """The later columns of the same name, as this reader or pandas has numbered them. Jira has one for each value."""
+    numbered = re.compile(rf"{re.escape(column)}( \(\d+\)|(?<!\d)\.\d+)")
+    return [name for name in table.columns if numbered.fullmatch(name)]
+
+
+def _given(options: ReadOptions) -> list[tuple[str, str]]:
+    """Each column that the user named, after its role."""
+    texts = options.context_column if isinstance(options.context_column, tuple) else [options.context_column]
+    named = [("question", options.question_column), *(("context", t) for t in texts), ("answer", options.answer_column)]
+    return [(role, name) for role, name in named if name is not None]
 
 
 def roles_named(cells: Sequence[str], options: ReadOptions) -> int:
     """How many of the three roles a row would name if it were the header."""
-    given = {key(name): role for role, name in _given(options).items() if name}
+    given = {key(name): role for role, name in _given(options) if name}
     roles = _ROLE_OF | {"messages": "context", "conversations": "context"} | given
     return len({roles[name] for name in (key(cell) for cell in cells if len(cell) < 200) if name in roles})
 
 
 def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -> Columns:
     """Find the column for each role, adding a note to the table for each choice that the names left open."""
-    chosen = {role: _find(table, options, role, name) for role, name in _given(options).items() if name is not None}
+    chosen: dict[str, str] = {}
+    for role, name in _given(options):
+        chosen[f"more {len(chosen)}" if role in chosen else role] = _find(table, options, role, name)
     if len(set(chosen.values())) < len(chosen):
         raise InputError(f"One column of {table.name} is given two roles. Name a different column for each.")
     if options.question and options.question_column:
@@ -105,7 +121,10 @@ def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -
         _choose_beside_chat(table, chat, chosen, answers=answers)
     else:
         _choose_by_name(table, options, chosen, answers=answers)
-    return Columns(**chosen, chat=chat)
+    more = tuple(chosen.pop(role) for role in list(chosen) if role.startswith("more"))
+    if chat and more:
+        raise InputError(f"In {table.name}, {chat!r} holds chats, to which no column is joined. Name it alone.")
+    return Columns(**chosen, chat=chat, more_context=more)
 
 
 def _chat_column(table: RecordTable, chosen: dict[str, str]) -> str | None:
@@ -193,12 +212,13 @@ def _how_to_choose(table: RecordTable, options: ReadOptions, roles: Sequence[str
     if table.doubtful_header:
         return f"Its first row looks like data. Give --no-header, and {choose} by number, counting from 1."
     headerless = " If those are a row of data, give --no-header and their numbers." * table.has_header
-    return f"Give {choose} one of {listed(table.columns)}.{headerless}"
+    by_label = " If each lists the texts of one label, make two columns, `text` and `label`." * (len(roles) > 1)
+    return f"Give {choose} one of {listed(table.columns)}.{headerless}{by_label}"
 
 
 def _find(table: RecordTable, options: ReadOptions, role: str, name: str) -> str:
     matches = [name] if name in table.columns else [column for column in table.columns if key(column) == key(name)]
-    if len(matches) != 1:
+    if not matches or matches[1:] != [name for name in repeats_of(table, matches[0]) if name in matches]:
         raise InputError(
             f"{table.name} has {'several columns' if matches else 'no column'} called {name!r}. "
             f"{_how_to_choose(table, options, [role])}"
@@ -215,6 +235,8 @@ def _recognise(table: RecordTable, role: str, chosen: dict[str, str]) -> str | N
         matches = [name for name in free if key(name) in tier]
         if table.unit != "row" and len({key(name) for name in matches}) == 1:
             matches = matches[:1]  # records that spell one key in different ways
+        if matches and key(matches[0]).endswith("s") and matches[1:] == repeats_of(table, matches[0]):
+            matches = matches[:1]  # a column for each of several labels
         if len(matches) > 1:
             raise InputError(
                 f"In the header of {table.name}, each of {listed(matches)} could be the {role}. "

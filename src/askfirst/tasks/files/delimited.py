@@ -28,7 +28,7 @@ def read_delimited(text: TextFile, options: ReadOptions) -> RecordTable:
         raise InputError(f"{text.name} is in fastText's format. Save it as CSV with two columns, `label` and `text`.")
     quoted = not options.no_quoting and (separator != "\t" or _has_valid_quoting(text, separator))
     rows = islice(_rows(text, separator, quoted=quoted), 1 if declared else 0, None)
-    return table_of_grid(text.name, rows, options, text.notes, streaming=text.file.streaming)
+    return table_of_grid(text.name, rows, options, text.notes, streaming=text.file.streaming, separated=True)
 
 
 def _given(separator: str) -> str:

@@ -23,9 +23,9 @@ class FileExamples(NamedTuple):
     answer_kind: AnswerKind
 
 
-def read_examples(table: RecordTable, options: ReadOptions, *, plain_text: bool = False) -> FileExamples:
+def read_examples(table: RecordTable, options: ReadOptions, *, plain_text: bool, earlier: bool) -> FileExamples:
     """Read the complete rows, noting on the table what was dropped. `plain_text` looks for no sets or records."""
-    reader = RowReader(table, options, answers=True, plain_text=plain_text)
+    reader = RowReader(table, options, answers=True, plain_text=plain_text, earlier=earlier)
     check_unread(table, reader.columns, context_given=options.context_column is not None)
     examples = _complete_rows(table, reader, options)
     notes = reader.notes()

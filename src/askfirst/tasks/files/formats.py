@@ -27,7 +27,14 @@ def read_table(path: Path, options: ReadOptions, *, streaming: bool = False) -> 
     if file.suffix in (".xlsx", ".parquet"):
         raise InputError(f"{path} is not really a {file.suffix} file. Export it again, or give it the right ending.")
     text = TextFile(file, options.encoding)
-    return read_json(text) if _is_json(text) else read_delimited(text, options)
+    if _is_json(text):
+        return read_json(text, options)
+    if file.suffix in (".yml", ".yaml"):
+        raise InputError(
+            f"{path} is YAML, such as Rasa's NLU format, which is not read. "
+            "Save it as CSV with a row for each text and two columns, `text` and `intent`."
+        )
+    return read_delimited(text, options)
 
 
 def _is_json(text: TextFile) -> bool:

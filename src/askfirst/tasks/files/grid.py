@@ -37,14 +37,24 @@ def header_index(rows: Sequence[Sequence[str]], options: ReadOptions) -> int:
 
 
 def table_of_grid(
-    name: str, rows: Iterator[GridRow], options: ReadOptions, notes: list[str], *, streaming: bool
+    name: str,
+    rows: Iterator[GridRow],
+    options: ReadOptions,
+    notes: list[str],
+    *,
+    streaming: bool,
+    separated: bool = False,
 ) -> RecordTable:
     first = next((row for row in rows if filled(row[1])), None)
     if first is None:
         raise no_rows(name)
     sample = [first, *islice(rows, SAMPLE_ROWS)]
     header, start = _header(name, sample, options, notes)
+    written = len(header)
+    while not header[-1].strip():
+        header = header[:-1]
     columns = _distinct_names(header)
+    last_column = {cell for _, cells in sample[start:] for cell in cells[len(header) - 1 : len(header)] if cell}
 
     def records() -> Iterator[tuple[int, Record]]:
         tally, width, names = Tally(), len(columns), [cell.strip() for cell in header]
@@ -61,11 +71,14 @@ def table_of_grid(
                     tally.add("skipped {rows} with nothing in any column", blank)
             blank_from = None
             if len(cells) > width and filled(cells[width:]):
-                raise InputError(
-                    f"{name}, row {number}, has text beyond {columns[-1][:40]!r}, in a column that has no name. Name "
-                    "it in the header; in a text file, put quotation marks round text that holds the separator, "
-                    "or use --separator."
-                )
+                # A stray separator makes a row too long, or pushes the last column's value out of it.
+                if (separated and len(cells) > written) or not start or last_column.intersection(cells[width:]):
+                    raise InputError(
+                        f"{name}, row {number}, has text beyond {columns[-1][:40]!r}, in a column that has no name. "
+                        "Name it in the header; in a text file, put quotation marks round text that holds the "
+                        "separator, or use --separator."
+                    )
+                tally.add("text in a column that has no name is not read in {rows}", number)
             if (
                 start
                 and width > 1
@@ -90,8 +103,6 @@ def _header(name: str, sample: list[GridRow], options: ReadOptions, notes: list[
     number, header = sample[start]
     if titles := sum(filled(cells) > 0 for _, cells in sample[:start]):
         notes.append(f"{name}: the header is row {number}; skipped {titles} title row{'s' * (titles > 1)} above it.")
-    while not header[-1].strip():
-        header = header[:-1]
     return header, start + 1
 
 

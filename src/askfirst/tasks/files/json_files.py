@@ -12,9 +12,16 @@ from askfirst.tasks.files.cells import TypedFloat
 from askfirst.tasks.files.chats import speakers
 from askfirst.tasks.files.in_memory import rows_of_columns
 from askfirst.tasks.files.opening import DataFile
-from askfirst.tasks.files.shapes import is_natural_instructions, is_squad, natural_instructions_records, squad_records
+from askfirst.tasks.files.shapes import (
+    is_natural_instructions,
+    is_squad,
+    lists_texts_by_label,
+    natural_instructions_records,
+    squad_records,
+)
 from askfirst.tasks.files.table import RecordTable, no_rows, table_of_records
 from askfirst.tasks.files.text import TextFile
+from askfirst.tasks.source import ReadOptions
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
@@ -30,10 +37,17 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=TypedFloat, object_pairs_hook=_object, strict=False)
 
 
-def read_json(text: TextFile) -> RecordTable:
+def read_json(text: TextFile, options: ReadOptions) -> RecordTable:
     if _is_json_lines(text):
         return table_of_records(text.name, _lines(text), text.notes, "line")
-    records = _records(text.name, read_document(text))
+    document = read_document(text)
+    if lists_texts_by_label(document, options):
+        text.notes.append(
+            f"{text.name}: each key is read as the label of the texts under it. "
+            "If the keys are columns, give --context-column and --answer-column."
+        )
+        document = [{"text": one, "label": label} for label, texts in document.items() for one in texts]
+    records = _records(text.name, document)
     return table_of_records(text.name, enumerate(records, 1), text.notes, "record")
 
 
@@ -100,6 +114,8 @@ def _records(name: str, document: Any) -> Any:
         return natural_instructions_records(document)
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
+    if isinstance(rasa := document.get("rasa_nlu_data"), dict):
+        return _records(name, rasa.get("common_examples", []))
     lists = [
         field
         for field, value in document.items()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from askfirst.errors import InputError
@@ -9,8 +10,10 @@ from askfirst.tasks.example import Example
 from askfirst.tasks.files.answers import AnswerReader
 from askfirst.tasks.files.cells import CellError, cell_text
 from askfirst.tasks.files.chats import USUAL_SPEAKERS, Turn, speakers, transcript, turns_of
-from askfirst.tasks.files.columns import MissingQuestionError, choose_columns, column_called, key
+from askfirst.tasks.files.columns import MissingQuestionError, choose_columns, column_called, key, repeats_of
 from askfirst.tasks.files.table import Record, RecordTable, Tally
+from askfirst.tasks.files.toss_ups import refuse_toss_ups
+from askfirst.tasks.markup import visible_text
 from askfirst.tasks.source import ReadOptions
 
 _Read = TypeVar("_Read")
@@ -21,15 +24,30 @@ _PRINTED = re.compile(r"""(\[?\{'|\[['"]|\[[\d.]+,? |array\(\[).*[\]})]""", re.D
 class RowReader:
     """Reads each record of a table as an example, complete or not, and keeps a `tally` of what deserves a note.
 
-    With `answers`, a chat whose reply the file marks as unwanted is left out. `plain_text` is for `AnswerReader`.
+    With `answers`, a chat whose reply the file marks as unwanted is left out. `plain_text` is for `AnswerReader`,
+    and `earlier` is `TaskSource.earlier_reading`.
     """
 
-    def __init__(self, table: RecordTable, options: ReadOptions, *, answers: bool, plain_text: bool = False) -> None:
+    def __init__(
+        self,
+        table: RecordTable,
+        options: ReadOptions,
+        *,
+        answers: bool,
+        plain_text: bool = False,
+        earlier: bool = False,
+    ) -> None:
         self._table, self._question, self._wants_answers = table, (options.question or "").strip(), answers
         self.columns = columns = choose_columns(table, options, answers=answers)
+        if not earlier:
+            refuse_toss_ups(table, columns, options)
+        self._visible = str if earlier else visible_text
+        self._contexts = self._with_repeats([columns.context, *columns.more_context], earlier)
+        self._answer_columns = self._with_repeats([columns.answer], earlier)
         self._dialogue = column_called(table, "dialogue id", "dialogue idx")
         self._answer_is_turn = any("assistant" in speakers(cell) for cell in table.values(columns.answer or ""))
-        self.answers = AnswerReader(table, columns.answer or "", options, plain_text=plain_text)
+        repeated = len(self._answer_columns) > 1
+        self.answers = AnswerReader(table, columns.answer or "", options, plain_text=plain_text, repeated=repeated)
         # A chat that is named as the context is answered whole, as it is learned whole beside an answer column.
         self._last_reply_answers = not columns.answer and (answers or not options.context_column)
         self._replaced_systems: set[int] = set()
@@ -40,6 +58,8 @@ class RowReader:
         """Where the question, the context and the answer come from."""
         chat = {"question": "system message", "context": "user message", "answer": "last reply"}
         found = {role: name for role, name in vars(self.columns).items() if name in self._table.columns}
+        joined = {"context": self._contexts, "answer": self._answer_columns}
+        found |= {role: " + ".join(names) for role, names in joined.items() if len(names) > 1}
         return (chat if self.columns.chat else {}) | found | ({"question": "--question"} if self._question else {})
 
     def __iter__(self) -> Iterator[tuple[int, Record, Example]]:
@@ -60,11 +80,25 @@ class RowReader:
             notes.append(f"only each chat's last reply is learned; earlier replies ({count:,}) are context")
         return [f"{self._table.name}: {note}." for note in notes] + self.tally.notes(self._table.name, self._table.unit)
 
+    def _with_repeats(self, chosen: list[str | None], earlier: bool) -> list[str]:
+        table, found = self._table, []
+        for name in filter(None, chosen):
+            repeats = [] if earlier else repeats_of(table, name)
+            found += [name, *repeats]
+            if repeats:
+                table.notes.append(f"{table.name}: the {len(repeats) + 1} columns called {name!r} are read as one.")
+        return list(dict.fromkeys(found))
+
+    def _context(self, record: Record) -> str:
+        if len(self._contexts) == 1:
+            return self._visible(self._text(record, self._contexts[0]))
+        return self._visible(_lines(*(self._visible(self._text(record, column)) for column in self._contexts)))
+
     def _read_cells(self, record: Record) -> Example:
         columns = self.columns
         return Example(
             self._question or self._text(record, columns.question),
-            self._text(record, columns.context),
+            self._context(record),
             () if self._answer_is_turn else self._answers(record),
             group=self._text(record, self._dialogue) or None if self._dialogue else None,
         )
@@ -87,7 +121,7 @@ class RowReader:
                 return None
             answers = (reply.text,) if reply.text else ()
         question, context = self._prompt("\n".join(filter(None, systems)), history + chat, cells)
-        return Example(question, context, answers, group=cells.group)
+        return Example(question, self._visible(context), answers, group=cells.group)
 
     def _prompt(self, system: str, turns: list[Turn], cells: Example) -> tuple[str, str]:
         """The question and the context, from the turns before the answer and what the row's plain cells hold."""
@@ -123,7 +157,10 @@ class RowReader:
         return self._checked(column, self._cell(record, column, cell_text)) if column else ""
 
     def _answers(self, record: Record) -> tuple[str, ...]:
-        answers = self._cell(record, self.columns.answer, self.answers)
+        read: Callable[[Any], tuple[str, ...]] = self.answers
+        if len(self._answer_columns) > 1:
+            read = partial(self.answers.of_several, [cell_of(record, name) for name in self._answer_columns[1:]])
+        answers = self._cell(record, self.columns.answer, read)
         if answers:
             self._checked(self.columns.answer, answers[0])
         return answers

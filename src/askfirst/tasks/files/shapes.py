@@ -1,11 +1,13 @@
-"""JSON documents with a shape of their own: SQuAD and Super-NaturalInstructions."""
+"""JSON documents with a shape of their own: SQuAD, Super-NaturalInstructions, and texts under their labels."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from askfirst.errors import InputError
 from askfirst.tasks.files.cells import UNANSWERABLE
+from askfirst.tasks.files.columns import is_bookkeeping, role_of
 from askfirst.tasks.files.table import Record
+from askfirst.tasks.source import ReadOptions
 
 
 def is_squad(document: Any) -> bool:
@@ -26,6 +28,19 @@ def squad_records(name: str, document: Any) -> Iterator[Record]:
                 f"{name}, article {number}, is not in SQuAD's shape. Each article needs `paragraphs`, each of those "
                 "a `context` and `qas`, and each of those a `question` and `answers`."
             ) from error
+
+
+def lists_texts_by_label(document: Any, options: ReadOptions) -> bool:
+    """Whether an object's keys are labels and not columns: hardly any has a column's name, and each lists texts."""
+    if not isinstance(document, dict) or options.context_column or options.question_column or options.answer_column:
+        return False
+    lists = list(document.values())
+    if len(lists) < 2 or not all(isinstance(one, list) and all(isinstance(t, str) for t in one) for one in lists):
+        return False
+    # Columns have one length, and one of labels repeats itself or has single words.
+    varied = (2 * len(set(one)) > len(one) and any(" " in text for text in one) for one in lists)
+    named = sum(bool(role_of(name)) or is_bookkeeping(name) for name in document)
+    return 4 * named < len(lists) and (len(set(map(len, lists))) > 1 or all(varied))
 
 
 def is_natural_instructions(document: Any) -> bool:

@@ -55,8 +55,8 @@ def check_unread(table: RecordTable, columns: Columns, *, context_given: bool) -
             texts.append(name)
     if texts:
         table.notes.append(
-            f"{table.name}: what is in {listed(texts)} is not read. If it bears on the answer, join it to "
-            f"{columns.chat or columns.context or columns.question!r}."
+            f"{table.name}: what is in {listed(texts)} is not read. If it bears on the answer, "
+            + (f"join it to {columns.chat!r}." if columns.chat else "give --context-column for each column to read.")
         )
 
 
