@@ -8,6 +8,7 @@ from askfirst.model.asking import Asking, Query
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import History
 from askfirst.tasks import Example
+from askfirst.tasks.markup import visible_text
 from askfirst.training.part import answer_reviser
 
 
@@ -27,7 +28,7 @@ class Answerer:
     ) -> Query:
         """What a user means. To ask the question of a model's only task, or none, is to name that task."""
         history = self.history
-        asked = Example(history.question(question, task), context, ("",))
+        asked = Example(history.question(question, task), visible_text(context), ("",))
         only = history.tasks[0] if [one.question for one in history.tasks] == [asked.question] else None
         return Query(asked, only if task is None else history.task(task), top, abstain, number)
 
