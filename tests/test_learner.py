@@ -452,7 +452,7 @@ def test_a_task_with_long_answers_does_not_cut_anothers_contexts(learner, events
     assert "so long" not in notes_of(events)
 
 
-@pytest.mark.parametrize("given", [{"id": "1", "text": "red"}, None, float("nan"), ("Why?", None), ("a", "b", "c")])
+@pytest.mark.parametrize("given", [{"id": "1", "text": "red"}, 7, (None, "red"), ("a", "b", "c")])
 def test_an_input_that_is_no_text_is_refused(learner, given):
     with pytest.raises(InputError, match="Cannot ask about"):
         list(learner.ask_many([given], task="signals"))

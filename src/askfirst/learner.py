@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, wraps
@@ -30,6 +30,7 @@ from askfirst.model.writing import Sample
 from askfirst.planning import for_its_base, plan, relabelled, settle
 from askfirst.rebasing.move import rebase
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
+from askfirst.records.describe import known_after
 from askfirst.records.editing import Edit
 from askfirst.records.known_tasks import load_for, rows_to_ask
 from askfirst.records.purging import Purge
@@ -41,6 +42,7 @@ from askfirst.store.folder import ModelFolder
 from askfirst.store.folder_stages import FolderStages
 from askfirst.store.models import current_model, untrained_model
 from askfirst.tasks import Example, Task, load_task, sample_tests
+from askfirst.tasks.files.cells import unwrapped
 from askfirst.training.loop import Checks, learn_stages
 from askfirst.training.part import Part, Stage, StagePlan
 
@@ -165,7 +167,7 @@ class Learner:
         if not isinstance(rename or {}, Mapping):
             raise InputError(f"rename cannot be {rename!r}. Give a dictionary, as in {{'old name': 'new name'}}.")
         load = partial(load_for, self.history, data_dir=self._eval_sets.data_dir)
-        loaded, to_watch = [load(task) for task in tasks], [load(task, hold_out=False) for task in watch]
+        loaded, to_watch = [load(task).for_learning() for task in tasks], [load(task, hold_out=False) for task in watch]
         retire = [retire] if isinstance(retire, str) else retire
         for task in to_watch:
             task.split("test")
@@ -181,7 +183,10 @@ class Learner:
                 return self._nothing_to_learn(history, chosen, known)
             for warning in reused_names(history.tasks, rename or {}):
                 self._listener(Note(warning))
-            stages = [relabelled(stage, known, self._listener) for stage in stages]
+            ahead = known
+            for place, stage in enumerate(stages):
+                stages[place] = relabelled(stage, ahead, self._listener)
+                ahead = known_after(stages[place].tasks, ahead)
             watched = [EvalSet.of(task.subset(None, chosen.test_limit, chosen.seed)) for task in to_watch]
             self._listener(Note(f"Running on {self._runtime}."))
             keep_freed_memory()
@@ -441,11 +446,11 @@ def _path(given: str | PathLike[str]) -> Path:
 
 
 def _pair(question: str | None, given: object) -> tuple[str | None, str]:
-    match given:
-        case str():
-            return question, given
-        case (str(asked), str(context)):
-            return asked, context
+    match given if isinstance(given, Set) else unwrapped(given):
+        case str() | None as context:
+            return question, context or ""
+        case [str(asked), text] if isinstance(context := unwrapped(text), str | None):
+            return asked, context or ""
     raise InputError(f"Cannot ask about {given!r:.60}. Give each input as a text, or as a (question, context) pair.")
 
 
