@@ -29,27 +29,31 @@ _ADDRESS = re.compile(r"\S@\S")
 _PATH_STEP = re.compile(r"-?>|::|[/\\|→»›]")
 
 
-class Verdict(NamedTuple):
+class LabelVerdict(NamedTuple):
     """Each label with its count, commonest first, or none; and the part of the rule that decided."""
 
     labels: dict[str, int]
     reason: str
 
 
-def judge_labels(examples: Sequence[Example], told: Answers | None = None, tests: Sequence[Example] = ()) -> Verdict:
+def judge_labels(
+    examples: Sequence[Example], told: Answers | None = None, tests: Sequence[Example] = ()
+) -> LabelVerdict:
     """Whether the answers are the names of classes. They are stored with the model, so every doubt counts against them.
 
     What the user has `told` decides, but for somebody's number. `tests` are further texts that a code may cover.
     """
     if told == "text":
-        return Verdict({}, "you gave --answers text")
+        return LabelVerdict({}, "you gave --answers text")
     examples, stray = telling_rows(examples)
     counts = Counter(example.answer for example in examples)
     doubt = None if told else _too_rare(counts) or _unlike_names(counts) or _copied(examples)
     if doubt := doubt or _private_code(counts, chain(examples, tests)):
-        return Verdict({}, doubt)
+        return LabelVerdict({}, doubt)
     labels = {label: count for label, count in counts.most_common() if label not in stray}
-    return Verdict(labels, "you gave --answers labels" if told else "they repeat, are short and are not in the texts")
+    return LabelVerdict(
+        labels, "you gave --answers labels" if told else "they repeat, are short and are not in the texts"
+    )
 
 
 def doubt_about_new(new: Counter[str], rows: int, texts: Iterable[Example] | None, told: Answers | None) -> str | None:

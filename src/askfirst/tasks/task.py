@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from askfirst.errors import InputError
 from askfirst.tasks.example import Example
-from askfirst.tasks.labels import Verdict, judge_labels, one_label_each
+from askfirst.tasks.labels import LabelVerdict, judge_labels, one_label_each
 from askfirst.tasks.source import Answers, TaskSource
 from askfirst.tasks.structured import AnswerKind
 
@@ -95,16 +95,16 @@ class Task:
         return self._verdict.reason
 
     @cached_property
-    def _verdict(self) -> Verdict:
+    def _verdict(self) -> LabelVerdict:
         rows = one_label_each(self.train, self.answer_kind)
         if self.whole:
             strays = self.whole.strays
             counts = Counter(example.answer for example in rows if strays is not None and example.answer not in strays)
-            return Verdict(dict(counts.most_common()), self.whole.label_reason)
+            return LabelVerdict(dict(counts.most_common()), self.whole.label_reason)
         if self.metric == "dsem" or self.answer_kind == "record":
-            return Verdict({}, "they are dialogue states" if self.metric == "dsem" else "they are JSON records")
+            return LabelVerdict({}, "they are dialogue states" if self.metric == "dsem" else "they are JSON records")
         if not rows:
-            return Verdict({}, "no training row has one")
+            return LabelVerdict({}, "no training row has one")
         return judge_labels(rows, self.answers, one_label_each(self.test, self.answer_kind))
 
     @property
