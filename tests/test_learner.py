@@ -384,7 +384,7 @@ def test_a_long_context_is_cut_and_counted(learner, events):
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [
-        (tiny.signals(24, 1, {"red": "GB12345678", "green": "go"}), {}, "do not look like labels"),
+        (Task("signals", [Example("Which signal?", "red", "GB12345678")] * 2), {}, "do not look like labels"),
         (Task("signals", (Example("Which sign?", "red", ("stop",)),) * 2), {}, "Use the same --question"),
         (tiny.signals(96), {"rename": {"stop": "halt"}}, "already learned"),
         (tiny.animals(), {"watch": [Task("blind", tiny.colours().train)]}, "no test examples"),
