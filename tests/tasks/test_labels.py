@@ -81,6 +81,15 @@ def test_a_later_file_may_have_one_row_of_a_known_code_and_three_of_a_new_one():
     assert "811490" in describe(later, known, repeated=False).labels
 
 
+def test_a_customers_number_is_not_stored_from_a_later_file_that_mixes_questions():
+    known = [describe(task_of(code), [], repeated=False)]
+    rows = [{"question": "new", "text": f"more {n}", "label": "ab"[n % 2]} for n in range(40)]
+    rows.append({"question": "q", "text": "ring me", "label": "7700123"})
+    later = load_task(rows, name="t", train_on_all=True).subset(None, None, 0)
+    assert later.labels.keys() == {"a", "b"}
+    assert "7700123" not in describe(later, known, repeated=False).model_dump_json()
+
+
 def test_answers_declared_as_text_never_become_labels():
     known = [describe(task_of(code, 9, answers="text"), [], repeated=False)]
     assert known[0].labels == describe(task_of(code), known, repeated=False).labels == {}

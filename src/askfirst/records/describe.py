@@ -21,7 +21,7 @@ from askfirst.tasks import (
     near_duplicate_labels,
     set_strays_aside,
 )
-from askfirst.tasks.labels import one_label_each
+from askfirst.tasks.labels import one_label_each, private_code
 
 _ROWS_TO_SHOW_A_LABEL = 5
 _KINDS = {"text": "labels or plain text", "set": "sets of labels", "record": "JSON records"}
@@ -225,8 +225,9 @@ class _Extension:
         """Why the new answers are not labels, if they are not."""
         task, rows = self.task, one_label_each(self.task.train + self.task.test, self.old.answer_kind)
         # A subset may have few rows of a code that the whole file has shown to be a label.
-        shown = task.whole is not None and bool(task.labels or task.set_labels)
-        return doubt_about_new(self._new_answers, len(task.train), None if shown else rows, task.answers)
+        unproven = [answer for answer in self._new_answers if answer not in (task.labels or task.set_labels)]
+        doubt = None if task.answers else doubt_about_new(self._new_answers, len(task.train))
+        return doubt or private_code(unproven, rows)
 
     @property
     def _ends_labels(self) -> bool:

@@ -48,7 +48,7 @@ def judge_labels(
     examples, stray = telling_rows(examples)
     counts = Counter(example.answer for example in examples)
     doubt = None if told else _too_rare(counts) or _unlike_names(counts) or _copied(examples)
-    if doubt := doubt or _private_code(counts, chain(examples, tests)):
+    if doubt := doubt or private_code(counts, chain(examples, tests)):
         return LabelVerdict({}, doubt)
     labels = {label: count for label, count in counts.most_common() if label not in stray}
     return LabelVerdict(
@@ -56,14 +56,10 @@ def judge_labels(
     )
 
 
-def doubt_about_new(new: Counter[str], rows: int, texts: Iterable[Example] | None, told: Answers | None) -> str | None:
-    """Why answers that a labelled task has not had before, in a file of so many rows, are not labels too, if so.
-
-    Codes are judged by their `texts`, unless those are None.
-    """
+def doubt_about_new(new: Counter[str], rows: int) -> str | None:
+    """Why answers that a labelled task has not had before, in a file of so many rows, are not names too, if so."""
     once = sum(count == 1 for count in new.values())
-    rare = f"{once:,} of them come only once{_OVERRIDE}" if once > max(5, rows / 20) else None
-    return (None if told else _unlike_names(new) or rare) or (None if texts is None else _private_code(new, texts))
+    return _unlike_names(new) or (f"{once:,} of them come only once{_OVERRIDE}" if once > max(5, rows / 20) else None)
 
 
 def telling_rows(examples: Sequence[Example]) -> Telling:
@@ -123,8 +119,8 @@ def _copied(examples: Sequence[Example]) -> str | None:
     return f"they are taken from their texts{_OVERRIDE}" if any_question_copies(examples) else None
 
 
-def _private_code(answers: Iterable[str], examples: Iterable[Example]) -> str | None:
-    """A code is a class's only if it covers several texts that do not spell it, and those are most of its texts."""
+def private_code(answers: Iterable[str], examples: Iterable[Example]) -> str | None:
+    """Why a code may be a customer's, if one may. A class's covers several texts, and most do not spell it."""
     texts: dict[str, dict[str, Example]] = {answer: {} for answer in answers if is_code(answer)}
     for example in examples if texts else ():
         if example.answer in texts and len(texts[example.answer]) < _ENOUGH_TO_TELL:
