@@ -7,6 +7,7 @@ import pytest
 
 from askfirst import Learner, load_task
 from askfirst.errors import InputError
+from askfirst.records.known_tasks import load_for
 from askfirst.tasks import Example, Task
 from tests import tiny
 from tests.cli.conftest import askfirst  # noqa: F401
@@ -91,3 +92,19 @@ def test_the_commands_join_columns_and_say_what_they_chose(askfirst, tmp_path, e
     assert json.loads(asked[0])["context"] == "cat\nred red one"
     (tmp_path / "said.jsonl").write_text("\n".join(asked))
     assert askfirst("score", path, tmp_path / "said.jsonl", *columns, "--answers", "labels").out == "em 100.00\n"
+
+
+def test_later_files_are_read_by_the_columns_that_were_named_for_their_task(tmp_path):
+    def write(name, seed, header="subject,body,queue"):
+        rows = [f"{one.context},see photo,{one.answer}" for one in tiny.signals(24, seed).train]
+        (tmp_path / name).write_text("\n".join([header, *rows]))
+        return tmp_path / name
+
+    learner = Learner.create(tmp_path / "model", method="memory")
+    named = {"context_column": ["subject", "body"], "answer_column": "queue"}
+    learner.learn(load_task(write("march.csv", 0), name="desk", question="Which signal?", **named))
+    april = load_for(learner.history, write("april.csv", 1), name="desk")
+    assert april.train[0].context.endswith("\nsee photo") and set(april.labels) == set(tiny.SIGNALS.values())
+    [found] = learner.ask_many(pd.DataFrame({"subject": ["big old wet new red"], "body": ["see photo"]}))
+    assert (found.context, found.answer) == ("big old wet new red\nsee photo", "stop")
+    assert load_for(learner.history, write("may.csv", 2, "text,id,label"), name="desk").labels

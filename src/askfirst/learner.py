@@ -30,7 +30,6 @@ from askfirst.model.writing import Sample
 from askfirst.planning import for_its_base, plan, relabelled, settle
 from askfirst.rebasing.move import rebase
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
-from askfirst.records.describe import known_after
 from askfirst.records.editing import Edit
 from askfirst.records.known_tasks import load_for, rows_to_ask
 from askfirst.records.purging import Purge
@@ -183,10 +182,7 @@ class Learner:
                 return self._nothing_to_learn(history, chosen, known)
             for warning in reused_names(history.tasks, rename or {}):
                 self._listener(Note(warning))
-            ahead = known
-            for place, stage in enumerate(stages):
-                stages[place] = relabelled(stage, ahead, self._listener)
-                ahead = known_after(stages[place].tasks, ahead)
+            stages = relabelled(stages, known, self._listener)
             watched = [EvalSet.of(task.subset(None, chosen.test_limit, chosen.seed)) for task in to_watch]
             self._listener(Note(f"Running on {self._runtime}."))
             keep_freed_memory()

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,14 @@ from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.methods.recipes import recipe_for, with_format
 from askfirst.records import History, TaskRecord
-from askfirst.records.describe import check_extension
-from askfirst.records.relabel import forgotten_for, relabel_task, taught_again
+from askfirst.records.describe import check_extension, describe, known_after
+from askfirst.records.relabel import relabel_task, taught_again
 from askfirst.settings import FIXED, Settings, fingerprint
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks import METRICS, Task
 from askfirst.training.part import StagePlan
+
+_NO_LABELS: dict[str, object] = {"labels": {}, "set_labels": {}}
 
 
 def settle(history: History, changes: Mapping[str, Any]) -> Settings:
@@ -111,25 +112,26 @@ def plan(
     return stages
 
 
-def relabelled(stage: StagePlan, known: Sequence[TaskRecord], listener: Listener) -> StagePlan:
-    """The stage with its data under today's labels, refused if that cannot extend the known tasks."""
-    known = taught_again(known, stage.tasks)
-    records = {record.name: record for record in known}
-    # A new task's own labels would count as not forgotten.
-    new = partial(TaskRecord, slot=0, question=None, labels={}, metric="", benchmark=False, examples=0)
-    tasks = [
-        relabel_task(task, records.get(task.name) or new(name=task.name, forgotten=forgotten_for(task.question, known)))
-        for task in stage.tasks
-    ]
-    for given, task in zip(stage.tasks, tasks, strict=True):
-        if not task.train:
-            raise InputError(f"Every row of {task.name} has a retired or forgotten label. Give rows with other labels.")
-        check_extension(given, known)
-        if dropped := len(given.train) - len(task.train):
-            listener(
-                Note(f"{dropped} training rows of {task.name} have a retired or forgotten label and are left out.")
-            )
-    return replace(stage, tasks=tasks)
+def relabelled(stages: Sequence[StagePlan], known: Sequence[TaskRecord], listener: Listener) -> list[StagePlan]:
+    """The stages with their data under today's labels, refused if that cannot extend the tasks known by then."""
+    ready = []
+    for stage in stages:
+        known = taught_again(known, stage.tasks)
+        ready.append(replace(stage, tasks=[_relabelled(task, known, listener) for task in stage.tasks]))
+        known = known_after(ready[-1].tasks, known)
+    return ready
+
+
+def _relabelled(given: Task, known: Sequence[TaskRecord], listener: Listener) -> Task:
+    record = next((old for old in known if old.name == given.name), None)
+    # A new task has no labels yet, but some may have been forgotten for its question.
+    task = relabel_task(given, record or describe(given, known, repeated=False).model_copy(update=_NO_LABELS))
+    if not task.train:
+        raise InputError(f"Every row of {task.name} has a retired or forgotten label. Give rows with other labels.")
+    check_extension(given, known)
+    if dropped := len(given.train) - len(task.train):
+        listener(Note(f"{dropped} training rows of {task.name} have a retired or forgotten label and are left out."))
+    return task
 
 
 def _with_file(task: Task) -> str:

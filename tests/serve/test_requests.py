@@ -8,6 +8,7 @@ from askfirst.model.answering import with_input
 from askfirst.serve.limits import LARGEST_BODY, LONGEST_LIST
 from askfirst.store.folder import ModelFolder
 from tests import tiny
+from tests.serve.running import Server
 
 TEXTS = [example.context for example in tiny.colours().test]
 

@@ -69,7 +69,7 @@ def answer_file(
     # The first answer, and a trial of each question with labels, show which columns the model fills.
     first, trials = list(islice(answers, 1)), answer_all((question, question) for question in shape.label_questions)
     filled = {name for fields in (*first, *map(fields_of, trials)) for name in fields}
-    added = ["answer", "confidence", *(name for name in ("familiarity", "top") if name in filled)]
+    added = ["answer", "confidence", *(name for name in ("familiarity", "top") if name in filled), "truncated"]
     names = _free_names(shape.columns, added)
     with _opened(output, as_json) as file:
         writer = csv.writer(file, delimiter=";" if separator == ";" else ",", lineterminator="\r\n" if output else "\n")
@@ -78,7 +78,7 @@ def answer_file(
         if not as_json:
             writer.writerow(map(cell, [*names.values(), *added]))
         for done, ((row, question, context), found) in enumerate(zip(originals, chain(first, answers), strict=True), 1):
-            ours = {name: _rounded(found.get(name)) for name in added}
+            ours = {name: _rounded(found.get(name)) for name in added} | {"truncated": "truncated" in found}
             if as_json:
                 read = {"question": question, "context": context}
                 theirs = {f"input_{k}" if read.get(k, v) != v else names[k]: v for k, v in row.items()}

@@ -57,7 +57,7 @@ class TaskRecord(_Record):
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
     Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task of format 1
     `predates_kinds`, and may have learned either as plain text. One declared `free_text` never gains labels.
-    The `untaught` labels were given to the label memory alone.
+    The `untaught` labels were given to the label memory alone. `columns` are those that were last named for its file.
 
     Tombstones stand for what was `forgotten` of its labels, whose later rows are left out, and for the old names in
     `renamed_unspelt`. Those in `forgotten_questions` and `forgotten_answers` were other tasks', which the weights may
@@ -74,6 +74,7 @@ class TaskRecord(_Record):
     free_text: bool = False
     set_labels: dict[str, int] = {}
     fields: list[str] = []
+    columns: dict[str, str | tuple[str, ...]] = {}
     renamed: dict[str, str] = {}
     renamed_unspelt: dict[str, str] = {}
     retired: list[str] = []

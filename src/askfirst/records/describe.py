@@ -43,6 +43,7 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         free_text=task.answers == "text",
         set_labels=task.set_labels,
         fields=common_fields(task.train) if task.answer_kind == "record" else [],
+        columns=task.source.options.named_columns if task.source else {},
         metric=task.metric,
         benchmark=task.is_benchmark,
         examples=len(task.train),
@@ -176,6 +177,7 @@ class _Extension:
             "examples": old.examples + new.examples,
         }
         measured = {
+            "columns": new.columns or old.columns,
             "longest_example": max(old.longest_example, new.longest_example),
             "longest_answer": max(old.longest_answer, new.longest_answer),
             "tests": [*(test for test in old.tests if test.source != self.task.source), *new.tests],

@@ -1,23 +1,29 @@
 """Reading a file in the light of what a model already knows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from askfirst.errors import InputError, suggest
 from askfirst.records import History
 from askfirst.tasks import MissingQuestionError, Task, TaskSource, load_task, name_of_file, stream_inputs
 from askfirst.tasks.description import read_description
+from askfirst.tasks.files.columns import MissingColumnError
 from askfirst.tasks.markup import with_visible_text
 from askfirst.tasks.own_data import as_plain_text
+
+_Read = TypeVar("_Read")
 
 
 def load_for(history: History, source: Any, **options: Any) -> Task:
     """As `load_task`, except that a file of a known task asks that task's question, and is read as its others were."""
-    task = _with_question(history, source, **options)
+    is_file = isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml"
+    name = (options.get("name") or name_of_file(Path(source))) if is_file else None
+    task = _in_known_columns(partial(_with_question, history, source), history, name, options)
     if not task.source and not task.reading.columns:  # made by hand, so no reader has seen its texts
         train, dev, test = map(with_visible_text, (task.train, task.dev, task.test))
         task = replace(task, train=train, dev=dev, test=test)
@@ -33,6 +39,14 @@ def rows_to_ask(
     history: History, source: Any, question: str | None, task: str | None, **options: Any
 ) -> Iterator[tuple[dict[str, Any], str, str]]:
     """Each row with its question and context. The question is the given one, the task's, the row's or the only one."""
+    name = history.tasks[0].name if task is None and len(history.tasks) == 1 else task
+    read = partial(_rows_to_ask, history, source, question, task)
+    return _in_known_columns(read, history, name, options, roles={"context_column"})
+
+
+def _rows_to_ask(
+    history: History, source: Any, question: str | None, task: str | None, **options: Any
+) -> Iterator[tuple[dict[str, Any], str, str]]:
     own = None if task is None or options.get("question_column") else history.task(task).question
     if question is None or question.strip() or not history.settings.stays_chat:
         with suppress(MissingQuestionError):
@@ -40,6 +54,22 @@ def rows_to_ask(
     # A chat model's request has no question, but without one a file would be searched for its own.
     asked = history.question(question, task)
     return ((row, asked, context) for row, _, context in stream_inputs(source, question=asked or "?", **options))
+
+
+def _in_known_columns(
+    read: Callable[..., _Read], history: History, task: str | None, options: dict[str, Any], roles: Container[str] = ()
+) -> _Read:
+    """Read by the columns that were last named for the task, in any or only these `roles`, if the data has them."""
+    known = next((old.columns for old in history.tasks if old.name == task), {})
+    given = {key: value for key, value in options.items() if value is not None}
+    # A column that is named now may have had another role.
+    if known and not any(key.endswith("_column") for key in given):
+        wanted = {role: name for role, name in known.items() if role in (roles or known)}
+        if "question" in given:
+            wanted.pop("question_column", None)
+        with suppress(MissingColumnError):
+            return read(**given | wanted)
+    return read(**given)
 
 
 def _divided_earlier(old: TaskSource, new: TaskSource | None) -> bool:

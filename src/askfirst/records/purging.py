@@ -54,6 +54,7 @@ class Purge:
             "renamed": {old: new for old, new in renamed.items() if new not in gone},
             "renamed_unspelt": {mark: new for mark, new in former.items() if new not in gone},
             "retired": retired,
+            "columns": {role: name for role, name in task.columns.items() if not self._spelt_in(str(name))},
             "forgotten": sorted({*task.forgotten, *map(tombstone, gone), *(m for m in former if former[m] in gone)}),
             "tests": list(map(self._test, task.tests)),
         }
@@ -61,8 +62,8 @@ class Purge:
 
     def _test(self, test: TestData) -> TestData:
         source = test.source
-        needed = [source.benchmark, source.data_dir, source.test_path or source.path]
-        if any(self._spelt_in(str(one)) for one in (*needed, *_names_in_file(source)) if one):
+        needed = [source.benchmark, source.data_dir, source.test_path or source.path, source.options.sheet]
+        if any(self._spelt_in(str(one)) for one in (*needed, *source.options.named_columns.values()) if one):
             return test.model_copy(update={"source": TaskSource()})
         path = None if self._spelt_in(source.path or "") else source.path
         left = source.model_copy(update={"path": path, "checksums": self._keyed(source.checksums)})
@@ -86,7 +87,3 @@ class Purge:
 
     def _spelt_in(self, text: str) -> bool:
         return any(spells(text, name) for name in self.names)
-
-
-def _names_in_file(source: TaskSource) -> list[object]:
-    return [value for name, value in source.options if name == "sheet" or name.endswith("_column")]

@@ -168,7 +168,7 @@ def name_of_file(path: Path) -> str:
 def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     """The test split again, if the one file that it came from is unchanged."""
     path = Path(source.test_path or source.path or "")
-    if source.trained_on_all or not source.path or not path.is_file() or sha256(path) != source.checksum_of(path):
+    if source.trained_on_all or not path.is_file() or sha256(path) != source.checksum_of(path):
         return None
     options, earlier = source.options, source.earlier_reading
     rows = _read(path, path.name, options, [], not source.structured_answers, earlier).examples

@@ -26,6 +26,10 @@ class ReadOptions(BaseModel):
     lists: Literal["set", "alternatives"] | None = None
     answers: Answers | None = None
 
+    @property
+    def named_columns(self) -> dict[str, str | tuple[str, ...]]:
+        return self.model_dump(include={"question_column", "context_column", "answer_column"}, exclude_none=True)
+
     @field_validator("context_column")
     @classmethod
     def _one_spelling(cls, given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:

@@ -48,6 +48,10 @@ class MissingQuestionError(InputError):
         )
 
 
+class MissingColumnError(InputError):
+    """The data has no one column of the name that was given."""
+
+
 @dataclass(frozen=True)
 class Columns:
     """The column that each part of an example is read from, or None.
@@ -219,7 +223,7 @@ def _how_to_choose(table: RecordTable, options: ReadOptions, roles: Sequence[str
 def _find(table: RecordTable, options: ReadOptions, role: str, name: str) -> str:
     matches = [name] if name in table.columns else [column for column in table.columns if key(column) == key(name)]
     if not matches or matches[1:] != [name for name in repeats_of(table, matches[0]) if name in matches]:
-        raise InputError(
+        raise MissingColumnError(
             f"{table.name} has {'several columns' if matches else 'no column'} called {name!r}. "
             f"{_how_to_choose(table, options, [role])}"
         )
