@@ -1,12 +1,13 @@
 """A frozen model, and the server's way of decoding, answer as the plain ones do."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from askfirst import InputError
-from askfirst.engine.frozen import frozen_product
+from askfirst.engine.frozen import _has_onednn, frozen_product, linear
 from askfirst.engine.resuming import quiet
 from askfirst.engine.rolling import RollingBatch
 from askfirst.engine.sequences import Prompt
@@ -48,6 +49,22 @@ def test_a_model_that_reads_a_layers_weights_itself_is_left_alone():
     assert model.decode(PROMPTS, quiet) == before
     with pytest.raises(InputError, match="cannot be converted to int8"):
         model.backbone.freeze(int8=True)
+
+
+@pytest.mark.parametrize("changed", [False, True], ids=["gone", "other arguments"])
+@pytest.mark.parametrize("name", ["_linear_pointwise", "_reorder_linear_weight"])
+def test_products_need_none_of_torchs_private_calls(monkeypatch, request, name, changed):
+    calls = {
+        one: getattr(torch.ops.mkldnn, one, None) for one in {"_linear_pointwise", "_reorder_linear_weight"} - {name}
+    }
+    monkeypatch.setattr(
+        torch.ops, "mkldnn", SimpleNamespace(**calls, **({name: torch.ops.aten.relu} if changed else {}))
+    )
+    _has_onednn.cache_clear()
+    request.addfinalizer(_has_onednn.cache_clear)
+    weight, bias, rows = torch.randn(24, 64), torch.randn(24), torch.randn(4, 64)
+    for found in (linear(rows, weight, bias), frozen_product(weight, bias, torch.float32, int8=False)(rows)):
+        assert torch.allclose(found, rows @ weight.T + bias, atol=1e-4)
 
 
 def test_int8_is_near_the_exact_product_and_the_same_in_any_batch():

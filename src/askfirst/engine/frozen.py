@@ -2,15 +2,13 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
-# On x86 CPUs oneDNN multiplies a few rows by a wide matrix up to three times as fast as the default BLAS.
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 _USUAL_ROWS = 16
 
 Product = Callable[[Tensor], Tensor]
@@ -79,7 +77,22 @@ class _StandIn(nn.Module):
 
 
 def _suits_onednn(weight: Tensor) -> bool:
-    return _HAS_ONEDNN and weight.device.type == "cpu" and weight.dtype == torch.float32
+    return weight.device.type == "cpu" and weight.dtype == torch.float32 and _has_onednn()
+
+
+@cache
+def _has_onednn() -> bool:
+    """On x86 CPUs oneDNN multiplies a few rows by a wide matrix up to three times as fast as the default BLAS.
+
+    Torch's calls for it are private, so a release may lack them, or take other arguments.
+    """
+    ones = torch.ones(2, 2, dtype=torch.float32, device="cpu")
+    try:
+        weight = torch.ops.mkldnn._reorder_linear_weight(ones, _USUAL_ROWS)
+        torch.ops.mkldnn._linear_pointwise(ones, weight, None, "none", [], "")
+    except (AttributeError, RuntimeError):
+        return False
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def _quantized(weight: Tensor, bias: Tensor | None) -> tuple[object, Tensor | None]:

@@ -74,7 +74,9 @@ def _measure(
             progress(done := done + len(rows), len(sequences))
     for blocks in moments.values():
         if trace := sum(float(block.trace()) for block in blocks):
-            torch._foreach_mul_(blocks, sum(map(len, blocks)) / trace)
+            scale = sum(map(len, blocks)) / trace
+            for block in blocks:
+                block.mul_(scale)
     return moments
 
 
