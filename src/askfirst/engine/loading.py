@@ -1,12 +1,15 @@
 """Models and tokenizers from a hub or a folder: safetensors only, and no remote code unless asked for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
@@ -21,19 +24,73 @@ from transformers.utils.hub import cached_file, extract_commit_hash
 from askfirst.errors import InputError
 
 _LOAD_ERRORS = (OSError, ValueError, SafetensorError, HFValidationError)
+_Loaded = TypeVar("_Loaded")
 
 TRANSFORMERS_LOCK = RLock()
 """Held while a model is loaded or reshaped. Transformers loads by patching `tie_weights`, torch's default dtype and
 more for the whole process, and two threads that overlap would each restore the other's patch."""
 
 
+def cache_first(load: Callable[..., _Loaded], commit: str | None) -> _Loaded:
+    """What `load` gives at a hub commit, or for a folder. The hub is asked only if the cache falls short.
+
+    Left to themselves, the libraries list a commit's files on the hub at every load, with no timeout.
+    `local_files_only` does not reach all of their calls, so the hub's client is switched off as well.
+    """
+    with TRANSFORMERS_LOCK:
+        if commit:
+            offline, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+            try:
+                # They report a file that the cache lacks in many ways. Any other fault comes again below.
+                with suppress(Exception):
+                    return load(revision=commit, local_files_only=True)
+            finally:
+                constants.HF_HUB_OFFLINE = offline
+        return load(revision=commit, local_files_only=False)
+
+
 def load_config(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Any:
     """The configuration of a causal language model. Any other kind is refused."""
+    return cache_first(partial(_config, name, trust_remote_code), _commit(name, revision))
+
+
+def exact_revision(name: str, revision: str | None = None, trust_remote_code: bool = False) -> str | None:
+    """Check the base, and name the hub commit that `revision` stands for now. A folder has none."""
+    revision = _commit(name, revision) or revision
+    load_config(name, revision, trust_remote_code)
+    return revision
+
+
+def load_pretrained(
+    name: str,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    dtype: torch.dtype = torch.float32,
+    *,
+    frozen: bool = False,
+) -> tuple[Any, Any]:
+    """A model and its tokenizer. Only one that stays `frozen` under adapters may be quantized, by bitsandbytes."""
+    return cache_first(partial(_pretrained, name, trust_remote_code, dtype, frozen), _commit(name, revision))
+
+
+def _commit(name: str, revision: str | None) -> str | None:
+    """Asking for one file has a timeout, after which the commit that was last cached stands in."""
+    if Path(name).is_dir():
+        return None
+    if re.fullmatch("[0-9a-f]{40}", revision or ""):
+        return revision
     try:
         with TRANSFORMERS_LOCK:
-            adapter = find_adapter_config_file(name, revision=revision)
-            where = {"revision": revision, "trust_remote_code": trust_remote_code}
-            config = None if adapter else AutoConfig.from_pretrained(name, **where)
+            commit: str | None = extract_commit_hash(cached_file(name, "config.json", revision=revision), None)
+    except _LOAD_ERRORS as error:
+        raise _cannot_load(name, error) from error
+    return commit or revision
+
+
+def _config(name: str, trust_remote_code: bool, **where: Any) -> Any:
+    try:
+        adapter = find_adapter_config_file(name, **where)
+        config = None if adapter else AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code, **where)
     except _LOAD_ERRORS as error:
         raise _cannot_load(name, error) from error
     if config is None:
@@ -61,25 +118,9 @@ def load_config(name: str, revision: str | None = None, trust_remote_code: bool 
     )
 
 
-def exact_revision(name: str, revision: str | None = None, trust_remote_code: bool = False) -> str | None:
-    """Check the base, and name the hub commit that `revision` stands for now. A folder has none."""
-    load_config(name, revision, trust_remote_code)
-    if Path(name).is_dir():
-        return revision
-    return extract_commit_hash(cached_file(name, "config.json", revision=revision), None) or revision
-
-
-def load_pretrained(
-    name: str,
-    revision: str | None = None,
-    trust_remote_code: bool = False,
-    dtype: torch.dtype = torch.float32,
-    *,
-    frozen: bool = False,
-) -> tuple[Any, Any]:
-    """A model and its tokenizer. Only one that stays `frozen` under adapters may be quantized, by bitsandbytes."""
-    config = load_config(name, revision, trust_remote_code)
-    where = {"revision": revision, "trust_remote_code": trust_remote_code}
+def _pretrained(name: str, trust_remote_code: bool, dtype: torch.dtype, frozen: bool, **where: Any) -> tuple[Any, Any]:
+    config = _config(name, trust_remote_code, **where)
+    where["trust_remote_code"] = trust_remote_code
     # Transformers' fused attention cannot cap scores.
     capped = {"attn_implementation": "eager"} if getattr(config, "attn_logit_softcapping", None) else {}
     try:
