@@ -19,7 +19,7 @@ from askfirst.model.language_model import LanguageModel
 from askfirst.records import History, TaskRecord
 from askfirst.records.conversation import question_and_context
 from askfirst.settings import Settings
-from askfirst.store.export.templates import jinja_template
+from askfirst.store.export.templates import jinja_template, modelfile
 from askfirst.store.folder import ModelFolder
 from askfirst.tasks.files.chats import turns_of
 from tests import tiny
@@ -107,6 +107,21 @@ def test_any_chat_is_read_as_the_server_reads_it(format, questions):
         for texts in [(" a text\n",), ("",), ("hello", "yes", "and so"), (parts,)]:
             served, trained = served_and_trained(model, history_of(*questions), chat(*texts, system=system))
             assert served == trained
+
+
+@pytest.mark.parametrize("format", ["bqca", "bcqa", "chat"])
+@pytest.mark.parametrize("questions", [["Who?", "Why so? " * 90], [None]], ids=["several", "free"])
+def test_ollama_is_told_to_cut_nothing_but_the_text(format, questions):
+    model, question = model_with(THINKING, format=format), questions[-1] or "Why so? " * 50
+    layout, [encoded] = model.layout, encode_inputs(model, [Example(question, "", ("",))])
+    before, after = layout.up_to_context(model.asking, encoded), layout.prompt(model.asking, encoded)
+    after, prompt = after[len(before) :], before + (-1,) * 5000 + after[len(before) :]
+    given = dict(re.findall(r"PARAMETER num_(\w+) (\d+)", modelfile(model, history_of(*questions))))
+    keep, window, answer = (int(given[name]) for name in ("keep", "ctx", "predict"))
+    # Ollama fits the prompt to its window, and drops half of what is not kept once that is full.
+    left = prompt[:keep] + prompt[-((window - keep) // 2) :]
+    assert (left[: len(before)], left[-len(after) :]) == (before, after)
+    assert len(left) + answer <= window and keep > window / 4
 
 
 @pytest.mark.parametrize("lora", [0, 2])

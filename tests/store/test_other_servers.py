@@ -11,7 +11,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from askfirst import Learner, Task
+from askfirst import Example, Learner, Task
 from askfirst.tasks import demo_tasks
 from benchmarks.other_servers import call, connect, convert, llama_server, ollama
 from tests import tiny
@@ -77,6 +77,32 @@ def test_ollama_gives_the_answers_of_ask(exported):
     gguf, chats, answers = exported
     with ollama(gguf.parent, "export") as port:
         assert answers_at(port, chats) == answers
+
+
+@needs("ollama")
+@pytest.mark.parametrize("format", ["bqca", "bcqa", "chat"])
+def test_ollama_keeps_the_question_of_a_text_that_is_too_long(tmp_path, format):
+    answers = {"one big old wet red red red": "cat", "one big old wet blue blue blue": "dog"}
+    texts = [" ".join(tiny.FILLER * 20)[start * 4 :][:length] for start in range(8) for length in (19, 99, 799)]
+    tasks = [
+        Task(answer, tuple(Example(asked, text, (answer,)) for text in texts)) for asked, answer in answers.items()
+    ]
+    base = tiny.save_sentencepiece_base(tmp_path / "base")
+    settings = {
+        "method": "multitask",
+        "max_length": 96,
+        "epochs": 30,
+        "lr": 0.003,
+        "probes": False,
+        **tiny.FROM_NOTHING,
+    }
+    learner = Learner.create(tmp_path / "model", base=base, format=format, **settings)
+    learner.learn(*tasks)
+    assert [found.answer for found in learner.ask_many((asked, texts[-1]) for asked in answers)] == ["cat", "dog"]
+    learner.export(out := tmp_path / "out")
+    convert(out)
+    with ollama(out, "export") as port:
+        assert answers_at(port, [chat(texts[-1], system=asked) for asked in answers]) == list(answers.values())
 
 
 @needs("ollama")

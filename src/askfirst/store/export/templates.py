@@ -9,6 +9,7 @@ from string import Template
 from askfirst.model.answering import longest_reply
 from askfirst.model.language_model import LanguageModel
 from askfirst.records import History
+from askfirst.tasks import Example
 
 _JINJA = Template("""\
 {%- set chat = namespace(system='', turns=[], question=$only_question, context='', reply=none) -%}
@@ -76,6 +77,7 @@ PARAMETER top_k 1
 PARAMETER repeat_penalty 1
 PARAMETER num_predict @answer_room
 PARAMETER num_ctx @max_length
+PARAMETER num_keep @kept
 ''')
 _JINJA_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 
@@ -94,10 +96,27 @@ def modelfile(model: LanguageModel, history: History) -> str:
     # A quotation mark in a question is spelt by its number, so that three of them cannot end the template.
     escaped = {name: json.dumps(text, ensure_ascii=False)[1:-1] for name, text in _texts(model, history).items()}
     literals = {name: '"' + text.replace('\\"', "\\x22") + '"' for name, text in escaped.items()}
-    limits = {"answer_room": longest_reply(model), "max_length": model.layout.max_length}
+    limits = {"answer_room": longest_reply(model), "max_length": model.layout.max_length, "kept": _kept(model, history)}
     return _MODELFILE.substitute(
         literals, **_choices(model, history), **limits, stop=_spelt(model, (model.layout.end,))
     )
+
+
+def _kept(model: LanguageModel, history: History) -> int:
+    """How many tokens Ollama is to keep from the start of a prompt that is too long.
+
+    It cuts what follows them, and then half of the rest to make room for the answer. So this is all that comes before
+    the text, and as much of the text as leaves the prompt's end and the answer in the other half.
+    """
+    layout = model.layout
+    known = {question for task in history.tasks for question in (task.question, *task.questions)}
+    encoded = layout.encode([Example(question, "", ("",)) for question in known if question])
+    # Where each text has its own question, a quarter of the window is set aside for it.
+    lengths = [len(one.question) for one in encoded if one] + [layout.max_length // 4 * (None in known)]
+    question = max(lengths) + len(layout.frame.middle)
+    before = len(layout.start(model.asking)) + question * layout.question_first
+    after = len(layout.frame.closing) + question * (not layout.question_first)
+    return max(before, layout.max_length - 2 * (after + longest_reply(model)))
 
 
 def _texts(model: LanguageModel, history: History) -> dict[str, str]:
