@@ -21,7 +21,7 @@ from askfirst.events import Listener, Note
 from askfirst.serve import chat
 from askfirst.serve.ask import ask_job
 from askfirst.serve.limits import LARGEST_BODY, SECONDS_FOR_A_BODY, RefusalError
-from askfirst.serve.listening import is_loopback
+from askfirst.serve.listening import names_loopback
 from askfirst.serve.metrics import Metrics
 from askfirst.serve.queue import JobQueue
 from askfirst.serve.versions import Versions
@@ -109,8 +109,8 @@ def _check_access(request: Request, key: str | None) -> None:
         raise RefusalError(
             401, "The API key is missing or wrong. Give the server's as `Authorization: Bearer KEY`.", "invalid_api_key"
         )
-    # A web page can reach loopback by pointing its own name there.
-    if not key and not is_loopback(request.url.hostname or ""):
+    # A web page can reach loopback by pointing its own name there. `request.url` has ours in place of a malformed one.
+    if not key and not names_loopback(request.headers.get("host", "localhost")):
         raise RefusalError(403, "Without ASKFIRST_API_KEY, this server answers only to localhost. Start it with one.")
 
 

@@ -6,6 +6,8 @@ LARGEST_BODY = 2**20
 LONGEST_LIST = 256
 LONGEST_QUEUE = 1024
 SECONDS_FOR_A_BODY = 30
+SECONDS_FOR_A_CLIENT = 15
+"""To read a reply, and to send a request's headers."""
 
 
 class RefusalError(Exception):

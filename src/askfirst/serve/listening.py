@@ -1,6 +1,7 @@
 """The server's socket. Opening it needs no torch, so a wrong address is found at once."""
 
 import ipaddress
+import re
 import socket
 
 from askfirst.errors import InputError
@@ -11,6 +12,12 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def names_loopback(host_header: str) -> bool:
+    """Whether a Host header is well formed and names this machine."""
+    parts = re.fullmatch(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::[0-9]*)?", host_header.lower())
+    return parts is not None and is_loopback(parts[1] or parts[2])
 
 
 def listen(host: str, port: int, key: str | None) -> socket.socket:

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
@@ -10,6 +11,7 @@ import uvicorn
 from askfirst.engine.hardware import Runtime, release_freed_memory
 from askfirst.events import Listener, Note
 from askfirst.serve.app import create_app
+from askfirst.serve.connections import accept, close_idle
 from askfirst.serve.metrics import Metrics
 from askfirst.serve.queue import JobQueue
 from askfirst.serve.versions import Versions
@@ -27,13 +29,28 @@ def run_server(path: Path, listening: socket.socket, key: str | None, runtime: R
     config = uvicorn.Config(app, log_level="error", access_log=False, lifespan="off", ws="none")
 
     class Server(uvicorn.Server):
-        """Says when it stops, since a version that is being loaded cannot be interrupted."""
+        """Accepts for itself. Says when it stops, since a version that is being loaded cannot be interrupted."""
+
+        async def main_loop(self) -> None:
+            with listening:
+                accepting = asyncio.create_task(accept(self, listening))
+                accepting.add_done_callback(stop)
+                await super().main_loop()
+                # asyncio logs a traceback if a client arrives just as the wait for one is cancelled.
+                with suppress(NotImplementedError):
+                    asyncio.get_running_loop().remove_reader(listening)
+                accepting.cancel()
+                with suppress(asyncio.CancelledError):
+                    await accepting
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             listener(Note("Stopping, once the work under way is finished."))
             await super().shutdown(sockets)
 
     server = Server(config)
+
+    def stop(ended: object) -> None:
+        server.should_exit = True
 
     async def watch() -> None:
         while True:
@@ -48,10 +65,10 @@ def run_server(path: Path, listening: socket.socket, key: str | None, runtime: R
             release_freed_memory()
 
     async def serve() -> None:
-        helpers = [asyncio.create_task(helper()) for helper in (watch, tidy, queue.run)]
+        helpers = [asyncio.create_task(helper) for helper in (watch(), tidy(), queue.run(), close_idle(server))]
         for helper in helpers:
-            helper.add_done_callback(lambda _: setattr(server, "should_exit", True))
-        await server.serve([listening])
+            helper.add_done_callback(stop)
+        await server.serve(sockets=[])
         for helper in filter(asyncio.Task.done, helpers):
             helper.result()
 
