@@ -25,6 +25,7 @@ def pytest_runtest_protocol(item):
             patch.setattr("torch.backends.mps.is_available", lambda: False)
         if not item.get_closest_marker("pretrained"):
             patch.setattr("askfirst.memory.memory.load_encoder", _with_a_tiny_default)
+            patch.setattr("askfirst.experiments.keys.encoder_revision", lambda name: None if os.sep == name[0] else "0")
         return (yield)
 
 

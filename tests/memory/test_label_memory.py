@@ -94,6 +94,10 @@ def test_top_and_abstain(learner):
         next(learner.ask_many([RED], abstain=5))
 
 
+def test_an_answer_says_when_the_encoder_read_only_a_part_of_its_text(learner):
+    assert [found.truncated for found in learner.ask_many(["red " * 512, "red " * 513])] == [False, True]
+
+
 def test_a_label_with_one_row_stays_out_and_is_named(learner, events, tmp_path):
     learner.learn(Task("signals", (*tiny.signals(24, seed=1).train, Example("Which signal?", "fox", ("yelp",)))))
     assert "trained on them can give them: yelp" in notes_of(events)

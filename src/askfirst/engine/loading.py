@@ -73,6 +73,14 @@ def load_pretrained(
     return cache_first(partial(_pretrained, name, trust_remote_code, dtype, frozen), _commit(name, revision))
 
 
+def has_chat_template(name: str, revision: str | None, trust_remote_code: bool) -> bool:
+    load = partial(AutoTokenizer.from_pretrained, name, trust_remote_code=trust_remote_code)
+    try:
+        return bool(cache_first(load, _commit(name, revision)).chat_template)
+    except (*_LOAD_ERRORS, ImportError) as error:
+        raise _cannot_load(name, error) from error
+
+
 def _commit(name: str, revision: str | None) -> str | None:
     """Asking for one file has a timeout, after which the commit that was last cached stands in."""
     if Path(name).is_dir():
@@ -198,12 +206,3 @@ def _cannot_load(name: str, error: Exception) -> InputError:
         f"Cannot fetch the model {name}: {first_line} "
         "Check the name and the network, or download the model elsewhere and give its folder as --base."
     )
-
-
-def has_chat_template(name: str, revision: str | None, trust_remote_code: bool) -> bool:
-    try:
-        with quietly():
-            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
-    except (*_LOAD_ERRORS, ImportError) as error:
-        raise _cannot_load(name, error) from error
-    return bool(tokenizer.chat_template)

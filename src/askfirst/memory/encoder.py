@@ -20,7 +20,7 @@ from askfirst.engine.hardware import Runtime
 from askfirst.engine.loading import TRANSFORMERS_LOCK, cache_first, quietly
 from askfirst.errors import InputError
 
-_REMEMBERED_TEXTS = 10_000
+_REMEMBERED_TEXTS, _MOST_FRAMING_TOKENS = 10_000, 4
 _MODULES = "modules.json"
 
 
@@ -50,6 +50,15 @@ class Encoder:
                 known.update(zip(new, torch.from_numpy(found), strict=True))
             self._recent = known
         return torch.stack([known[key] for key in keys])
+
+    def cuts(self, text: str) -> bool:
+        """Whether the text is longer than the encoder reads. A static encoder has no limit."""
+        limit = self._model.max_seq_length
+        # No text has more tokens than bytes, but for the few that frame it.
+        if not isinstance(limit, int) or len(text.encode()) + _MOST_FRAMING_TOKENS <= limit:
+            return False
+        with self._in_use:
+            return len(self._model.tokenizer(text, truncation=True, max_length=limit + 1)["input_ids"]) > limit
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         """The share of the texts' tokens that the encoder's vocabulary lacks."""

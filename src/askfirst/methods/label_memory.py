@@ -75,7 +75,7 @@ class LabelMemory(SamplingPart):
         return [replace(order, checks=(*order.checks, undisputed))]
 
     def answer(self, model: LanguageModel, answers: list[Answer]) -> list[Answer]:
-        from askfirst.memory.combining import combine
+        from askfirst.memory.combining import combine, trust
 
         memory, revised = self._memory(model), dict(enumerate(answers))
         for question, sums in memory.sums.items():
@@ -84,6 +84,8 @@ class LabelMemory(SamplingPart):
             # A task that answers the same question freely must not be given labels.
             if places and all(task.labels for task in tasks):
                 own = [answers[at] for at in places]
+                if trust(sums.skill) or not model.has_weights:
+                    own = [replace(one, truncated=one.truncated or memory.encoder().cuts(one.context)) for one in own]
                 views = list(memory.judge(question, [one.context for one in own]))
                 revised.update(zip(places, combine(model, tasks, own, views, sums.skill), strict=True))
         for at, one in enumerate(() if model.has_weights else answers):
