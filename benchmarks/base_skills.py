@@ -8,15 +8,15 @@ import shutil
 import sys
 from pathlib import Path
 
+from askfirst.answering.scoring import EvalSet, evaluate
 from askfirst.cli.display import out, table
-from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
-from askfirst.engine.processes import Processes
-from askfirst.evaluation.scoring import EvalSet, evaluate
+from askfirst.data import load_task
 from askfirst.events import ignore
-from askfirst.model.language_model import LanguageModel
+from askfirst.lm.engine.hardware import Runtime, choose_hardware, keep_freed_memory
+from askfirst.lm.engine.processes import Processes
+from askfirst.lm.language_model import LanguageModel
 from askfirst.records import BASE_SKILLS
-from askfirst.settings import Settings
-from askfirst.tasks import load_task
+from askfirst.records.settings import Settings
 from benchmarks.commands import Rows, askfirst, mean
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"

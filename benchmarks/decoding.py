@@ -7,17 +7,17 @@ from pathlib import Path
 
 import torch
 
-from askfirst.engine.hardware import Runtime, keep_freed_memory
-from askfirst.engine.processes import Processes
+from askfirst.basics.seeds import derive
+from askfirst.data import load_task
+from askfirst.lm.answering import answer, answer_room
+from askfirst.lm.engine.hardware import Runtime, keep_freed_memory
+from askfirst.lm.engine.processes import Processes
+from askfirst.lm.language_model import LanguageModel
+from askfirst.lm.layout import LENGTH_SLACK
+from askfirst.lm.writing import Draft, write
 from askfirst.methods.recipes import recipe_for
-from askfirst.model.answering import answer, answer_room
-from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import LENGTH_SLACK
-from askfirst.model.writing import Draft, write
-from askfirst.seeds import derive
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
-from askfirst.tasks import load_task
 from askfirst.training.part import Stage
 from askfirst.training.stage import train_stage
 from benchmarks.training import Job, new_model

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy
 
 from askfirst import Learner, Task, load_task
-from askfirst.tasks import BENCHMARKS
-from askfirst.tasks.benchmarks.download import data_folder, fetch
+from askfirst.data import BENCHMARKS
+from askfirst.data.benchmarks.download import data_folder, fetch
 from benchmarks.speed import alone
 from benchmarks.training import peak_gb
 

@@ -19,10 +19,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedul
 
 from askfirst import Learner
 from askfirst.cli.display import out, table
-from askfirst.model.frame import Frame, marker_frame
-from askfirst.settings import Settings
-from askfirst.tasks import Example, Task, load_task
-from askfirst.tasks.metrics import score
+from askfirst.data import Example, Task, load_task
+from askfirst.data.metrics import score
+from askfirst.lm.frame import Frame, marker_frame
+from askfirst.records.settings import Settings
 from benchmarks.commands import Rows
 
 BASE = "distilbert/distilgpt2"
@@ -55,7 +55,7 @@ def with_words_for_markers(task: Task, place: str, epochs: int, seed: int) -> di
         words = {"middle": tuple(tokenizer.encode(" Text:")), "closing": tuple(tokenizer.encode(" Answer:"))}
         return marker_frame(tokenizer).model_copy(update=words)
 
-    with patch("askfirst.model.language_model.marker_frame", frame):
+    with patch("askfirst.lm.language_model.marker_frame", frame):
         return with_askfirst(task, place, epochs, seed)
 
 

@@ -19,7 +19,7 @@ from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 
-from askfirst.tasks import load_task
+from askfirst.data import load_task
 
 MAX_RATIO = 12
 MAX_PEAK_BYTES = 2_000_000_000

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from askfirst import Learner
-from askfirst.tasks import BENCHMARKS
+from askfirst.data import BENCHMARKS
 from benchmarks.speed import alone
 from benchmarks.training import peak_gb
 

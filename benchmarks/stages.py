@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from askfirst.cli.display import out, table
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from benchmarks.commands import Rows, askfirst, mean
 
 METHODS = ("aqf-rq-plus", Settings().method)

@@ -8,7 +8,7 @@ import random
 import sys
 
 from askfirst import Learner, load_task
-from askfirst.tasks import Example, Task
+from askfirst.data import Example, Task
 
 TRAIN, TEST = 480, 200
 

@@ -13,23 +13,23 @@ from unittest.mock import patch
 import torch
 from transformers import AutoModelForCausalLM
 
-from askfirst.engine.hardware import Hardware, Runtime, choose_hardware, keep_freed_memory
-from askfirst.engine.packing import pack, within_budget
-from askfirst.engine.processes import Processes
-from askfirst.engine.sequences import Weighted
-from askfirst.engine.thinning import Thinning
-from askfirst.engine.training import train
+from askfirst.data import load_task
+from askfirst.lm.engine.hardware import Hardware, Runtime, choose_hardware, keep_freed_memory
+from askfirst.lm.engine.packing import pack, within_budget
+from askfirst.lm.engine.processes import Processes
+from askfirst.lm.engine.sequences import Weighted
+from askfirst.lm.engine.thinning import Thinning
+from askfirst.lm.engine.training import train
+from askfirst.lm.frame import ANS, SEP
+from askfirst.lm.language_model import LanguageModel
+from askfirst.lm.layout import task_token
 from askfirst.methods.recipes import recipe_for, with_format
-from askfirst.methods.sampling import sampling_parts
-from askfirst.model.frame import ANS, SEP
-from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import task_token
 from askfirst.records import ANY_TASK
-from askfirst.settings import Settings
-from askfirst.tasks import load_task
+from askfirst.records.settings import Settings
 from askfirst.training.batches import Batches, Pool
 from askfirst.training.objective import Item
 from askfirst.training.part import Stage
+from askfirst.training.sampling import sampling_parts
 from askfirst.training.stage import optimisation, prepare
 from benchmarks.reference import Reference
 

@@ -8,15 +8,15 @@ import json
 import sys
 from pathlib import Path
 
-from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
-from askfirst.engine.processes import Processes
-from askfirst.evaluation.scoring import EvalSet, evaluate
+from askfirst.answering.scoring import EvalSet, evaluate
+from askfirst.basics.seeds import derive
+from askfirst.data import load_task
 from askfirst.events import ignore
+from askfirst.lm.engine.hardware import Runtime, choose_hardware, keep_freed_memory
+from askfirst.lm.engine.processes import Processes
+from askfirst.lm.language_model import LanguageModel
 from askfirst.methods.recipes import recipe_for
-from askfirst.model.language_model import LanguageModel
-from askfirst.seeds import derive
-from askfirst.settings import Settings
-from askfirst.tasks import load_task
+from askfirst.records.settings import Settings
 from askfirst.training.part import Stage
 from askfirst.training.stage import train_stage
 

@@ -13,11 +13,11 @@ from tempfile import TemporaryDirectory
 
 from askfirst import Learner
 from askfirst.cli.display import out, table
-from askfirst.experiments.definition import read_experiment
+from askfirst.data import Task, load_task
+from askfirst.data.holdout import hold_out
 from askfirst.extend import Recipe, register_recipe
 from askfirst.methods.orthogonal_adapters import OrthogonalAdapters
-from askfirst.tasks import Task, load_task
-from askfirst.tasks.holdout import hold_out
+from askfirst.research.experiments.definition import read_experiment
 from benchmarks.commands import Rows
 
 Rounds = Sequence[tuple[str, Sequence[float]]]

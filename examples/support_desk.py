@@ -5,7 +5,7 @@ import random
 
 from openpyxl import Workbook
 
-from askfirst.tasks import demo_tasks
+from askfirst.data import demo_tasks
 
 REASONS = {
     "damaged": ["it arrived cracked", "the box was crushed and the lid is broken", "one corner is badly dented"],

@@ -25,13 +25,15 @@ def pytest_runtest_protocol(item):
             patch.setattr("torch.backends.mps.is_available", lambda: False)
         if not item.get_closest_marker("pretrained"):
             patch.setattr("askfirst.memory.memory.load_encoder", _with_a_tiny_default)
-            patch.setattr("askfirst.experiments.keys.encoder_revision", lambda name: None if os.sep == name[0] else "0")
+            patch.setattr(
+                "askfirst.research.experiments.keys.encoder_revision", lambda name: None if os.sep == name[0] else "0"
+            )
         return (yield)
 
 
 def _with_a_tiny_default(name, revision, runtime):
     from askfirst.memory.encoder import load_encoder
-    from askfirst.settings import Settings
+    from askfirst.records.settings import Settings
 
     return load_encoder(_tiny_encoder() if name == Settings().encoder else name, revision, runtime)
 

@@ -10,9 +10,9 @@ import pytest
 from askfirst import InputError, Learner, RetentionError, Task, load_task
 from askfirst.cli import main
 from askfirst.events import Progress
-from askfirst.experiments.from_model import run_of_model
 from askfirst.records.relabel import change_labels, reused_names
-from askfirst.report.writing import write_report
+from askfirst.research.experiments.from_model import run_of_model
+from askfirst.research.report.writing import write_report
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 from tests.tiny import files_of, spelt_in

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from askfirst import Learner, load_task
+from askfirst.data import Example, Task
 from askfirst.errors import InputError
 from askfirst.records.known_tasks import load_for
-from askfirst.tasks import Example, Task
 from tests import tiny
 from tests.cli.conftest import askfirst  # noqa: F401
 

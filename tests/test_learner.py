@@ -19,9 +19,9 @@ import askfirst
 from askfirst import Example, InputError, Learner, RetentionError, Task, load_task
 from askfirst.events import Note
 from askfirst.extend import OnlineEWC
+from askfirst.lm.language_model import LanguageModel
+from askfirst.lm.layout import Layout
 from askfirst.methods.recipes import RECIPES
-from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import Layout
 from askfirst.records.known_tasks import load_for
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
@@ -557,7 +557,7 @@ def test_int8_answers_and_does_not_learn(march):
 
 
 def test_a_long_training_says_how_long_it_will_take(base, tmp_path, events, monkeypatch):
-    monkeypatch.setattr("askfirst.training.forecast.time", SimpleNamespace(monotonic=count(step=30).__next__))
+    monkeypatch.setattr("askfirst.learning.forecast.time", SimpleNamespace(monotonic=count(step=30).__next__))
     learner = Learner.create(tmp_path, base=base, method="aqf-rq-plus", listener=events.append, **QUICK)
     learner.learn(tiny.colours(80))
     # A step takes ten seconds. Six of the ten are left, and then scoring and probes.

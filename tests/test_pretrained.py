@@ -6,16 +6,16 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from askfirst.engine.decoding import decode
-from askfirst.engine.loading import exact_revision
-from askfirst.engine.loss import backpropagate
-from askfirst.engine.sequences import Prompt
-from askfirst.model.frame import ANS, SEP
-from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import GEN
-from askfirst.rebasing.questions import fitted_questions
-from askfirst.settings import Settings
-from askfirst.tasks import Example, Task, demo_tasks
+from askfirst.data import Example, Task, demo_tasks
+from askfirst.learning.rebasing.questions import fitted_questions
+from askfirst.lm.engine.decoding import decode
+from askfirst.lm.engine.loading import exact_revision
+from askfirst.lm.engine.loss import backpropagate
+from askfirst.lm.engine.sequences import Prompt
+from askfirst.lm.frame import ANS, SEP
+from askfirst.lm.language_model import LanguageModel
+from askfirst.lm.layout import GEN
+from askfirst.records.settings import Settings
 from askfirst.training.objective import Item, Objective
 from benchmarks.reference import Reference
 from tests import tiny

@@ -1,7 +1,7 @@
 import pytest
 
 from askfirst.errors import InputError
-from askfirst.settings import SettingChanges, Settings, fingerprint
+from askfirst.records.settings import SettingChanges, Settings, fingerprint
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from askfirst import InputError, Learner, load_task
+from askfirst.data import labels_in
 from askfirst.records import TaskRecord
 from askfirst.records.describe import advice
 from askfirst.records.structure import common_fields, conforming
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks import labels_in
 from tests import tiny
 
 KNOWN = {"name": "desk", "slot": 0, "question": "?", "labels": {}, "metric": "em", "benchmark": False, "examples": 9}

@@ -17,15 +17,15 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from askfirst.engine.hardware import Runtime, choose_hardware
-from askfirst.engine.processes import Processes
+from askfirst.basics.seeds import derive
+from askfirst.data import Example, Task
 from askfirst.events import ignore
+from askfirst.lm.engine.hardware import Runtime, choose_hardware
+from askfirst.lm.engine.processes import Processes
+from askfirst.lm.language_model import LanguageModel
 from askfirst.methods.anchor import Anchor
 from askfirst.methods.recipes import recipe_for, with_format
-from askfirst.model.language_model import LanguageModel
-from askfirst.seeds import derive
-from askfirst.settings import Settings
-from askfirst.tasks import Example, Task
+from askfirst.records.settings import Settings
 from askfirst.training.batches import Pool
 from askfirst.training.objective import Item
 from askfirst.training.part import Stage, StagePlan, Training

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from askfirst.errors import InputError, RetentionError
 
 if TYPE_CHECKING:
+    from askfirst.data import Example, Task, load_task
     from askfirst.learner import Learner
-    from askfirst.tasks import Example, Task, load_task
 
 __all__ = ["Example", "InputError", "Learner", "RetentionError", "Task", "load_task"]
 __version__: str
@@ -19,4 +19,4 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("askfirst")
     if name not in __all__:
         raise AttributeError(f"module 'askfirst' has no attribute {name!r}")
-    return getattr(import_module("askfirst.learner" if name == "Learner" else "askfirst.tasks"), name)
+    return getattr(import_module("askfirst.learner" if name == "Learner" else "askfirst.data"), name)

@@ -2,17 +2,17 @@
 
 from types import MappingProxyType
 
+from askfirst.data import Example, register_metric
+from askfirst.lm.answering import Answer
+from askfirst.lm.writing import Sample
 from askfirst.methods import recipes
 from askfirst.methods.ewc import OnlineEWC
 from askfirst.methods.penalty import Loss
 from askfirst.methods.recipe import Recipe, Refinements
 from askfirst.methods.recipes import register_recipe
 from askfirst.methods.replay import generated
-from askfirst.methods.sampling import Replay
-from askfirst.model.answering import Answer
-from askfirst.model.writing import Sample
-from askfirst.tasks import Example, register_metric
 from askfirst.training.part import Part
+from askfirst.training.sampling import Replay
 
 RECIPES = MappingProxyType(recipes.RECIPES)
 

@@ -12,38 +12,38 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack, cast
 
-from askfirst.answerer import Answerer, last_recipe
-from askfirst.editing import forgetting, save_edited
-from askfirst.engine.hardware import Runtime, choose_hardware, keep_freed_memory
-from askfirst.engine.loading import exact_revision
-from askfirst.engine.processes import Processes
+from askfirst.answering.answerer import Answerer, last_recipe
+from askfirst.answering.scoring import EvalSet, Evaluation, evaluate, question_scores
+from askfirst.data import Example, Task, load_task, sample_tests
+from askfirst.data.files.cells import unwrapped
 from askfirst.errors import InputError
-from askfirst.evaluation.scoring import EvalSet, Evaluation, evaluate, question_scores
 from askfirst.events import Listener, Note, ignore
+from askfirst.learning.editing import forgetting, save_edited
+from askfirst.learning.eval_sets import EvalSets
+from askfirst.learning.folder_stages import FolderStages
+from askfirst.learning.loop import Checks, learn_stages
+from askfirst.learning.planning import for_its_base, plan, relabelled, settle
+from askfirst.learning.rebasing.move import rebase
+from askfirst.lm.answering import Answer
+from askfirst.lm.engine.hardware import Runtime, choose_hardware, keep_freed_memory
+from askfirst.lm.engine.loading import exact_revision
+from askfirst.lm.engine.processes import Processes
+from askfirst.lm.language_model import LanguageModel
+from askfirst.lm.writing import Sample
 from askfirst.memory.memory import Memory
 from askfirst.methods.label_memory import MEMORY_STATE, LabelMemory
 from askfirst.methods.recipes import RECIPES, recipe_for, with_format
-from askfirst.methods.sampling import Replay
-from askfirst.model.answering import Answer
-from askfirst.model.language_model import LanguageModel
-from askfirst.model.writing import Sample
-from askfirst.planning import for_its_base, plan, relabelled, settle
-from askfirst.rebasing.move import rebase
 from askfirst.records import History, StageRecord, TaskRecord, mean_score
 from askfirst.records.editing import Edit
 from askfirst.records.known_tasks import load_for, rows_to_ask
 from askfirst.records.purging import Purge
 from askfirst.records.relabel import change_labels, relabel_all, reused_names
-from askfirst.settings import SettingChanges, Settings
-from askfirst.store.eval_sets import EvalSets
+from askfirst.records.settings import SettingChanges, Settings
 from askfirst.store.export import check_destination, export
 from askfirst.store.folder import ModelFolder
-from askfirst.store.folder_stages import FolderStages
 from askfirst.store.models import current_model, untrained_model
-from askfirst.tasks import Example, Task, load_task, sample_tests
-from askfirst.tasks.files.cells import unwrapped
-from askfirst.training.loop import Checks, learn_stages
 from askfirst.training.part import Part, Stage, StagePlan
+from askfirst.training.sampling import Replay
 
 _ASKED_AT_ONCE = 1024
 _Method = TypeVar("_Method", bound=Callable[..., Any])

@@ -16,7 +16,7 @@ from typer.main import get_command
 
 from askfirst import Learner, load_task
 from askfirst.cli import app, demo
-from askfirst.tasks import demo_tasks
+from askfirst.data import demo_tasks
 from tests import tiny
 
 
@@ -127,12 +127,12 @@ def test_a_setting_that_was_kept_can_be_lifted(askfirst, model, animals, tmp_pat
 
 
 def test_running_out_of_memory_names_the_remedy(askfirst, model, animals, monkeypatch):
-    monkeypatch.setattr("askfirst.engine.training.backpropagate", lambda *args, **kwargs: torch.empty(2**58))
+    monkeypatch.setattr("askfirst.lm.engine.training.backpropagate", lambda *args, **kwargs: torch.empty(2**58))
     assert "--token-budget" in askfirst("learn", model, animals, code=2).err
 
 
 def test_an_interrupt_exits_with_130_and_says_what_to_do(askfirst, model, animals, monkeypatch):
-    monkeypatch.setattr("askfirst.engine.training.backpropagate", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("askfirst.lm.engine.training.backpropagate", Mock(side_effect=KeyboardInterrupt))
     assert "the same command goes on" in askfirst("learn", model, animals, code=130).err
     assert "interrupted" in askfirst("info", model).out
 

@@ -22,7 +22,7 @@ SIGNALLING = """
 import os, signal
 from itertools import count
 from askfirst.cli import main
-from askfirst.engine import training
+from askfirst.lm.engine import training
 
 calls, backpropagate = count(1), training.backpropagate
 

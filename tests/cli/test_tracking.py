@@ -11,7 +11,7 @@ from accelerate.utils import LoggerType
 from askfirst.cli.tracking import tracking
 from askfirst.errors import InputError
 from askfirst.events import Progress, ignore
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 
 
 @pytest.fixture

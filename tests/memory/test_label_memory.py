@@ -9,9 +9,9 @@ import pytest
 from safetensors.torch import load_file
 
 from askfirst import Example, InputError, Learner, Task
+from askfirst.answering import combining
 from askfirst.events import Progress
 from askfirst.extend import RECIPES, Answer, Recipe, register_recipe
-from askfirst.memory import combining
 from askfirst.memory.encoder import load_encoder
 from askfirst.memory.memory import Judgement, Memory
 from askfirst.methods import recipes
@@ -213,7 +213,7 @@ def test_an_interrupted_stage_ends_with_the_same_memory(taught, tmp_path, monkey
         if isinstance(event, Progress) and (event.activity, event.done) == ("learning pets", 3):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("askfirst.engine.training.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("askfirst.lm.engine.training.CHECKPOINT_SECONDS", 0)
     whole, cut = (shutil.copytree(taught, tmp_path / name) for name in ("whole", "cut"))
     with pytest.raises(KeyboardInterrupt):
         Learner.open(cut, listener=interrupt).learn(pets(), epochs=1, probes=False)

@@ -4,10 +4,10 @@ import pytest
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from askfirst.engine import moments
-from askfirst.engine.backbone import Backbone
-from askfirst.engine.hardware import choose_hardware
-from askfirst.engine.optimizer import Optimisation
+from askfirst.lm.engine import moments
+from askfirst.lm.engine.backbone import Backbone
+from askfirst.lm.engine.hardware import choose_hardware
+from askfirst.lm.engine.optimizer import Optimisation
 from tests import tiny
 
 SETTINGS = Optimisation(lr=1e-3, epsilon=1e-8, weight_decay=0, warmup=0.1, clip=1)

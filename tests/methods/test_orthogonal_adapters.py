@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from askfirst import InputError, Learner
-from askfirst.engine.training import train
+from askfirst.lm.engine.training import train
+from askfirst.lm.language_model import LanguageModel
 from askfirst.methods.orthogonal_adapters import OrthogonalAdapters
 from askfirst.methods.recipes import recipe_for, with_format
-from askfirst.model.language_model import LanguageModel
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from askfirst.training.part import Stage, with_state
 from askfirst.training.stage import batches_of, prepare, train_stage
 from tests import tiny

@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
 from askfirst import Example, Learner, Task
-from askfirst.model.writing import Draft, write
+from askfirst.lm.writing import Draft, write
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
 from tests import tiny

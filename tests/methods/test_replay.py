@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from askfirst.data import Example
 from askfirst.methods.recipes import recipe_for
 from askfirst.methods.replay import generated
-from askfirst.methods.sampling import Replay, attribute, can_tell
 from askfirst.methods.shortcuts import FewerTopUps
 from askfirst.records import History, ReplayCount, TaskRecord
-from askfirst.settings import Settings
-from askfirst.tasks import Example
+from askfirst.records.settings import Settings
 from askfirst.training import quotas
 from askfirst.training.part import Stage
+from askfirst.training.sampling import Replay, attribute, can_tell
 
 
 def task(name, question, labels=(), slot=0):
@@ -30,7 +30,7 @@ GOOD, FREE = Example("Mood?", "fine", ("good",)), Example("who ran?", "Ann ran",
 
 @pytest.fixture(autouse=True)
 def _write_by_script(monkeypatch):
-    monkeypatch.setattr("askfirst.methods.sampling.write", lambda model, drafts, progress, top_k: model.write(drafts))
+    monkeypatch.setattr("askfirst.training.sampling.write", lambda model, drafts, progress, top_k: model.write(drafts))
 
 
 def scripted(samples, tasks=(MOOD, ROLES), **settings):

@@ -8,12 +8,12 @@ import torch
 
 from askfirst import Example, Learner, Task
 from askfirst.events import Note, Progress
+from askfirst.learning import probes
+from askfirst.learning.forecast import Forecast
 from askfirst.methods import recipes, shortcuts
 from askfirst.methods.anchor import Anchor
-from askfirst.settings import Settings
-from askfirst.training import probes
+from askfirst.records.settings import Settings
 from askfirst.training import stage as stage_module
-from askfirst.training.forecast import Forecast
 from tests import tiny
 
 LEARNS = {"lr": 4e-3, "precision": "fp32"}
@@ -146,7 +146,7 @@ def test_the_time_left_covers_replay_and_what_follows_training(parts, tmp_path, 
     learner = Learner.create(tmp_path, epochs=4, listener=events.append, **parts, **LEARNS)
     learner.learn(tiny.signals(96))
     events.clear()
-    monkeypatch.setattr("askfirst.training.forecast.time", SimpleNamespace(monotonic=count(step=1e-6).__next__))
+    monkeypatch.setattr("askfirst.learning.forecast.time", SimpleNamespace(monotonic=count(step=1e-6).__next__))
     learner.learn(tiny.colours(48))
     steps = [event for event in events if isinstance(event, Progress)]
     replaying = next(event for event in steps if event.activity.startswith("replaying"))
@@ -157,7 +157,7 @@ def test_the_time_left_covers_replay_and_what_follows_training(parts, tmp_path, 
 @pytest.mark.parametrize(("seconds_a_step", "corrections"), [(8, []), (40, ["1:04:00"]), (1, ["0:01:36"])])
 def test_a_time_that_the_first_steps_belie_is_corrected_once(monkeypatch, seconds_a_step, corrections):
     events, clock = [], SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr("askfirst.training.forecast.time", clock)
+    monkeypatch.setattr("askfirst.learning.forecast.time", clock)
     settings = Settings(method="finetune", epochs=10)
     plan = recipes.recipe_for(settings).stage([tiny.signals(80)], settings)
     forecast = Forecast(events.append, plan, [], pace=1.0, write=0, answer=0)

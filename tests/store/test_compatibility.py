@@ -9,10 +9,10 @@ import pytest
 from safetensors.torch import load_file
 
 from askfirst import Example, Learner, load_task
-from askfirst.experiments import results
+from askfirst.data import digest
 from askfirst.records.known_tasks import load_for
+from askfirst.research.experiments import results
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks import digest
 from tests import tiny
 
 HERE = Path(__file__).parent

@@ -13,15 +13,15 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from askfirst import Example, InputError, Learner, Task
+from askfirst.data.files.chats import turns_of
 from askfirst.events import Note
-from askfirst.model.answering import encode_inputs
-from askfirst.model.language_model import LanguageModel
+from askfirst.lm.answering import encode_inputs
+from askfirst.lm.language_model import LanguageModel
 from askfirst.records import History, TaskRecord
 from askfirst.records.conversation import question_and_context
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from askfirst.store.export.templates import jinja_template, modelfile
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks.files.chats import turns_of
 from tests import tiny
 
 QUICK = {"epochs": 1, "probes": False, "method": "aqf-rq"}

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from askfirst import InputError, Learner
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from askfirst.store.folder import MANIFEST, ModelFolder
 from askfirst.store.models import current_model
 from tests import tiny

@@ -13,9 +13,9 @@ from itertools import count
 import pytest
 
 from askfirst import InputError, Learner
-from askfirst.engine import training
-from askfirst.engine.processes import Processes
 from askfirst.events import Note, Progress
+from askfirst.lm.engine import training
+from askfirst.lm.engine.processes import Processes
 from askfirst.store.folder import ModelFolder
 from askfirst.store.unfinished import FolderCheckpointer
 from tests import tiny

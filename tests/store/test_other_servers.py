@@ -12,7 +12,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from askfirst import Example, Learner, Task
-from askfirst.tasks import demo_tasks
+from askfirst.data import demo_tasks
 from benchmarks.other_servers import call, connect, convert, llama_server, ollama
 from tests import tiny
 

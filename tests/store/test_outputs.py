@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from askfirst import InputError, Learner
-from askfirst.report.writing import write_report
+from askfirst.research.report.writing import write_report
 from askfirst.store import files
 from askfirst.store.files import sole_writer, writing_output
 from askfirst.store.folder import MANIFEST, ModelFolder

@@ -6,12 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askfirst.engine.loss import backpropagate
-from askfirst.engine.sequences import Teacher
-from askfirst.model.frame import ANS, SEP
-from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import GEN, Encoded
-from askfirst.settings import Settings
+from askfirst.lm.engine.loss import backpropagate
+from askfirst.lm.engine.sequences import Teacher
+from askfirst.lm.frame import ANS, SEP
+from askfirst.lm.language_model import LanguageModel
+from askfirst.lm.layout import GEN, Encoded
+from askfirst.records.settings import Settings
 from askfirst.training.batches import Batches, Pool
 from askfirst.training.objective import Item, Objective
 from benchmarks.reference import Reference

@@ -12,12 +12,12 @@ from typing import Any, TextIO
 
 from askfirst.cli.display import json_text, visible
 from askfirst.cli.options import is_first_process
+from askfirst.data import spreadsheet_safe
 from askfirst.errors import InputError
 from askfirst.events import Listener, Progress
-from askfirst.model.answering import Answer, fields_of
+from askfirst.lm.answering import Answer, fields_of
 from askfirst.records import History
 from askfirst.store.files import real_path, writing_output
-from askfirst.tasks import spreadsheet_safe
 
 Row = tuple[dict[str, Any], str, str]
 

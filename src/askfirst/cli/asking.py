@@ -12,15 +12,15 @@ from askfirst.cli import options
 from askfirst.cli.answer_file import answer_file, survey
 from askfirst.cli.display import listening, out, print_json, say, table, visible
 from askfirst.cli.reading import file_options, read_tasks
+from askfirst.data import LabelReport
+from askfirst.data.benchmarks import benchmark_named
+from askfirst.data.confusion import UNKNOWN
 from askfirst.errors import InputError
 from askfirst.events import Listener
-from askfirst.model.answering import Answer, with_input
-from askfirst.plugins import load_plugins
+from askfirst.lm.answering import Answer, with_input
+from askfirst.methods.plugins import load_plugins
 from askfirst.records.known_tasks import rows_to_ask
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks import LabelReport
-from askfirst.tasks.benchmarks import benchmark_named
-from askfirst.tasks.confusion import UNKNOWN
 
 if TYPE_CHECKING:
     from askfirst.learner import Learner

@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 from askfirst.cli import options
 from askfirst.cli.asking import open_learner
 from askfirst.cli.display import listening, out, print_json, say, table
-from askfirst.plugins import load_plugins
+from askfirst.methods.plugins import load_plugins
 from askfirst.store.folder import ModelFolder
 
 

@@ -8,12 +8,12 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from askfirst import tasks
+from askfirst import data
 from askfirst.cli import options
 from askfirst.cli.display import json_text, out, say, table
 from askfirst.cli.reading import columns_of, file_options
 from askfirst.errors import InputError
-from askfirst.plugins import load_plugins
+from askfirst.methods.plugins import load_plugins
 
 TaskArgument = Annotated[
     str,
@@ -53,7 +53,7 @@ def inspect(
 ) -> None:
     """Show how a task is read, and check it before training. Loads no model."""
     load_plugins(plugins)
-    loaded = tasks.load_task(task, data_dir=data_dir, **file_options(context.params))
+    loaded = data.load_task(task, data_dir=data_dir, **file_options(context.params))
     examples = loaded.split(split or ("train" if loaded.train or as_json else "test"))
     _print_notes(loaded)
     if not as_json:
@@ -90,19 +90,19 @@ def score(
     load_plugins(plugins)
     if task == str(predictions) == "-":
         raise InputError("Standard input can hold only one of TASK and PREDICTIONS. Give the other as a file.")
-    load = partial(tasks.load_task, task, data_dir=data_dir, hold_out=False, **file_options(context.params))
+    load = partial(data.load_task, task, data_dir=data_dir, hold_out=False, **file_options(context.params))
     try:
         loaded = load()
-    except tasks.MissingQuestionError:
+    except data.MissingQuestionError:
         loaded = load(question="?")  # no metric reads the question
-    examples, given = loaded.split(split), tasks.read_predictions(predictions, loaded.answer_kind)
+    examples, given = loaded.split(split), data.read_predictions(predictions, loaded.answer_kind)
     _print_notes(loaded)
     if len(given) < len(examples) or any(given[len(examples) :]):
         raise InputError(
             f"{predictions} has {len(given):,} answers, but {loaded.name} has {len(examples):,} examples. "
             "Give one answer a line in the examples' order, with an empty line where there is none."
         )
-    result = tasks.score(loaded.metric, given[: len(examples)], examples, benchmark=loaded.is_benchmark)
+    result = data.score(loaded.metric, given[: len(examples)], examples, benchmark=loaded.is_benchmark)
     print(json_text({"metric": loaded.metric, "score": result}) if as_json else f"{loaded.metric} {result:.2f}")
 
 
@@ -110,13 +110,13 @@ def _clip(text: str, width: int = 200) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
-def _print_notes(task: tasks.Task) -> None:
+def _print_notes(task: data.Task) -> None:
     for note in task.notes:
         say(note)
 
 
-def _show_check(task: tasks.Task, examples: Sequence[tasks.Example]) -> None:
-    check = tasks.check_task(task)
+def _show_check(task: data.Task, examples: Sequence[data.Example]) -> None:
+    check = data.check_task(task)
     lengths = [(part, size.shortest, size.median, size.longest) for part, size in check.lengths.items()]
     samples = [map(_clip, (e.question, e.context, " | ".join(e.answers))) for e in examples[:_SHOWN_EXAMPLES]]
     sections = [
@@ -132,7 +132,7 @@ def _show_check(task: tasks.Task, examples: Sequence[tasks.Example]) -> None:
             out.print(section, "")
 
 
-def _summary(task: tasks.Task, check: tasks.TaskCheck) -> Iterator[tuple[str, str]]:
+def _summary(task: data.Task, check: data.TaskCheck) -> Iterator[tuple[str, str]]:
     yield "Task", task.name
     yield "Examples", ", ".join(f"{count:,} {split}" for split, count in check.counts.items() if count)
     if columns := columns_of(task):
@@ -143,22 +143,22 @@ def _summary(task: tasks.Task, check: tasks.TaskCheck) -> Iterator[tuple[str, st
     yield "Metric", f"{task.metric} ({task.reading.metric_reason})"
 
 
-def _question_rows(task: tasks.Task) -> Iterator[tuple[object, ...]]:
-    common = {} if task.question else tasks.common_questions(task.train)
+def _question_rows(task: data.Task) -> Iterator[tuple[object, ...]]:
+    common = {} if task.question else data.common_questions(task.train)
     rare = len(task.train) - sum(common.values())
     for question, count in [*common.items(), ("(rare, so not stored)", rare)] if common else ():
         if count:
             yield _clip(question), count, f"{count / len(task.train):.1%}"
 
 
-def _label_rows(check: tasks.TaskCheck) -> Iterator[tuple[object, ...]]:
+def _label_rows(check: data.TaskCheck) -> Iterator[tuple[object, ...]]:
     for label, (train, test) in list(check.labels.items())[:_SHOWN_LABELS]:
         yield label, train, f"{train / check.counts['train']:.1%}", test
     if len(check.labels) > _SHOWN_LABELS:
         yield (f"and {len(check.labels) - _SHOWN_LABELS} more",)
 
 
-def _findings(check: tasks.TaskCheck) -> Iterator[tuple[str, object]]:
+def _findings(check: data.TaskCheck) -> Iterator[tuple[str, object]]:
     yield "Duplicate rows", check.duplicates
     yield "Inputs with conflicting answers", len(check.conflicts)
     for conflict in check.conflicts[:_SHOWN_EXAMPLES]:

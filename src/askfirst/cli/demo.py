@@ -9,9 +9,9 @@ from typer import Option
 
 from askfirst.cli import display, options
 from askfirst.cli.display import listening, say, score_matrix, table
+from askfirst.data import demo_tasks, digest
 from askfirst.errors import InputError
 from askfirst.store.folder import ModelFolder
-from askfirst.tasks import demo_tasks, digest
 
 _EXAMPLES = 128
 _TRY = "Hello, my card was charged twice. Can you help?"

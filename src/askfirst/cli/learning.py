@@ -8,17 +8,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+from askfirst.basics.toml_files import read_toml
 from askfirst.cli import options
 from askfirst.cli.display import listening, out, print_json, say, score_matrix
 from askfirst.cli.reading import read_tasks
 from askfirst.errors import InputError
+from askfirst.learning.planning import settle
+from askfirst.methods.plugins import load_plugins
 from askfirst.methods.recipes import RECIPES
-from askfirst.planning import settle
-from askfirst.plugins import load_plugins
 from askfirst.records import FOR_RESUMING, History
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from askfirst.store.folder import ModelFolder
-from askfirst.toml_files import read_toml
 
 
 def _in(panel: str) -> Any:

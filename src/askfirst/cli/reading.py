@@ -6,10 +6,10 @@ from typing import Any
 
 from askfirst.cli.display import say
 from askfirst.cli.options import is_first_process
+from askfirst.data import Task
 from askfirst.errors import InputError
 from askfirst.records import History
 from askfirst.records.known_tasks import load_for
-from askfirst.tasks import Task
 
 FILE_OPTIONS = (
     "name",

@@ -11,13 +11,13 @@ from typer import Argument, Exit, Option
 from askfirst.cli import display, options
 from askfirst.cli.display import listening, say, table
 from askfirst.errors import InputError
-from askfirst.experiments.cache import DEFAULT_GIGABYTES, StageCache
 from askfirst.records import duration, mean_score
-from askfirst.settings import BOOKKEEPING, Settings
+from askfirst.records.settings import BOOKKEEPING, Settings
+from askfirst.research.experiments.cache import DEFAULT_GIGABYTES, StageCache
 
 if TYPE_CHECKING:
-    from askfirst.experiments.estimate import Estimate
-    from askfirst.experiments.results import Run
+    from askfirst.research.experiments.estimate import Estimate
+    from askfirst.research.experiments.results import Run
 
 _ONLY = "Narrowing the grid (each may be repeated)"
 _CACHE = "The stage cache"
@@ -66,8 +66,8 @@ def experiment(
     trust_remote_code: options.TrustRemoteCode = False,
 ) -> None:
     """Run a grid of methods and task orders, training no stage twice."""
-    from askfirst.experiments.definition import find_experiment, read_experiment
-    from askfirst.experiments.grid import Narrowing, expand, narrow
+    from askfirst.research.experiments.definition import find_experiment, read_experiment
+    from askfirst.research.experiments.grid import Narrowing, expand, narrow
 
     if show:
         print(find_experiment(name).read_text(encoding="utf-8", errors="replace"), end="")
@@ -84,14 +84,14 @@ def experiment(
 
     with listening() as listener:
         if rescore and out:
-            from askfirst.experiments.plans import make_plans
-            from askfirst.experiments.rescore import rescore_runs
+            from askfirst.research.experiments.plans import make_plans
+            from askfirst.research.experiments.rescore import rescore_runs
 
             _print_runs(rescore_runs(make_plans(chosen, cells, data_dir, listener), out, rescore, listener), rescore)
             return
 
-        from askfirst.experiments.estimate import estimate
-        from askfirst.experiments.runner import Runner
+        from askfirst.research.experiments.estimate import estimate
+        from askfirst.research.experiments.runner import Runner
 
         runner = Runner(
             chosen,
@@ -129,7 +129,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML page, and beside it the tables as Markdown, CSV and LaTeX and the plots as files."""
-    from askfirst.report.writing import write_report
+    from askfirst.research.report.writing import write_report
 
     written = write_report(source, out)
     display.out.print(display.visible(str(written.page)), soft_wrap=True)
@@ -148,8 +148,8 @@ def _change(text: str) -> tuple[str, Any]:
 
 
 def _print_runs(runs: Sequence["Run"], metric: str | None = None) -> None:
-    from askfirst.report.study import studies
-    from askfirst.tasks.metrics import metric_named
+    from askfirst.data.metrics import metric_named
+    from askfirst.research.report.study import studies
 
     for study in studies((run, ()) for run in runs):
         rows = []

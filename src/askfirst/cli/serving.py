@@ -9,7 +9,7 @@ from typer import Option
 from askfirst.cli import options
 from askfirst.cli.display import listening, say
 from askfirst.errors import InputError
-from askfirst.plugins import load_plugins
+from askfirst.methods.plugins import load_plugins
 from askfirst.serve.listening import listen, url_of
 from askfirst.store.folder import ModelFolder
 
@@ -37,8 +37,8 @@ def serve(
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "96")
     with listen(host, port, key) as socket, listening() as listener:
-        from askfirst.engine.hardware import Runtime, choose_hardware
-        from askfirst.engine.processes import Processes
+        from askfirst.lm.engine.hardware import Runtime, choose_hardware
+        from askfirst.lm.engine.processes import Processes
         from askfirst.serve.server import run_server
 
         runtime = Runtime(choose_hardware(device, precision, may_only_answer=True), Processes(), trust_remote_code)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from askfirst.errors import InputError, suggest
 from askfirst.events import Event, Listener, Progress, StageFinished
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from askfirst.store.files import writing_to
 
 # MLflow allows 250 characters.
@@ -24,8 +24,8 @@ def tracking(
     from accelerate import Accelerator
     from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 
-    from askfirst.engine.hardware import choose_hardware
-    from askfirst.engine.processes import Processes
+    from askfirst.lm.engine.hardware import choose_hardware
+    from askfirst.lm.engine.processes import Processes
 
     for name in names:
         if name not in LOGGER_TYPE_TO_CLASS:

@@ -16,9 +16,9 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers.utils.hub import cached_file, extract_commit_hash
 
-from askfirst.engine.hardware import Runtime
-from askfirst.engine.loading import TRANSFORMERS_LOCK, cache_first, quietly
 from askfirst.errors import InputError
+from askfirst.lm.engine.hardware import Runtime
+from askfirst.lm.engine.loading import TRANSFORMERS_LOCK, cache_first, quietly
 
 _REMEMBERED_TEXTS, _MOST_FRAMING_TOKENS = 10_000, 4
 _MODULES = "modules.json"

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from askfirst.engine.hardware import Runtime
-from askfirst.engine.resuming import Ticker, quiet
+from askfirst.data import Example
 from askfirst.errors import InputError
+from askfirst.lm.engine.hardware import Runtime
+from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.memory.encoder import Encoder, load_encoder
 from askfirst.memory.sums import Discriminant, Source, Sums
 from askfirst.records import TaskRecord
 from askfirst.records.relabel import current_label
-from askfirst.tasks import Example
 
 LEAST_ROWS = 3
 """A label enters only with this many different texts, since the mean of one or two is nearly those texts."""

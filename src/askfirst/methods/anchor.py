@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from askfirst.engine.sequences import Tokens
+from askfirst.data import Task
 from askfirst.events import ticker
+from askfirst.lm.engine.sequences import Tokens
 from askfirst.records import TaskRecord
-from askfirst.tasks import Task
 from askfirst.training.objective import Item
 from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
 
@@ -41,8 +41,8 @@ class Anchor(Part):
     strength: float
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        from askfirst.engine.moments import input_moments, solve
-        from askfirst.engine.still import holding_still
+        from askfirst.lm.engine.moments import input_moments, solve
+        from askfirst.lm.engine.still import holding_still
 
         self._training, self._blocks = training, list[tuple["Tensor", "Tensor", "Tensor"]]()
         if replayed := training.replayed:

@@ -14,19 +14,19 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
-from askfirst.engine.sequences import Tokens
+from askfirst.basics.seeds import derive
+from askfirst.data import Task
 from askfirst.errors import InputError
+from askfirst.lm.engine.sequences import Tokens
+from askfirst.lm.layout import Encoded
 from askfirst.methods.base_writing import BaseText, BaseWriter
-from askfirst.model.layout import Encoded
 from askfirst.records import BASE_SKILLS, Retention, TaskRecord
-from askfirst.seeds import derive
-from askfirst.tasks import Task
 from askfirst.training.batches import Pool
 from askfirst.training.objective import Item
 from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
 
 if TYPE_CHECKING:
-    from askfirst.model.language_model import LanguageModel
+    from askfirst.lm.language_model import LanguageModel
 
 _EPOCHS_OF_TEXTS, _FEWEST_TEXTS = 3, 16
 _PROBES, _PROBE_TOKENS, _LEAST_RATIO = 32, 16, 0.1
@@ -117,7 +117,7 @@ def _set_aside(texts: list[BaseText], to_learn: int, to_watch: int) -> tuple[lis
 
 
 def _probes(base: LanguageModel, texts: Sequence[BaseText | _Watched]) -> list[_Watched]:
-    from askfirst.engine.likelihood import token_log_probabilities
+    from askfirst.lm.engine.likelihood import token_log_probabilities
 
     pairs = [(text.prompt, text.written[:_PROBE_TOKENS]) for text in texts]
     found = token_log_probabilities(base.backbone, pairs)

@@ -6,17 +6,17 @@ import random
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from askfirst.engine.resuming import Ticker
-from askfirst.engine.sequences import Distributions, Prompt, Tokens
+from askfirst.basics.seeds import derive
+from askfirst.data import Example
 from askfirst.errors import InputError
 from askfirst.events import Note, ticker
-from askfirst.seeds import derive
-from askfirst.tasks import Example
+from askfirst.lm.engine.resuming import Ticker
+from askfirst.lm.engine.sequences import Distributions, Prompt, Tokens
 from askfirst.training.objective import Item
 from askfirst.training.part import Stage
 
 if TYPE_CHECKING:
-    from askfirst.model.language_model import LanguageModel
+    from askfirst.lm.language_model import LanguageModel
 
 _REQUEST_TOKENS, _TOP_K, _SOFT_TOKENS = 48, 50, 16
 # The reply to a task's text needs only to begin as a reply, and not as a label.
@@ -83,7 +83,7 @@ class BaseWriter:
 
     def _first_tokens(self, header: Tokens, count: int) -> list[int]:
         """Likely first tokens of a request, drawn evenly, since the base would begin most of them alike."""
-        from askfirst.engine.likelihood import likeliest
+        from askfirst.lm.engine.likelihood import likeliest
 
         [found] = likeliest(self._base.backbone, [(header, (0,))], _FIRST_TOKENS)
         tokens, shares = zip(*(one for one in found[0] if self._base.layout.text(one[:1])), strict=True)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from askfirst.engine.sequences import Teacher
+from askfirst.basics.seeds import derive
+from askfirst.data import Task
 from askfirst.events import Progress
+from askfirst.lm.engine.sequences import Teacher
 from askfirst.records import TaskRecord
-from askfirst.seeds import derive
-from askfirst.tasks import Task
 from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
 
 
@@ -18,7 +18,7 @@ class Distillation(Part):
     temperature: float
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        from askfirst.engine.training import train
+        from askfirst.lm.engine.training import train
         from askfirst.training.stage import batches_of, optimisation
 
         def report(done: int, steps: int, loss: float | None) -> None:

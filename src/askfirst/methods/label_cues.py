@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
 
+from askfirst.basics.seeds import derive
+from askfirst.data import Task
+from askfirst.lm.writing import Sample
 from askfirst.methods.language_modelling import LanguageModelling
 from askfirst.methods.question_cues import QuestionCues
-from askfirst.methods.sampling import Order, SamplingPart
-from askfirst.model.writing import Sample
 from askfirst.records import TaskRecord
-from askfirst.seeds import derive
-from askfirst.tasks import Task
 from askfirst.training import quotas
 from askfirst.training.objective import Objective
 from askfirst.training.part import Stage, StagePlan
+from askfirst.training.sampling import Order, SamplingPart
 
 
 @dataclass

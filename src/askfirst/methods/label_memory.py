@@ -8,22 +8,22 @@ from dataclasses import dataclass, field, replace
 from math import log
 from typing import TYPE_CHECKING
 
+from askfirst.data import Task
 from askfirst.errors import InputError
 from askfirst.events import Note, ticker
+from askfirst.lm.answering import Answer, ranked
+from askfirst.lm.writing import Sample
 from askfirst.methods.label_cues import LabelCues
 from askfirst.methods.language_modelling import LanguageModelling
 from askfirst.methods.question_cues import QuestionCues
-from askfirst.methods.sampling import Order, Replay, SamplingPart
-from askfirst.model.answering import Answer, ranked
-from askfirst.model.writing import Sample
 from askfirst.records import TaskRecord
 from askfirst.records.describe import describe
-from askfirst.tasks import Task
 from askfirst.training.part import Stage
+from askfirst.training.sampling import Order, Replay, SamplingPart
 
 if TYPE_CHECKING:
+    from askfirst.lm.language_model import LanguageModel
     from askfirst.memory.memory import Memory
-    from askfirst.model.language_model import LanguageModel
 
 _SAMPLES_FOR_A_LABEL, _FEWEST_SAMPLES = 20, 200
 _TEXTS_TO_CHECK, _MOST_UNKNOWN = 200, 0.2
@@ -56,7 +56,7 @@ class LabelMemory(SamplingPart):
         self.state = memory.state()
 
     def orders(self, order: Order, stage: Stage) -> list[Order]:
-        from askfirst.memory.combining import trust
+        from askfirst.answering.combining import trust
 
         memory, question = self._memory(stage.model), str(order.task.question)
         if not order.task.has_label_question or question not in memory.sums or trust(memory.sums[question].skill) < 0.5:
@@ -75,7 +75,7 @@ class LabelMemory(SamplingPart):
         return [replace(order, checks=(*order.checks, undisputed))]
 
     def answer(self, model: LanguageModel, answers: list[Answer]) -> list[Answer]:
-        from askfirst.memory.combining import combine, trust
+        from askfirst.answering.combining import combine, trust
 
         memory, revised = self._memory(model), dict(enumerate(answers))
         for question, sums in memory.sums.items():

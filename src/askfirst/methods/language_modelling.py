@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from askfirst.tasks import Task
+from askfirst.data import Task
 from askfirst.training.objective import Objective
 from askfirst.training.part import Part, Stage, StagePlan
 

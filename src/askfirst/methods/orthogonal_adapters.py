@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from askfirst.seeds import derive
+from askfirst.basics.seeds import derive
 from askfirst.training.part import Part, Stage, Training
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class OrthogonalAdapters(Part):
     pace: float
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        from askfirst.engine.lora import add_attention_adapters
+        from askfirst.lm.engine.lora import add_attention_adapters
 
         backbone, now = stage.model.backbone, training.optimisation
         self._learning = list(backbone.trainable().values())

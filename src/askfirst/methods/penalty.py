@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from askfirst.basics.seeds import derive
+from askfirst.data import Task
 from askfirst.records import TaskRecord
-from askfirst.seeds import derive
-from askfirst.tasks import Task
 from askfirst.training.objective import Objective
 from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
 
@@ -54,7 +54,7 @@ class Penalty(Part):
 
 
 def _gradients(stage: Stage, training: Training) -> Iterator[Tensors]:
-    from askfirst.engine.loss import backpropagate
+    from askfirst.lm.engine.loss import backpropagate
 
     backbone, answering = stage.model.backbone, Objective(stage.model.layout, fused=False, asking=stage.model.asking)
     for item in random.Random(derive(stage.seed, "gradients")).sample(training.new, len(training.new)):

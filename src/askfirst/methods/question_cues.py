@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from askfirst.methods.sampling import Order, SamplingPart
-from askfirst.model.writing import Sample
+from askfirst.lm.writing import Sample
 from askfirst.training import quotas
 from askfirst.training.part import Stage
+from askfirst.training.sampling import Order, SamplingPart
 
 
 @dataclass

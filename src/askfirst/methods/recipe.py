@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass, field, fields, replace
 from typing import Any, Generic, Literal, TypeVar
 
+from askfirst.data import Task, digest
 from askfirst.errors import InputError
+from askfirst.lm.writing import Sample
 from askfirst.methods.anchor import Anchor
 from askfirst.methods.distillation import Distillation
 from askfirst.methods.label_cues import LabelCues
@@ -15,15 +17,13 @@ from askfirst.methods.penalty import Loss, Penalty
 from askfirst.methods.question_cues import QuestionCues
 from askfirst.methods.replay import FreshSamples, Rehearsal
 from askfirst.methods.replay_questions import ReplayQuestions
-from askfirst.methods.sampling import Replay
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
-from askfirst.model.writing import Sample
 from askfirst.records import TaskRecord
 from askfirst.records.describe import describe, why_no_labels
-from askfirst.settings import Settings
-from askfirst.tasks import Task, digest
+from askfirst.records.settings import Settings
 from askfirst.training.part import Part, StagePlan
+from askfirst.training.sampling import Replay
 
 Value = TypeVar("Value")
 

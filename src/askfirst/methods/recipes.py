@@ -28,7 +28,7 @@ from askfirst.methods.shortcuts import (
 )
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.methods.still_words import StillWords
-from askfirst.settings import BASE_SHARE_OF_A_CHAT, Settings
+from askfirst.records.settings import BASE_SHARE_OF_A_CHAT, Settings
 from askfirst.training.part import Part
 
 AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated), ReplayQuestions(0.2)])

@@ -4,17 +4,17 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from askfirst.basics.seeds import derive
+from askfirst.data import Task
 from askfirst.errors import InputError
 from askfirst.events import Note
-from askfirst.methods.sampling import Replay, SamplingPart, sampling_parts
-from askfirst.model.writing import Sample
+from askfirst.lm.writing import Sample
 from askfirst.records import TaskRecord, weights_know
-from askfirst.seeds import derive
-from askfirst.tasks import Task
 from askfirst.training import quotas
 from askfirst.training.batches import Pool
 from askfirst.training.objective import Item
 from askfirst.training.part import Part, ReplayData, Stage, StagePlan, Workload
+from askfirst.training.sampling import Replay, SamplingPart, sampling_parts
 
 
 def generated(replay: Replay) -> list[Sample]:

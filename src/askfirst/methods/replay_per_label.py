@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from askfirst.methods.sampling import SamplingPart
+from askfirst.data import Task
 from askfirst.records import TaskRecord
-from askfirst.tasks import Task
+from askfirst.training.sampling import SamplingPart
 
 _MOST_SAMPLES = 1000
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from askfirst.data import Task
 from askfirst.methods.replay import replay_amount
-from askfirst.methods.sampling import Order, SamplingPart
 from askfirst.records import weights_know
-from askfirst.tasks import Task
 from askfirst.training.objective import Objective
 from askfirst.training.part import Part, Stage, StagePlan, Training
+from askfirst.training.sampling import Order, SamplingPart
 
 # The width of the models on which the upper layers' pace was chosen.
 _TUNED_WIDTH = 768
@@ -61,7 +61,7 @@ class ShortVocabulary(Shortcut):
         return not plan.settings.lora
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        from askfirst.engine.shortlist import Shortlist
+        from askfirst.lm.engine.shortlist import Shortlist
 
         backbone, layout = stage.model.backbone, stage.model.layout
         if self.applies(stage.plan) and backbone.packs and backbone.vocabulary_size > self.size:

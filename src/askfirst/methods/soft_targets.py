@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from askfirst.methods.sampling import SamplingPart
-from askfirst.tasks import Example
+from askfirst.data import Example
 from askfirst.training.objective import Item
 from askfirst.training.part import Stage
+from askfirst.training.sampling import SamplingPart
 
 
 @dataclass
@@ -15,7 +15,7 @@ class SoftTargets(SamplingPart):
     count: int
 
     def revise(self, items: list[Item], stage: Stage) -> list[Item]:
-        from askfirst.engine.likelihood import likeliest
+        from askfirst.lm.engine.likelihood import likeliest
 
         layout = stage.model.layout
         # The model still expects a label that was renamed or retired, so samples that may have had one stay hard.

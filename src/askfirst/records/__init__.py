@@ -6,12 +6,12 @@ from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
 
+from askfirst.basics.hashing import hash_of
+from askfirst.data import LabelReport, TaskSource
+from askfirst.data.labels import WHOLE_NUMBER
+from askfirst.data.structured import AnswerKind
 from askfirst.errors import InputError, suggest
-from askfirst.hashing import hash_of
-from askfirst.settings import Settings
-from askfirst.tasks import LabelReport, TaskSource
-from askfirst.tasks.labels import WHOLE_NUMBER
-from askfirst.tasks.structured import AnswerKind
+from askfirst.records.settings import Settings
 
 ANY_TASK = "[GEN]"
 """Stands for the task of a sample that began with the common token and that its question does not place."""

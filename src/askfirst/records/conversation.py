@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from askfirst.data.files.chats import Turn, transcript
 from askfirst.records import History
-from askfirst.tasks.files.chats import Turn, transcript
 
 
 def question_and_context(turns: Sequence[Turn], history: History) -> tuple[str | None, str]:

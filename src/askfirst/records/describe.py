@@ -7,11 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from askfirst.errors import InputError
-from askfirst.records import TaskRecord
-from askfirst.records.relabel import current_label, forgotten_for
-from askfirst.records.structure import common_fields
-from askfirst.tasks import (
+from askfirst.data import (
     Task,
     Telling,
     any_question_copies,
@@ -21,7 +17,11 @@ from askfirst.tasks import (
     near_duplicate_labels,
     set_strays_aside,
 )
-from askfirst.tasks.labels import one_label_each, private_code
+from askfirst.data.labels import one_label_each, private_code
+from askfirst.errors import InputError
+from askfirst.records import TaskRecord
+from askfirst.records.relabel import current_label, forgotten_for
+from askfirst.records.structure import common_fields
 
 _ROWS_TO_SHOW_A_LABEL = 5
 _KINDS = {"text": "labels or plain text", "set": "sets of labels", "record": "JSON records"}

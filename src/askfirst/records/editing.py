@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import regex
 
+from askfirst.data import Example
+from askfirst.data.words import words
 from askfirst.errors import InputError, suggest
 from askfirst.records import History, Probe, Probes, StageRecord, TaskRecord, plainly, tombstone
 from askfirst.records.relabel import relabel, relabel_all
-from askfirst.tasks import Example
-from askfirst.tasks.words import words
 
 FORGET, FORGOTTEN = "(forget)", "(forgotten)"
 _JOINTS = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{L})(?=\d)|(?<=\d)(?=\p{L})")

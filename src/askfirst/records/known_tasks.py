@@ -8,13 +8,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
+from askfirst.data import MissingQuestionError, Task, TaskSource, load_task, name_of_file, stream_inputs
+from askfirst.data.description import read_description
+from askfirst.data.files.columns import MissingColumnError
+from askfirst.data.markup import with_visible_text
+from askfirst.data.own_data import as_plain_text
 from askfirst.errors import InputError, suggest
 from askfirst.records import History
-from askfirst.tasks import MissingQuestionError, Task, TaskSource, load_task, name_of_file, stream_inputs
-from askfirst.tasks.description import read_description
-from askfirst.tasks.files.columns import MissingColumnError
-from askfirst.tasks.markup import with_visible_text
-from askfirst.tasks.own_data import as_plain_text
 
 _Read = TypeVar("_Read")
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from askfirst.data import Example, TaskSource
 from askfirst.records import History, Probe, StageRecord, TaskRecord, TestData, tombstone
 from askfirst.records.editing import spells
-from askfirst.tasks import Example, TaskSource
 
 _Value = TypeVar("_Value")
 _Row = TypeVar("_Row", Probe, Example)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
+from askfirst.data import Example, Task, labels_in, set_text
+from askfirst.data.labels import known_spelling
 from askfirst.errors import InputError, suggest
 from askfirst.records import TaskRecord, tombstone, tombstones_of
-from askfirst.tasks import Example, Task, labels_in, set_text
-from askfirst.tasks.labels import known_spelling
 
 
 def current_label(label: str, task: TaskRecord) -> str | None:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from askfirst.data import Example, labels_in, record_in, record_text, set_text
 from askfirst.records import TaskRecord
 from askfirst.records.relabel import current_answer, relabel
-from askfirst.tasks import Example, labels_in, record_in, record_text, set_text
 
 
 def common_fields(examples: Sequence[Example]) -> list[str]:

@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails, from_json, to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from askfirst.answerer import Answerer
+from askfirst.answering.answerer import Answerer
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.serve import chat

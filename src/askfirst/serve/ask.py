@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from askfirst.answerer import Answerer
-from askfirst.model.answering import Answer, with_input
-from askfirst.model.asking import Query
+from askfirst.answering.answerer import Answerer
+from askfirst.answering.asking import Query
+from askfirst.lm.answering import Answer, with_input
 from askfirst.serve.limits import LONGEST_LIST, RefusalError
 from askfirst.serve.worker import Job
 

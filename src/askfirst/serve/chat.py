@@ -9,18 +9,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from askfirst.answerer import Answerer
-from askfirst.model.answering import Answer, answer_room, encode_inputs, fields_of
-from askfirst.model.asking import Query
-from askfirst.model.layout import REPLY_TOKENS
+from askfirst.answering.answerer import Answerer
+from askfirst.answering.asking import Query
+from askfirst.data import Example
+from askfirst.data.files.cells import CellError
+from askfirst.data.files.chats import USUAL_SPEAKERS, turns_of
+from askfirst.lm.answering import Answer, answer_room, encode_inputs, fields_of
+from askfirst.lm.layout import REPLY_TOKENS
 from askfirst.records import plainly
 from askfirst.records.conversation import question_and_context
 from askfirst.serve.ask import Asked
 from askfirst.serve.limits import RefusalError
 from askfirst.serve.worker import Job
-from askfirst.tasks import Example
-from askfirst.tasks.files.cells import CellError
-from askfirst.tasks.files.chats import USUAL_SPEAKERS, turns_of
 
 # The values at which a parameter asks for nothing that we do not do. Null always is one.
 _HONOURED: dict[str, list[object]] = {

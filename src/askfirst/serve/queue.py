@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from askfirst.answerer import Answerer
+from askfirst.answering.answerer import Answerer
 from askfirst.serve.limits import LONGEST_QUEUE, RefusalError
 from askfirst.serve.metrics import Metrics
 from askfirst.serve.versions import Versions

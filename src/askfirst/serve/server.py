@@ -8,8 +8,8 @@ from pathlib import Path
 
 import uvicorn
 
-from askfirst.engine.hardware import Runtime, release_freed_memory
 from askfirst.events import Listener, Note
+from askfirst.lm.engine.hardware import Runtime, release_freed_memory
 from askfirst.serve.app import create_app
 from askfirst.serve.connections import accept, close_idle
 from askfirst.serve.metrics import Metrics

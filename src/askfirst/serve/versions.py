@@ -6,14 +6,14 @@ import traceback
 import weakref
 from pathlib import Path
 
-from askfirst.answerer import Answerer
-from askfirst.engine.hardware import Runtime
+from askfirst.answering.answerer import Answerer
+from askfirst.answering.asking import Query
+from askfirst.data import Example
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
-from askfirst.model.asking import Query
+from askfirst.lm.engine.hardware import Runtime
 from askfirst.store.folder import ModelFolder
 from askfirst.store.models import current_model
-from askfirst.tasks import Example
 
 _SECONDS_BETWEEN_RETRIES = 30
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from askfirst.answerer import Answerer
-from askfirst.engine.decoding import Decoding
-from askfirst.engine.rolling import RollingBatch
+from askfirst.answering.answerer import Answerer
+from askfirst.answering.asking import Query, Read
 from askfirst.events import ignore
-from askfirst.model.answering import Answer
-from askfirst.model.asking import Query, Read
+from askfirst.lm.answering import Answer
+from askfirst.lm.engine.decoding import Decoding
+from askfirst.lm.engine.rolling import RollingBatch
 
 
 @dataclass(frozen=True, eq=False)

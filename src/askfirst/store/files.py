@@ -11,8 +11,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
+from askfirst.basics.hashing import hash_of
 from askfirst.errors import InputError
-from askfirst.hashing import hash_of
 
 PARTIAL = ".askfirst-partial"
 # Windows refuses to replace a file that any program has open, as "access denied" or as a "sharing violation".

@@ -9,12 +9,12 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from askfirst.basics.hashing import checksum, checksums_in
+from askfirst.data import Example
 from askfirst.errors import InputError
-from askfirst.hashing import checksum, checksums_in
 from askfirst.records import History, Probes
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from askfirst.store.files import PARTIAL, DiskFullError, locking, remove, replacing, write_text, writing_to
-from askfirst.tasks import Example
 
 FORMAT_VERSION = 3
 MANIFEST = "askfirst.json"

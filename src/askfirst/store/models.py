@@ -1,11 +1,11 @@
 """The language model that a model folder holds."""
 
-from askfirst.engine.hardware import Runtime
 from askfirst.events import Listener, Note
+from askfirst.lm.engine.hardware import Runtime
+from askfirst.lm.language_model import LanguageModel
 from askfirst.methods.recipes import with_format
-from askfirst.model.language_model import LanguageModel
 from askfirst.records import History
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import load_weights
 

@@ -11,11 +11,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from askfirst.engine.processes import Processes
-from askfirst.engine.resuming import Checkpointer
+from askfirst.basics.hashing import hash_of
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
-from askfirst.hashing import hash_of
+from askfirst.lm.engine.processes import Processes
+from askfirst.lm.engine.resuming import Checkpointer
 from askfirst.store.files import remove, replacing, write_text
 from askfirst.store.weights import save_tensors
 

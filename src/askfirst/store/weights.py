@@ -7,16 +7,16 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from askfirst.engine import lora
-from askfirst.engine.hardware import Runtime
-from askfirst.engine.loading import load_pretrained, quietly
 from askfirst.errors import InputError
+from askfirst.lm.engine import lora
+from askfirst.lm.engine.hardware import Runtime
+from askfirst.lm.engine.loading import load_pretrained, quietly
+from askfirst.lm.frame import Frame, chat_frame
+from askfirst.lm.language_model import LanguageModel
 from askfirst.methods.penalty import Penalty
 from askfirst.methods.recipes import RECIPES
-from askfirst.model.frame import Frame, chat_frame
-from askfirst.model.language_model import LanguageModel
 from askfirst.records import TaskRecord
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 
 _ADAPTERS, _FINGERPRINT = "adapters.safetensors", "base_fingerprint"
 _STATE, _FORMAT_1_STATE = "parts.safetensors", "kept.safetensors"

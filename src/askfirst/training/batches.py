@@ -4,8 +4,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from askfirst.engine.sequences import Weighted
-from askfirst.seeds import derive
+from askfirst.basics.seeds import derive
+from askfirst.lm.engine.sequences import Weighted
 from askfirst.training.objective import Item, Objective
 
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from askfirst.engine.sequences import Distributions, Teacher, Tokens, Weighted
-from askfirst.model.layout import Encoded, Layout
+from askfirst.lm.engine.sequences import Distributions, Teacher, Tokens, Weighted
+from askfirst.lm.layout import Encoded, Layout
 
 _BASE_WEIGHT, _OPENING_WEIGHT = 1.0, 8.0
 

@@ -7,23 +7,23 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING
 
-from askfirst.engine.resuming import Checkpointer
+from askfirst.data import Example, Task
 from askfirst.errors import InputError
 from askfirst.events import Listener, ignore
-from askfirst.model.answering import Answer
-from askfirst.model.writing import Sample
+from askfirst.lm.answering import Answer
+from askfirst.lm.engine.resuming import Checkpointer
+from askfirst.lm.writing import Sample
 from askfirst.records import ReplayCount, Retention, TaskRecord, TestData
-from askfirst.settings import Settings
-from askfirst.tasks import Example, Task
+from askfirst.records.settings import Settings
 from askfirst.training.batches import Pool
 from askfirst.training.objective import Item, Objective
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from askfirst.engine.optimizer import Optimisation
-    from askfirst.engine.training import Fit
-    from askfirst.model.language_model import LanguageModel
+    from askfirst.lm.engine.optimizer import Optimisation
+    from askfirst.lm.engine.training import Fit
+    from askfirst.lm.language_model import LanguageModel
 
 
 class Part:

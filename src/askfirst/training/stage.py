@@ -11,17 +11,17 @@ from typing import Any
 
 from torch import Tensor
 
-from askfirst.engine.optimizer import Optimisation
-from askfirst.engine.stopping import Stopping
-from askfirst.engine.training import train
 from askfirst.errors import InputError
 from askfirst.events import Note, Progress
-from askfirst.model.language_model import LanguageModel
-from askfirst.model.layout import Encoded, Layout, reserved_tokens
-from askfirst.model.writing import Sample
+from askfirst.lm.engine.optimizer import Optimisation
+from askfirst.lm.engine.stopping import Stopping
+from askfirst.lm.engine.training import train
+from askfirst.lm.language_model import LanguageModel
+from askfirst.lm.layout import Encoded, Layout, reserved_tokens
+from askfirst.lm.writing import Sample
 from askfirst.records import TaskRecord, TrainingRecord
 from askfirst.records.describe import describe
-from askfirst.settings import Settings
+from askfirst.records.settings import Settings
 from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
 from askfirst.training.part import Part, Stage, Training, with_state

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from transformers.utils.hub import cached_file
 
-from askfirst.engine.loading import quietly
+from askfirst.data import Example
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.model.answering import encode_inputs, longest_reply
-from askfirst.model.language_model import LanguageModel
+from askfirst.lm.answering import encode_inputs, longest_reply
+from askfirst.lm.engine.loading import quietly
+from askfirst.lm.language_model import LanguageModel
 from askfirst.records import History
 from askfirst.store.export.card import model_card
 from askfirst.store.export.configs import make_portable
 from askfirst.store.export.templates import jinja_template, modelfile
 from askfirst.store.files import PARTIAL, listed_in, publish, publish_into, real_path, remove, sole_writer, writing_to
 from askfirst.store.weights import share_like_folder
-from askfirst.tasks import Example
 
 _LISTING = f"{PARTIAL}-files"
 _SENTENCEPIECE = "tokenizer.model"

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from askfirst.model.language_model import LanguageModel
+from askfirst.lm.language_model import LanguageModel
 from askfirst.records import History
 
 _CARD = """\

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from askfirst.model.answering import longest_reply
-from askfirst.model.frame import ANS
-from askfirst.model.language_model import LanguageModel
+from askfirst.lm.answering import longest_reply
+from askfirst.lm.frame import ANS
+from askfirst.lm.language_model import LanguageModel
 
 
 def make_portable(model: LanguageModel, folder: Path) -> None:

@@ -6,10 +6,10 @@ Both turn messages into a question and a context as `askfirst.records.conversati
 import json
 from string import Template
 
-from askfirst.model.answering import longest_reply
-from askfirst.model.language_model import LanguageModel
+from askfirst.data import Example
+from askfirst.lm.answering import longest_reply
+from askfirst.lm.language_model import LanguageModel
 from askfirst.records import History
-from askfirst.tasks import Example
 
 _JINJA = Template("""\
 {%- set chat = namespace(system='', turns=[], question=$only_question, context='', reply=none) -%}

@@ -1,0 +1,1 @@
+"""From the memory and the weights to one answer, for `ask`, `eval`, the guard and the server."""

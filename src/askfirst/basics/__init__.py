@@ -1,0 +1,1 @@
+"""Checksums, derived seeds and TOML files."""

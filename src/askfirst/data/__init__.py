@@ -1,0 +1,54 @@
+"""What is learned: examples, tasks, their files and their metrics. Nothing here imports torch."""
+
+from askfirst.data.benchmarks import BENCHMARKS
+from askfirst.data.check import TaskCheck, check_task
+from askfirst.data.confusion import LabelReport, label_report
+from askfirst.data.copies import copy_check
+from askfirst.data.demo import demo_tasks
+from askfirst.data.example import Example, digest
+from askfirst.data.files.columns import MissingQuestionError
+from askfirst.data.inputs import read_predictions, spreadsheet_safe, stream_inputs
+from askfirst.data.labels import any_question_copies, doubt_about_new, near_duplicate_labels
+from askfirst.data.load import load_task, reload_test
+from askfirst.data.metrics import METRICS, register_metric, score
+from askfirst.data.own_data import name_of_file
+from askfirst.data.questions import Telling, common_questions, set_strays_aside
+from askfirst.data.source import TaskSource
+from askfirst.data.structured import AnswerKind, labels_in, record_in, record_text, set_text
+from askfirst.data.task import Task, sample_tests
+
+__all__ = [
+    "BENCHMARKS",
+    "METRICS",
+    "AnswerKind",
+    "Example",
+    "LabelReport",
+    "MissingQuestionError",
+    "Task",
+    "TaskCheck",
+    "TaskSource",
+    "Telling",
+    "any_question_copies",
+    "check_task",
+    "common_questions",
+    "copy_check",
+    "demo_tasks",
+    "digest",
+    "doubt_about_new",
+    "label_report",
+    "labels_in",
+    "load_task",
+    "name_of_file",
+    "near_duplicate_labels",
+    "read_predictions",
+    "record_in",
+    "record_text",
+    "register_metric",
+    "reload_test",
+    "sample_tests",
+    "score",
+    "set_strays_aside",
+    "set_text",
+    "spreadsheet_safe",
+    "stream_inputs",
+]

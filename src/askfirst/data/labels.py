@@ -1,0 +1,204 @@
+"""Whether a task's answers are a closed set of labels, and which labels look like slips for others."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import chain, combinations, islice
+from typing import NamedTuple
+
+from rapidfuzz.distance import OSA
+
+from askfirst.data.dialogue import state_change
+from askfirst.data.example import Example
+from askfirst.data.questions import Telling, common_questions, set_strays_aside
+from askfirst.data.source import Answers
+from askfirst.data.structured import AnswerKind, labels_in
+from askfirst.data.words import fold, words
+
+WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+)?")
+_OVERRIDE = "; --answers labels overrides that"
+_MAX_LABELS = 1000
+_MAX_STEP_LENGTH, _MAX_PATH_LENGTH = 80, 240
+_MAX_MEAN_WORDS = 5
+_FEWEST_ROWS_TO_JUDGE = 8
+_TEXTS_FOR_A_CODE = 3
+_ENOUGH_TO_TELL = 50
+_FIVE_DIGITS = re.compile(r"(?:\d\D*){5}")
+_ADDRESS = re.compile(r"\S@\S")
+_PATH_STEP = re.compile(r"-?>|::|[/\\|→»›]")
+
+
+class LabelVerdict(NamedTuple):
+    """Each label with its count, commonest first, or none; and the part of the rule that decided."""
+
+    labels: dict[str, int]
+    reason: str
+
+
+def judge_labels(
+    examples: Sequence[Example], told: Answers | None = None, tests: Sequence[Example] = ()
+) -> LabelVerdict:
+    """Whether the answers are the names of classes. They are stored with the model, so every doubt counts against them.
+
+    What the user has `told` decides, but for somebody's number. `tests` are further texts that a code may cover.
+    """
+    if told == "text":
+        return LabelVerdict({}, "you gave --answers text")
+    examples, stray = telling_rows(examples)
+    counts = Counter(example.answer for example in examples)
+    doubt = None if told else _too_rare(counts) or _unlike_names(counts) or _copied(examples)
+    if doubt := doubt or private_code(counts, chain(examples, tests)):
+        return LabelVerdict({}, doubt)
+    labels = {label: count for label, count in counts.most_common() if label not in stray}
+    return LabelVerdict(
+        labels, "you gave --answers labels" if told else "they repeat, are short and are not in the texts"
+    )
+
+
+def doubt_about_new(new: Counter[str], rows: int) -> str | None:
+    """Why answers that a labelled task has not had before, in a file of so many rows, are not names too, if so."""
+    once = sum(count == 1 for count in new.values())
+    return _unlike_names(new) or (f"{once:,} of them come only once{_OVERRIDE}" if once > max(5, rows / 20) else None)
+
+
+def telling_rows(examples: Sequence[Example]) -> Telling:
+    return set_strays_aside(examples, common_questions(examples) if _mixes_questions(examples) else {})
+
+
+def one_label_each(examples: Sequence[Example], kind: AnswerKind) -> Sequence[Example]:
+    """Rows whose answers may be single labels: one for each label of a set, and none for a record."""
+    if kind == "set":
+        return [Example(e.question, e.context, (label,)) for e in examples for label in labels_in(e.answer)]
+    return examples if kind == "text" else ()
+
+
+def is_code(answer: str) -> bool:
+    """Whether an answer has five digits or an e-mail address, and so may be someone's details."""
+    return bool(_FIVE_DIGITS.search(answer) or _ADDRESS.search(answer))
+
+
+def known_spelling(label: str, is_known: Callable[[str], bool]) -> str:
+    """The label, or the known one that is the same whole number: a blank cell turns a column's 1 into 1.0."""
+    if not (whole := WHOLE_NUMBER.fullmatch(label)):
+        return label
+    return next(filter(is_known, (label, whole[1], f"{whole[1]}.0", f"{whole[1]}.00")), label)
+
+
+def _mixes_questions(examples: Sequence[Example]) -> bool:
+    return any(example.question != examples[0].question for example in examples)
+
+
+def _too_rare(counts: Counter[str]) -> str | None:
+    rows = counts.total()
+    most = int(min(rows / 2, max(4 * math.sqrt(rows), rows / 4), _MAX_LABELS))
+    if len(counts) > most:
+        return f"{len(counts):,} different answers are more than the {most:,} allowed in {rows:,} rows{_OVERRIDE}"
+    # Answers seen once estimate the chance that the next row has a new one (Good-Turing).
+    once = sum(count == 1 for count in counts.values())
+    if once > min(max(2, rows / 20), len(counts) / 2):
+        return f"{once:,} of the {len(counts):,} different answers come only once{_OVERRIDE}"
+    return None
+
+
+def _unlike_names(answers: Collection[str]) -> str | None:
+    """A path such as `Cards > Lost card` is as long as its longest step."""
+    length = 0
+    for answer in answers:
+        steps = _PATH_STEP.split(answer)
+        if len(answer) > _MAX_PATH_LENGTH or max(map(len, steps)) > _MAX_STEP_LENGTH:
+            return f"{answer[:40]!r}... is too long for a name{_OVERRIDE}"
+        if _ADDRESS.search(answer) or state_change(answer):
+            return f"{answer[:40]!r} looks like an e-mail address or a dialogue state{_OVERRIDE}"
+        length += max(len(step.split()) for step in steps)
+    wordy = length > _MAX_MEAN_WORDS * len(answers)
+    return f"they have more than {_MAX_MEAN_WORDS} words on average{_OVERRIDE}" if wordy else None
+
+
+def _copied(examples: Sequence[Example]) -> str | None:
+    return f"they are taken from their texts{_OVERRIDE}" if any_question_copies(examples) else None
+
+
+def private_code(answers: Iterable[str], examples: Iterable[Example]) -> str | None:
+    """Why a code may be a customer's, if one may. A class's covers several texts, and most do not spell it."""
+    texts: dict[str, dict[str, Example]] = {answer: {} for answer in answers if is_code(answer)}
+    for example in examples if texts else ():
+        if example.answer in texts and len(texts[example.answer]) < _ENOUGH_TO_TELL:
+            texts[example.answer]["".join(words(example.context or example.question))] = example
+    for code, own in texts.items():
+        free = sum(not _spells(f"{example.question} {example.context}", code) for example in own.values())
+        if free < _TEXTS_FOR_A_CODE or 2 * free <= len(own):
+            cause = "is found in its texts" if free < len(own) else f"covers fewer than {_TEXTS_FOR_A_CODE} texts"
+            return (
+                f"{code[:40]!r} has five digits or an address and {cause}, so it may be a customer's; "
+                "leave its rows out, or give it a name in words"
+            )
+    return None
+
+
+def _spells(text: str, code: str) -> bool:
+    """A number is known by its last five digits, however they are spaced and whatever prefix it has."""
+    if _ADDRESS.search(code):
+        return fold(code) in fold(text)
+    return re.sub(r"\D", "", fold(code))[-5:] in re.sub(r"\D", "", fold(text))
+
+
+def copied_from_context(examples: Sequence[Example]) -> bool:
+    """Whether most of the distinct answers are nearly always found, as whole words, in their own context."""
+    seen: Counter[str] = Counter()
+    found: Counter[str] = Counter()
+    for example in examples:
+        answer = example.answer
+        if seen[answer] < _ENOUGH_TO_TELL and (answer in seen or len(seen) < _MAX_LABELS):
+            seen[answer] += 1
+            found[answer] += f" {' '.join(words(answer))} " in f" {' '.join(words(example.context))} "
+    return sum(found[answer] >= 0.9 * count for answer, count in seen.items()) > 2 / 3 * len(seen)
+
+
+def any_question_copies(examples: Sequence[Example]) -> bool:
+    """Whether the answers are taken from their contexts, in all the rows or in those of one common question."""
+    if copied_from_context(examples):
+        return True
+    if not _mixes_questions(examples):
+        return False
+    asked = defaultdict(list)
+    for example in examples:
+        asked[example.question].append(example)
+    return any(copied_from_context(rows) for rows in asked.values() if len(rows) >= _FEWEST_ROWS_TO_JUDGE)
+
+
+def near_duplicate_labels(new: Iterable[str], old: Iterable[str]) -> list[tuple[str, str]]:
+    """Pairs (new, old) that differ only by case, spacing, a plural or a typo. Labels in both sets are not new."""
+    known = {label: _stem(label) for label in old}
+    pairs = []
+    for label in dict.fromkeys(new):
+        if label not in known:
+            stem = _stem(label)
+            pairs += [(label, other) for other, other_stem in known.items() if _alike(stem, other_stem)]
+    return pairs
+
+
+def near_duplicates_within(labels: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs among one set of labels that differ only in those ways. Only the first thousand are compared."""
+    stems = {label: _stem(label) for label in islice(labels, _MAX_LABELS)}
+    return [(first, second) for first, second in combinations(stems, 2) if _alike(stems[first], stems[second])]
+
+
+def _stem(label: str) -> str:
+    return "".join(_singular(word) for word in re.split(r"[\s_\-/]+|\.$", fold(label))) or label
+
+
+def _singular(word: str) -> str:
+    if len(word) <= 3:
+        return word
+    return re.sub(r"(?<=[sxz])es?$|(?<=[cs]h)es?$|(?<!s)s$", "", re.sub(r"ies$", "y", word))
+
+
+def _alike(first: str, second: str) -> bool:
+    """Whether two stems are at most one typo apart: a character added, dropped or changed, or two swapped."""
+    if first == second:
+        return True
+    # Short labels and numbered ones ("tier 1", "tier 2") differ by one character on purpose.
+    if min(len(first), len(second)) < 5 or OSA.distance(first, second) > 1:
+        return False
+    return re.findall(r"\d+", first) == re.findall(r"\d+", second)

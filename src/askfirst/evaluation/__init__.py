@@ -1,1 +1,0 @@
-"""Scoring on test examples, and the forgetting guard."""

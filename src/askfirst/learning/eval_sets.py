@@ -1,0 +1,98 @@
+"""Each learned task's test examples, found again from where they were read. None is stored."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from askfirst.answering.scoring import EvalSet
+from askfirst.data import Example, Task, reload_test, sample_tests
+from askfirst.data.holdout import spent_tests
+from askfirst.events import Listener, Note
+from askfirst.records import StageRecord, TaskRecord, TestData
+from askfirst.records.editing import Edit
+from askfirst.records.relabel import relabel_all
+
+Examples = tuple[Example, ...]
+_Found = Sequence[tuple[TestData, Examples | None]]
+"""Where each piece of test data came from, and its examples unless they are gone."""
+
+
+@dataclass
+class EvalSets:
+    """The finder of test examples. Those that came from memory it holds itself, for as long as their stage stands."""
+
+    data_dir: Path | None = None
+    _in_memory: list[tuple[StageRecord, str, Examples]] = field(default_factory=list)
+
+    def of(self, record: TaskRecord, stages: Sequence[StageRecord]) -> EvalSet:
+        """The task's test examples from all those `stages`, less any since trained on."""
+        found = [(test, self._reload(test)) for test in record.tests]
+        return _eval_set(record, self._standing(found, record.name, stages), record.labels, found)
+
+    def extended(
+        self, record: TaskRecord, stages: Sequence[StageRecord], more: Task, listener: Listener
+    ) -> tuple[TaskRecord, EvalSet]:
+        """The record, with a mark on each test row that `more` data trains on, and the old and new rows to score."""
+        found = [(test, self._reload(test)) for test in record.tests if test.source != more.source]
+        earlier = self._standing(found, record.name, stages)
+        spent = spent_tests(more.train, earlier)
+        if lost := len(spent.difference(more.test)):
+            listener(Note(f"Earlier test rows of {more.name} that this data trains on, now not scored: {lost:,}."))
+        marked = record.model_copy(update={"tests": [_marked(test, piece or (), spent) for test, piece in found]})
+        examples = _joined([_less(earlier, spent), more.test])
+        return marked, _eval_set(record, examples, record.labels | more.labels, found)
+
+    def learned(self, stages: Sequence[StageRecord], tasks: Sequence[Task]) -> None:
+        """Hold each task's examples from memory as they are after the last of `stages`."""
+        for task in tasks:
+            held = self._held(task.name, stages)
+            if held or task.source is None:
+                new = () if task.source else task.test
+                now = _joined([_less(held, spent_tests(task.train, held)), new])
+                self._in_memory.append((stages[-1], task.name, now))
+
+    def edited(self, edit: Edit, before: Sequence[StageRecord], after: Sequence[StageRecord]) -> None:
+        """Hold the examples under the edited records too. Those under the old ones serve after `undo`."""
+        for stage, name, test in list(self._in_memory):
+            if stage in before and (now := edit.name_of(name)):
+                entry = (after[before.index(stage)], now, test)
+                self._in_memory += [] if entry in self._in_memory else [entry]
+
+    def _standing(self, found: _Found, task: str, stages: Sequence[StageRecord]) -> Examples:
+        return _joined([*(_unmarked(test, piece) for test, piece in found if piece), self._held(task, stages)])
+
+    def _held(self, task: str, stages: Sequence[StageRecord]) -> Examples:
+        own = [(stage, test) for stage, name, test in self._in_memory if name == task]
+        return next((test for latest in reversed(stages) for stage, test in own if stage == latest), ())
+
+    def _reload(self, test: TestData) -> Examples | None:
+        examples = reload_test(test.source, data_dir=self.data_dir)
+        return None if examples is None else sample_tests(examples, test.limit, test.seed)
+
+
+def _eval_set(record: TaskRecord, examples: Examples, labels: Iterable[str], found: _Found) -> EvalSet:
+    partial = any(piece is None for _, piece in found)
+    return EvalSet(record.name, relabel_all(examples, record), record.metric, record.benchmark, list(labels), partial)
+
+
+def _marked(test: TestData, examples: Examples, spent: set[Example]) -> TestData:
+    places = {*test.trained_on, *(place for place, example in enumerate(examples) if example in spent)}
+    return test.model_copy(update={"trained_on": sorted(places)})
+
+
+def _unmarked(test: TestData, examples: Examples) -> Examples:
+    places = set(test.trained_on)
+    return tuple(example for place, example in enumerate(examples) if place not in places)
+
+
+def _less(examples: Examples, spent: set[Example]) -> Examples:
+    return tuple(example for example in examples if example not in spent)
+
+
+def _joined(pieces: Iterable[Examples]) -> Examples:
+    """The pieces in a row, each without the examples of those before it, which a cumulative export repeats."""
+    joined: Examples = ()
+    for piece in pieces:
+        seen = set(joined)
+        joined += tuple(example for example in piece if example not in seen)
+    return joined

@@ -1,0 +1,114 @@
+"""The forgetting guard, which asks a model its probes: inputs that it made up, and once gave answers to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+from askfirst.data import Example, score
+from askfirst.errors import RetentionError
+from askfirst.events import Listener, Note, ticker
+from askfirst.lm.answering import answer
+from askfirst.lm.language_model import LanguageModel
+from askfirst.records import BASE_SKILLS, Probe, Probes, Retention, TaskRecord
+from askfirst.records.relabel import current_label, relabel_all
+
+_FEWEST_TO_JUDGE = 2
+_FEW_PROBES = _MOST_NAMED = 20
+
+
+def extended(task: TaskRecord, old: list[Probe], new: list[Probe]) -> list[Probe]:
+    """A task's probes after more data. New ones cannot be checked against earlier rows, so they only fill gaps."""
+    labels, questions = unwatched_labels(task, old), unwatched_questions(task, old)
+    return old + [probe for probe in new if not old or probe.answer in labels or probe.question in questions]
+
+
+def unwatched_labels(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
+    covered = Counter(current_label(probe.answer, task) for probe in probes)
+    return [label for label in task.labels if covered[label] < _FEWEST_TO_JUDGE]
+
+
+def unwatched_questions(task: TaskRecord, probes: Sequence[Probe]) -> list[str]:
+    covered = Counter(probe.question for probe in probes)
+    return [question for question in task.questions if covered[question] < _FEWEST_TO_JUDGE]
+
+
+def blind_spots(task: TaskRecord, probes: Sequence[Probe]) -> Iterator[str]:
+    if not probes:
+        yield f"The model wrote no usable probe of {task.name}, so the guard cannot watch it."
+        return
+    if len(probes) < _FEW_PROBES:
+        yield f"{task.name} has few probes ({len(probes)}), so its estimated retention will be rough."
+    if rare := unwatched_labels(task, probes):
+        yield f"The guard has too few probes to watch these labels of {task.name}: {_some_of(rare)}."
+    if unasked := unwatched_questions(task, probes):
+        yield f"The guard has too few probes to watch these questions of {task.name}: {', '.join(map(repr, unasked))}."
+
+
+def _some_of(labels: Sequence[str]) -> str:
+    more = len(labels) - _MOST_NAMED
+    return ", ".join(labels[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def estimate_retention(model: LanguageModel, probes: Probes, listener: Listener) -> dict[str, Retention]:
+    """How far the weights still give their recorded answers, by each task's own measure of agreement."""
+    found = {}
+    for name, recorded in probes.items():
+        task = model.task(name)
+        examples = relabel_all([Example(p.question, p.context, (p.answer,)) for p in recorded], task)
+        if not examples:
+            continue
+        answers = [a.answer or "" for a in answer(model, examples, progress=ticker(listener, f"probing {name}"))]
+        asked = Counter(example.answer for example in examples)
+        alive = {given for given, example in zip(answers, examples, strict=True) if given == example.answer}
+        dead = [label for label in task.labels if asked[label] >= _FEWEST_TO_JUDGE and label not in alive]
+        if dead:
+            listener(Note(f"No probe of {name} is given these labels any more: {_some_of(dead)}."))
+        found[name] = Retention(estimate=agreement(task, answers, examples), probes=len(examples), dead_labels=dead)
+    return found
+
+
+def below(least: float, retention: Mapping[str, Retention]) -> list[str]:
+    """Each task whose estimate is below `least`, named with it for a message."""
+    return [f"{name} at {found.estimate:.1f}" for name, found in retention.items() if found.estimate < least]
+
+
+def retention_remedy(low: Sequence[str], for_a_task: str) -> str:
+    """What to try about the estimates that `below` named."""
+    return "a higher --keep-base" if any(one.startswith(BASE_SKILLS) for one in low) else for_a_task
+
+
+def check_retention(stage: str, retention: Mapping[str, Retention], least: float, replayed: bool) -> None:
+    """Refuse a stage that left any task's estimate below `least`."""
+    if low := below(least, retention):
+        remedy = retention_remedy(low, "a higher --gamma" if replayed else "a --method with replay")
+        raise RetentionError(
+            f"Learning {stage} left the estimated retention of {' and '.join(low)}, below "
+            f"--min-retention {least:g}, so the model stays as it was. "
+            f"Try {remedy}, fewer --epochs or a lower --lr; "
+            "and check that more data for a known task has that task's --name."
+        )
+
+
+def agreement(task: TaskRecord, answers: Sequence[str], probes: Sequence[Example]) -> float:
+    """How alike the answers and the recorded ones are by the task's metric, from 0 to 100."""
+    # Probes are single turns, which the dialogue metric cannot judge.
+    metric = "em" if task.metric == "dsem" else task.metric
+    if task.labels:
+        return _share_of_best(metric, answers, probes)
+    # Samples crowd around the easiest answer, which a model that has lost the task still gives. So each counts once.
+    # That holds within a question: one with two answers must not vanish beside one with hundreds.
+    groups: defaultdict[str | None, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for given, probe in zip(answers, probes, strict=True):
+        question = probe.question if probe.question in task.questions else None
+        groups[question][probe.answer].append(_share_of_best(metric, [given], [probe]))
+    means = [fmean(map(fmean, by_answer.values())) for by_answer in groups.values()]
+    return fmean(means, [sum(map(len, by_answer.values())) for by_answer in groups.values()])
+
+
+def _share_of_best(metric: str, answers: Sequence[str], probes: Sequence[Example]) -> float:
+    """A plug-in's metric may have any scale, so a score counts against that of the recorded answers themselves."""
+    best = score(metric, [probe.answer for probe in probes], probes)
+    # A metric that gives them nothing, as a count of errors does, has no such scale.
+    return (
+        min(100.0, max(0.0, 100 * score(metric, answers, probes) / best)) if best > 0 else score("em", answers, probes)
+    )

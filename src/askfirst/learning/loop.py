@@ -1,0 +1,141 @@
+"""The loop over stages, for `learn` and `experiment` alike: train, score, ask the guard, save."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+from askfirst.answering.scoring import EvalSet, Evaluation, evaluate
+from askfirst.basics.seeds import derive
+from askfirst.data import Example
+from askfirst.events import Listener, StageFinished
+from askfirst.learning.forecast import Forecast
+from askfirst.learning.guard import check_retention, estimate_retention
+from askfirst.learning.probes import add_probes, samples_for_probes
+from askfirst.lm.engine.hardware import release_freed_memory
+from askfirst.lm.engine.resuming import Checkpointer
+from askfirst.lm.language_model import LanguageModel
+from askfirst.records import Probes, StageRecord, weights_know
+from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
+from askfirst.training.stage import Trained, train_stage
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a stage starts from. If the store has its weights already, `model` has them and `trained` says how."""
+
+    model: LanguageModel
+    eval_sets: Sequence[EvalSet]
+    real: Mapping[str, Sequence[Example]]
+    probes: Probes
+    checkpointer: Checkpointer
+    trained: Trained | None = None
+    pace: float | None = None
+    """The seconds of a pass in the model's last training, if that was on this hardware."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a stage ends with. `evaluations` has one for each epoch that was scored, which the last always is."""
+
+    model: LanguageModel
+    record: StageRecord
+    trained: Trained
+    evaluations: list[Evaluation]
+    probes: Probes
+
+
+class StageStore(Protocol):
+    """Where stages start from and are saved to: a model folder, or the cache of experiments."""
+
+    def open(self, plan: StagePlan) -> AbstractContextManager[Start | None]:
+        """Hold a stage while it is worked on. Yields None if there is nothing left to do for it."""
+
+    def save(self, plan: StagePlan, outcome: Outcome) -> bool:
+        """Keep what a stage ended with, and say whether its scores are new."""
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What is measured after each stage, beside its scores."""
+
+    guard: bool = False
+    keep_probes: bool = True
+    min_retention: float = 0.0
+    each_epoch: bool = False
+    watched: Sequence[EvalSet] = ()
+
+
+def learn_stages(plans: Sequence[StagePlan], store: StageStore, checks: Checks, listener: Listener) -> None:
+    """Learn and save each stage in turn. Weights change in place, so after an error only saved ones can be trusted."""
+    previous = None
+    for plan in plans:
+        with store.open(plan) as start:
+            if start is None:
+                continue
+            outcome = _learn(plan, start, checks, previous, listener)
+            is_new = store.save(plan, outcome)
+        previous = outcome.record
+        # The next stage may load other weights, and needs the memory.
+        del start, outcome
+        if is_new:
+            listener(StageFinished(previous))
+
+
+def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord | None, listener: Listener) -> Outcome:
+    model, checkpointer = start.model, start.checkpointer
+    model.configure(plan.settings)
+    if not start.trained:
+        asked = sum(len(one.examples) for one in (*start.eval_sets, *checks.watched))
+        written = sum(samples_for_probes(task.labels) for task in plan.tasks) * checks.guard * checks.keep_probes
+        probed = written + sum(map(len, start.probes.values()))
+        listener = Forecast(listener, plan, weights_know(model.tasks), start.pace, written, asked + probed)
+
+    @cache
+    def score(epoch: int) -> Evaluation:
+        return evaluate(
+            model, start.eval_sets, listener, answer_reviser(plan.acting, model), checkpointer, f"epoch {epoch}"
+        )
+
+    def watch() -> dict[str, float | None]:
+        return evaluate(model, checks.watched, listener, answer_reviser(plan.acting, model)).scores
+
+    before = {name: after for name, (_, after) in previous.watched.items()} if previous else watch()
+    stage = Stage(plan, model, derive(plan.settings.seed, plan.number, plan.name), start.real, checkpointer, listener)
+    trained = start.trained or train_stage(stage, score if checks.each_epoch else None)
+    # Scoring's large blocks do not fit into the gaps that training leaves, and would come on top of them.
+    release_freed_memory()
+
+    # Epochs that an earlier attempt scored come back from the checkpointer.
+    scoring_began, epochs = time.monotonic(), trained.record.epochs
+    evaluations = [score(epoch) for epoch in range(min(1, epochs) if checks.each_epoch else epochs, epochs + 1)]
+    seconds = trained.record.seconds + time.monotonic() - scoring_began
+
+    retention, probes, copied = {}, Probes(), dict[str, float]()
+    if checks.guard and not plan.trains:
+        probes = start.probes
+    elif checks.guard:
+        retention = estimate_retention(model, start.probes, listener)
+        for part in with_state(plan.acting, model):
+            retention |= part.retention(model)
+        check_retention(plan.name, retention, checks.min_retention, bool(trained.record.replay))
+        probes, copied = add_probes(model, plan.tasks, start.probes, listener, keep=checks.keep_probes, epochs=epochs)
+
+    record = StageRecord(
+        **dict(trained.record) | {"seconds": seconds},
+        checksums=plan.checksums,
+        digests=plan.digests,
+        request=plan.request,
+        settings=plan.settings,
+        scores=evaluations[-1].scores,
+        coverage=evaluations[-1].coverage,
+        weights_alone=evaluations[-1].weights_alone,
+        epoch_scores=[evaluation.scores for evaluation in evaluations if checks.each_epoch],
+        label_reports=evaluations[-1].label_reports,
+        watched={name: (before[name], after) for name, after in watch().items()},
+        retention=retention,
+        copied=copied,
+    )
+    return Outcome(model, record, trained, evaluations, probes)

@@ -1,0 +1,179 @@
+"""Writing the forgetting guard's probes of a task, right after it was learned."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+
+from askfirst.basics.seeds import derive
+from askfirst.data import Example, Task, copy_check
+from askfirst.data.rare_words import RareWords
+from askfirst.events import Listener, Note, Progress, ticker
+from askfirst.learning.guard import blind_spots, extended
+from askfirst.lm.answering import answer
+from askfirst.lm.engine.training import train
+from askfirst.lm.language_model import LanguageModel
+from askfirst.lm.layout import Encoded
+from askfirst.lm.writing import Draft, write
+from askfirst.records import Probe, Probes, TaskRecord
+from askfirst.records.structure import conforming
+from askfirst.training import quotas
+from askfirst.training.batches import Batches
+from askfirst.training.objective import Item, Objective
+from askfirst.training.stage import optimisation
+
+_SAMPLES, _SAMPLES_FOR_RECITING, _MOST_IN_A_ROUND = 96, 32, 512
+_MOST_RECITED = 30
+_PROBES_FOR_A_LABEL = 4
+_ROUNDS = 3
+_CUE_TOKENS = 2
+_WRITER_EXAMPLES = 320
+_WRITER_LR = 3e-4
+
+
+def add_probes(
+    model: LanguageModel, tasks: Sequence[Task], old: Probes, listener: Listener, *, keep: bool, epochs: int
+) -> tuple[Probes, dict[str, float]]:
+    """All the probes, and how much of each new task the model recites, which is found even if none is to be kept."""
+    probes, copied = dict(old) if keep else {}, {}
+    for task in tasks:
+        record = model.task(task.name)
+        if not keep and not record.generative:
+            continue
+        writer = _ProbeWriter(model, task, listener)
+        fresh, share = writer.samples([None] * (_first_round(record.labels) if keep else _SAMPLES_FOR_RECITING), 0)
+        if share is not None:
+            copied[task.name] = share
+        if share is not None and share > _MOST_RECITED and record.generative:
+            finding = f"{share:.0f}% of the model's samples of {task.name} repeat a training text, so the weights give"
+            sooner = f"with --epochs below {epochs}, or " if epochs > 1 else ""
+            back = "`askfirst undo` this stage, or start a new folder if it is the first"
+            remedy = f"If they are private, {back}. Then learn it {sooner}with more rows."
+            listener(Note(f"{finding} those texts away. {remedy}"))
+        if keep:
+            probes[task.name] = extended(record, old.get(task.name, []), writer.probes(fresh))
+            for note in blind_spots(record, probes[task.name]):
+                listener(Note(note))
+    return probes, copied
+
+
+def samples_for_probes(labels: Collection[str]) -> int:
+    """About how many samples are written, in all rounds, for the probes of a task with these labels."""
+    return _first_round(labels) + (_ROUNDS - 1) * min(_MOST_IN_A_ROUND, _PROBES_FOR_A_LABEL * len(labels))
+
+
+def _first_round(labels: Collection[str]) -> int:
+    """The samples that are written freely for the probes of a task with these labels."""
+    return min(_MOST_IN_A_ROUND, max(_SAMPLES, 2 * _PROBES_FOR_A_LABEL * len(labels)))
+
+
+class _ProbeWriter:
+    """The writer of one task's probes."""
+
+    def __init__(self, model: LanguageModel, task: Task, listener: Listener) -> None:
+        self._model, self._task, self._record = model, task, model.task(task.name)
+        self._progress = ticker(listener, f"writing samples of {task.name}")
+        self._copies = copy_check(task.train, self._record.questions)
+        stored = [*self._record.stored_questions, *self._record.all_labels, *self._record.fields]
+        self._rare = RareWords(task.train, stored, extended=self._record.examples > len(task.train))
+        self._seed = derive(model.settings.seed, "probes", task.name, self._record.examples)
+        self._as_writer = nullcontext if self._record.generative else _writer(model, task, self._seed, listener)
+
+    def samples(self, cues: Sequence[Example | None], attempt: int) -> tuple[list[Example], float | None]:
+        """The well-formed samples that repeat no training input, and the percentage of those that do."""
+        model, record = self._model, self._record
+        openings = enumerate(_openings(model, record, cues))
+        drafts = [Draft(record.name, derive(self._seed, attempt, number), opening) for number, opening in openings]
+        with self._as_writer():
+            written = write(model, drafts, self._progress)
+        formed = [example for example in written if example and belongs_to(record, example, model.tasks)]
+        fresh = [example for example in formed if not self._copies(example)]
+        return fresh, 100 * (1 - len(fresh) / len(formed)) if formed else None
+
+    def probes(self, fresh: Sequence[Example]) -> list[Probe]:
+        """Probes from these samples, and from more for each label that they leave short."""
+        probes = self._answered(fresh)
+        for attempt in range(1, _ROUNDS):
+            if cues := _next_cues(self._task, self._record, list(probes.values()), derive(self._seed, attempt - 1)):
+                probes |= self._answered(self.samples(cues, attempt)[0])
+        return list(probes.values())
+
+    def _answered(self, samples: Sequence[Example]) -> dict[tuple[str, str], Probe]:
+        # Nearly every sample has some rare word, so it loses those and is answered as it is then.
+        labels, rare = self._record.labels, self._rare
+        asked = [Example(rare.removed_from(one.question), rare.removed_from(one.context), ("",)) for one in samples]
+        asked = [one for one in asked if one.question and belongs_to(self._record, one, self._model.tasks)]
+        return {
+            (found.question, found.context): Probe(question=found.question, context=found.context, answer=valid)
+            for found in answer(self._model, [one for one in asked if not self._copies(one)])
+            if (valid := conforming(found.answer or "", self._record)) and (not labels or valid in labels)
+            if not rare.found_in(valid)
+        }
+
+
+def belongs_to(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:
+    """Whether a sample's question can be the task's."""
+    if task.question is not None:
+        return example.question == task.question.strip() and bool(example.context)
+    return example.question in task.questions or all(example.question != other.question for other in tasks)
+
+
+def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -> list[Example | None]:
+    """Real examples for further samples to open like, of each label that free sampling found too seldom."""
+    chance, have, rows = random.Random(seed), Counter(p.answer for p in probes), defaultdict[str, list[Example]](list)
+    for example in task.train:
+        rows[example.answer].append(example)
+    each, short = (
+        3 * _PROBES_FOR_A_LABEL,
+        [one for one in record.labels if rows[one] and have[one] < _PROBES_FOR_A_LABEL],
+    )
+    if len(short) * each > _MOST_IN_A_ROUND:
+        # The commonest labels are the ones to watch, and each needs only a few probes.
+        each = _PROBES_FOR_A_LABEL
+        short = sorted(short, key=lambda label: -len(rows[label]))[: _MOST_IN_A_ROUND // each]
+    cues: list[Example | None] = [cue for label in short for cue in chance.choices(rows[label], k=each)]
+    return (cues + [None] * (_SAMPLES if len(probes) < _SAMPLES // 3 else 0))[:_MOST_IN_A_ROUND]
+
+
+def _openings(model: LanguageModel, task: TaskRecord, cues: Sequence[Example | None]) -> list[Encoded | None]:
+    """What each sample is given: a stored question, each as often as it was asked, and its cue's first tokens."""
+    turns = Counter(quotas.of_questions(cues.count(None), task)).elements()
+    stored = task.stored_questions
+    questions = [next(turns) if cue is None else cue.question if cue.question in stored else None for cue in cues]
+    blanks = [Example(q or "", cue.context if cue else "", ("",)) for q, cue in zip(questions, cues, strict=True)]
+    return [
+        None if question is None and model.layout.question_first else replace(one, context=one.context[:_CUE_TOKENS])
+        for question, one in zip(questions, model.encode(blanks), strict=True)
+    ]
+
+
+def _writer(
+    model: LanguageModel, task: Task, seed: int, listener: Listener
+) -> Callable[[], AbstractContextManager[None]]:
+    """A block in which a model that was taught only to answer has a copy of its weights, briefly taught to write."""
+    weights = model.backbone.trainable()
+    other = {name: weight.detach().clone() for name, weight in weights.items()}
+
+    def exchange() -> None:
+        for name, weight in weights.items():
+            weight.data, other[name] = other[name], weight.data
+
+    @contextmanager
+    def as_writer() -> Iterator[None]:
+        exchange()
+        yield
+        exchange()
+
+    def report(done: int, steps: int, loss: float | None) -> None:
+        listener(Progress(f"preparing probes of {task.name}", done, steps))
+
+    begin = model.begin(task.name)
+    examples = random.Random(seed).sample(task.train, min(len(task.train), _WRITER_EXAMPLES))
+    items = [Item(example, begin) for example in model.encode(examples)]
+    writing = Objective(model.layout, fused=True, asking=begin, lm_weight=1.0)
+    batches = Batches(items, writing, 8, min(4, _WRITER_EXAMPLES // len(items)), seed)
+    brisk = replace(optimisation(model), lr=max(model.settings.lr, _WRITER_LR))
+    with as_writer():
+        train(model.backbone, batches, brisk, seed, progress=report)
+    return as_writer

@@ -1,0 +1,103 @@
+"""The examples that the old model writes for the new base to learn."""
+
+import math
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from askfirst.answering.answerer import Answerer, last_recipe
+from askfirst.basics.seeds import derive
+from askfirst.data import Example, Task
+from askfirst.errors import InputError
+from askfirst.events import Listener, Note, ticker
+from askfirst.learning.probes import belongs_to
+from askfirst.learning.rebasing.questions import QUESTIONS_FOR_A_TEXT, fitted_questions
+from askfirst.lm.answering import Answer, answer
+from askfirst.lm.engine.resuming import Checkpointer
+from askfirst.methods.label_cues import LabelCues
+from askfirst.methods.label_memory import LabelMemory
+from askfirst.methods.language_modelling import LanguageModelling
+from askfirst.methods.question_cues import QuestionCues
+from askfirst.records import ANY_TASK, TaskRecord
+from askfirst.records.settings import Settings
+from askfirst.records.structure import conforming_example
+from askfirst.training.part import Stage, StagePlan
+from askfirst.training.sampling import Replay
+
+_FEWEST_EXAMPLES, _EXAMPLES_FOR_A_LABEL, _MOST_EXAMPLES = 200, 20, 5000
+# Samples cover less ground than real rows, and free answers have no label memory to make up for that.
+_MORE_FOR_FREE_ANSWERS = 3
+# Replay's narrower choice writes the commonest questions over and over.
+_LEAST_TOP_K = 200
+_TRIAL, _ONE_HELD_OUT_IN = 16, 10
+_ROUNDS, _SHORTFALL_WORTH_A_ROUND = 3, 0.1
+
+
+@dataclass(frozen=True)
+class Writer:
+    """The `old` model as a source of examples, with the seed and the limit of the new one's `settings`."""
+
+    old: Answerer
+    settings: Settings
+    checkpointer: Checkpointer
+    listener: Listener
+
+    def check(self, task: TaskRecord) -> None:
+        """Refuse a task of which a few trial samples give no example."""
+        # The common begin token gives samples of every task.
+        count = _TRIAL * (len(self.old.model.tasks) if self.old.model.settings.begin == "gen" else 1)
+        # Nothing is saved yet, so that a refusal leaves no folder.
+        if not task.generative or not replace(self, checkpointer=Checkpointer())._samples(task, count, "trial"):
+            raise InputError(
+                f"The model cannot write examples of {task.name}, so no other base can learn it. Learn it again with a "
+                "method that replays, or take it out with `askfirst forget --task`."
+            )
+
+    def written(self, task: TaskRecord) -> Task:
+        """Distinct examples of the task. A tenth of its texts is held out, to compare the two models on."""
+        usual = max(_FEWEST_EXAMPLES, _EXAMPLES_FOR_A_LABEL * len(task.labels), min(task.examples, _MOST_EXAMPLES))
+        wanted = usual if task.labels else min(_MORE_FOR_FREE_ANSWERS * usual, _MOST_EXAMPLES)
+        wanted, rows = min(wanted, self.settings.limit or wanted), dict[tuple[str, str], str]()
+        rows_of_a_text = 1 + QUESTIONS_FOR_A_TEXT * self._fits_questions(task)
+        for attempt in range(_ROUNDS):
+            if (missing := wanted - len(rows)) > wanted * _SHORTFALL_WORTH_A_ROUND:
+                write = partial(self._samples, task, min(math.ceil(missing / rows_of_a_text), usual), attempt)
+                found = self.checkpointer.remember(f"rebase {task.name} {attempt}", write)
+                rows |= {(question, context): text for question, context, text in found}
+        if len(rows) < (expected := min(wanted, usual)) / 2:
+            self.listener(Note(f"The model wrote only {len(rows)} different examples of {task.name}, of {expected}."))
+        examples = [Example(*asked, (text,)) for asked, text in rows.items()][:wanted]
+        texts = list(dict.fromkeys(map(_text, examples)))
+        held = set(random.Random(derive(self.settings.seed, task.name)).sample(texts, len(texts) // _ONE_HELD_OUT_IN))
+        train, test = (tuple(one for one in examples if (_text(one) in held) == out) for out in (False, True))
+        return Task(task.name, train, test or train, metric=task.metric, answer_kind=task.answer_kind)
+
+    def _fits_questions(self, task: TaskRecord) -> bool:
+        return task.question is None and not task.labels and self.old.model.layout.question_first
+
+    def _samples(self, task: TaskRecord, count: int, purpose: object) -> list[tuple[str, str, str]]:
+        """Questions and contexts that the old model writes, each with the answer that it would give a user."""
+        model, seed = self.old.model, derive(self.settings.seed, "rebase", task.name, purpose)
+        parts = [part for part in last_recipe(model).parts if isinstance(part, LabelMemory)]
+        varied = model.settings.updated({"top_k": max(_LEAST_TOP_K, model.settings.top_k)})
+        plan = StagePlan([], varied, [*parts, LanguageModelling(1.0), QuestionCues(), LabelCues()])
+        samples = Replay(Stage(plan, model, seed, {}, self.checkpointer, self.listener), count).generate(
+            task.name, count
+        )
+        written = [sample.example for sample in samples if sample.task in (task.name, ANY_TASK)]
+        own = [example for example in written if belongs_to(task, example, model.tasks)]
+        if self._fits_questions(task):
+            own += fitted_questions(model, task.name, [one for one in own if one.question not in task.questions])
+        answers = self.old.reviser(answer(model, own, progress=ticker(self.listener, "answering them")))
+        return [(example.question, example.context, example.answer) for example in valid_examples(answers, task)]
+
+
+def _text(example: Example) -> str:
+    return example.context or example.question
+
+
+def valid_examples(answers: Iterable[Answer], task: TaskRecord) -> list[Example]:
+    """The answers that the task could have, as examples under today's labels."""
+    examples = (conforming_example(Example(one.question, one.context, (one.answer or "",)), task) for one in answers)
+    return [one for one in examples if one and (not task.bound_to_labels or one.answer in task.labels)]

@@ -1,0 +1,119 @@
+"""The device and precision, chosen from what the machine can do."""
+
+import ctypes
+import os
+import platform
+from dataclasses import dataclass
+
+import torch
+
+from askfirst.errors import InputError
+from askfirst.lm.engine.processes import Processes
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_FEW_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """A device and the precision of its arithmetic. With `int8`, a frozen model's linear layers have eight bits."""
+
+    device: torch.device
+    precision: str
+    int8: bool = False
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return DTYPES[self.precision]
+
+    @property
+    def token_budget(self) -> int:
+        """The tokens in one pass through the model, unless the user says otherwise."""
+        return 8192 if self.device.type == "cuda" else 1024
+
+    def spare_rows(self, rows: int) -> int:
+        """The rows of padding that bring a product to one of a few sizes.
+
+        In half precision a CPU compiles a kernel for each new size, which costs more than the padding.
+        """
+        if self.device.type != "cpu" or self.precision == "fp32" or rows <= _FEW_ROWS:
+            return 0
+        return -rows % max(_FEW_ROWS, 2 ** rows.bit_length() // 16)
+
+    def autocast(self) -> torch.autocast:
+        if self.precision == "fp32":
+            return torch.autocast(self.device.type, enabled=False)
+        return torch.autocast(self.device.type, self.dtype)
+
+    def __str__(self) -> str:
+        if self.device.type == "cuda":
+            return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
+        if self.device.type == "mps":
+            return f"Apple GPU, {self.precision}"
+        name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        threads = torch.get_num_threads()
+        return f"{name} CPU, {threads} thread{'s' * (threads > 1)}, {'int8' if self.int8 else self.precision}"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how a model runs. None of it is stored with the model."""
+
+    hardware: Hardware
+    processes: Processes
+    trust_remote_code: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.hardware}, {self.processes.size} processes" if self.processes.size > 1 else str(self.hardware)
+
+
+def choose_hardware(device: str = "auto", precision: str = "auto", *, may_only_answer: bool = False) -> Hardware:
+    if precision == "int8":
+        if not may_only_answer or device not in ("auto", "cpu"):
+            raise InputError("int8 is only for answering, on a CPU. Use the precision auto, fp32, bf16 or fp16.")
+        return Hardware(torch.device("cpu"), "fp32", int8=True)
+    chosen = _device(device)
+    if precision == "auto":
+        precision = _fastest_precision(chosen)
+    if precision not in DTYPES:
+        raise InputError(f"Unknown precision {precision!r}. Use auto, fp32, bf16, fp16, or to answer int8.")
+    return Hardware(chosen, precision)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name == "cpu" or (name == "mps" and torch.backends.mps.is_available()):
+        return torch.device(name)
+    if kind == "cuda":
+        index = index or os.environ.get("LOCAL_RANK", "0")
+        if index.isdecimal() and int(index) < torch.cuda.device_count():
+            return torch.device("cuda", int(index))
+    raise InputError(f"This machine has no device {name!r}. Use auto, cpu, or a cuda or mps device that it has.")
+
+
+def _fastest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
+    if device.type == "cpu":
+        # Without native instructions bf16 is emulated, ten to a hundred times slower than fp32.
+        capabilities = torch.cpu.get_capabilities()
+        if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
+            return "bf16"
+    return "fp32"
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default it unmaps them, and each step faults them in again page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(m_mmap_max, 0)
+        libc.mallopt(m_trim_threshold, 2**31 - 1)
+
+
+def release_freed_memory() -> None:
+    """Have glibc give back the gaps between blocks, which a long run of varied batches keeps widening."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

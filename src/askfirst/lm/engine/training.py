@@ -1,0 +1,190 @@
+"""The loop over training steps."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from askfirst.basics.seeds import derive
+from askfirst.errors import DivergedError, InputError
+from askfirst.lm.engine.backbone import Backbone
+from askfirst.lm.engine.chances import Chances
+from askfirst.lm.engine.loss import backpropagate
+from askfirst.lm.engine.optimizer import Optimisation, Optimizer
+from askfirst.lm.engine.packing import upload
+from askfirst.lm.engine.resuming import Checkpoint
+from askfirst.lm.engine.sequences import Weighted
+from askfirst.lm.engine.signals import HeldSignals
+from askfirst.lm.engine.still import holding_still
+from askfirst.lm.engine.thinning import Thinning
+
+CHECKPOINT_SECONDS = 180.0
+_STEPS_BETWEEN_CHECKS_ON_A_GPU = 25
+
+
+class BatchSource(Protocol):
+    """Each step's batch, for all processes together, as a function of the step alone."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, step: int) -> Sequence[Weighted]: ...
+
+
+class StepHook(Protocol):
+    """Something that takes part in every step."""
+
+    def loss(self, parameters: dict[str, Tensor]) -> Tensor | None: ...
+    def after_step(self, done: int, steps: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A finished training run: each step's loss, and its seconds, of which `resumed` were spent in earlier attempts."""
+
+    losses: list[float]
+    seconds: float
+    resumed: float
+
+
+def train(
+    backbone: Backbone,
+    batches: BatchSource,
+    settings: Optimisation,
+    seed: int,
+    *,
+    hooks: Sequence[StepHook] = (),
+    checkpoint: Checkpoint | None = None,
+    progress: Callable[[int, int, float | None], None] = lambda done, steps, loss: None,
+) -> Fit:
+    """Train, going on from `checkpoint` if it holds anything.
+
+    `progress` gets the steps done, the steps now planned and, whenever it is read back from the device, the loss.
+    With a `checkpoint`, Ctrl-C and SIGTERM take effect once the step under way is finished and saved.
+    """
+    processes, most = backbone.processes, len(batches)
+    parameters: dict[str, Tensor] = dict(backbone.trainable())
+    with _training(backbone, settings) as sparse_tables, HeldSignals(checkpoint is not None) as held:
+        optimizer, learning = Optimizer(backbone, settings), backbone.trainable().values()
+        losses, chances = torch.zeros(most, device=backbone.device), torch.zeros(most, 2, device=backbone.device)
+        done, resumed = 0, 0.0
+        if checkpoint and (saved := checkpoint.load()):
+            optimizer.restore(saved)
+            done, resumed = len(saved["losses"]), float(saved["seconds"])
+            losses[:done], chances[:done] = saved["losses"], saved.get("chances", 0)
+            del saved
+        steps = _steps(settings, chances[:done], most)
+        started = saved_at = time.monotonic()
+        while (step := done) < steps:
+            torch.manual_seed(derive(seed, step, processes.rank))
+            for table in sparse_tables:
+                _gradient(table)
+            batch, answers = batches[step], Chances(backbone.device)
+            # Forward and backward are one pass, so that only a chunk of the logits exists at a time.
+            loss = backpropagate(
+                backbone,
+                processes.shard(batch),
+                scale=optimizer.scale,
+                thinning=_thinning(backbone, settings, derive(seed, "thinning", step)),
+                shortlist=settings.shortlist.draw(batch, derive(seed, "shortlist", step))
+                if settings.shortlist
+                else None,
+                chances=answers if settings.stopping else None,
+            )
+            for hook in hooks if processes.is_main else ():
+                # A sum over nothing, as in a first stage, is a plain number and has no gradient.
+                if isinstance(term := hook.loss(parameters), Tensor):
+                    (term if optimizer.scale is None else term * optimizer.scale).backward()
+                    loss += term.detach()
+            if processes.size > 1:
+                processes.all_reduce([loss, answers.totals, *map(_gradient, learning)])
+            # Clipping is a divisor that the optimizer's kernel applies, which saves a pass over the gradients.
+            norm = optimizer.gradient_norm()
+            optimizer.step(settings.rate(step, steps), divisor=(norm / settings.clip).clamp(min=1))
+            for hook in hooks:
+                hook.after_step(step + 1, steps)
+
+            # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
+            losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
+            chances[step], done, now = answers.totals, step + 1, time.monotonic()
+            if settings.stopping and done % settings.stopping.epoch == 0:
+                steps = _steps(settings, chances[:done], most)
+            check = backbone.device.type == "cpu" or done % _STEPS_BETWEEN_CHECKS_ON_A_GPU == 0 or done == steps
+            # Several processes learn of each other's signals only at the steps that they all check.
+            check = check or (processes.size == 1 and bool(held.signals))
+            if check and not losses[:done].isfinite().all():
+                raise DivergedError(
+                    f"The loss stopped being a number by step {done} of {steps}, so this stage was abandoned. "
+                    "Try a lower --lr, or --precision fp32."
+                )
+            progress(done, steps, float(loss) if check else None)
+            if not (checkpoint and check):
+                continue
+            interrupted = _in_any_process(bool(held.signals), backbone)
+            # Scoring follows the last step, so the time since the last checkpoint counts for more there.
+            if interrupted or now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
+                facts = {"seconds": torch.tensor(resumed + now - started), "interrupted": torch.tensor(interrupted)}
+                so_far = {"losses": losses[:done].clone(), "chances": chances[:done].clone()}
+                checkpoint.save(optimizer.state() | so_far | facts)
+                saved_at = time.monotonic()
+            if interrupted:
+                # A launcher ends every process when one exits, so all wait for the one that writes.
+                processes.on_main(lambda: None)
+                held.deliver()
+    return Fit(losses[:done].tolist(), resumed + time.monotonic() - started, resumed)
+
+
+def _steps(settings: Optimisation, chances: Tensor, most: int) -> int:
+    return settings.stopping.steps(chances.tolist(), most) if settings.stopping else most
+
+
+def _in_any_process(true_here: bool, backbone: Backbone) -> bool:
+    count = torch.tensor(float(true_here), device=backbone.device)
+    backbone.processes.all_reduce([count])
+    return bool(count)
+
+
+def _thinning(backbone: Backbone, settings: Optimisation, seed: int) -> Thinning | None:
+    """The step's thinning, on a CPU only: elsewhere the host would wait to learn how many tokens were kept."""
+    thinned = settings.softmax_floor and backbone.device.type == "cpu"
+    return Thinning.draw(settings.softmax_floor, backbone.vocabulary_size, seed) if thinned else None
+
+
+def _gradient(parameter: Tensor) -> Tensor:
+    """The gradient, or zeros: a process whose share of a batch is empty still takes part in the sum."""
+    if parameter.grad is None:
+        parameter.grad = torch.zeros_like(parameter)
+    return parameter.grad
+
+
+@contextmanager
+def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tensor]]:
+    """Put the model in training mode. Yields the embedding tables whose gradient is added row by row."""
+    model, embedding = backbone.model, backbone.model.get_input_embeddings()
+    # A dense gradient of the table would be made, zeroed and added for every micro-batch.
+    sparse = backbone.packs and backbone.device.type == "cpu" and isinstance(embedding, nn.Embedding)
+    sparse = sparse and embedding.weight.requires_grad
+    backbone.set_dropout(settings.dropout)
+    backbone.learning_rows = upload(settings.learning_tokens, backbone.device) if settings.words else None
+    if settings.gradient_checkpointing:
+        if not model.supports_gradient_checkpointing:
+            raise InputError("This base model has no gradient checkpointing. Use a lower --token-budget instead.")
+        model.activation_checkpointing_enable({"use_reentrant": False})
+    if sparse:
+        embedding.sparse = True
+    model.train()
+    try:
+        devices = [backbone.device] if backbone.device.type == "cuda" else []
+        with torch.random.fork_rng(devices=devices), holding_still(backbone, settings.still_layers):
+            yield [embedding.weight] if sparse else []
+    finally:
+        model.eval()
+        model.zero_grad()
+        backbone.set_dropout(None)
+        backbone.learning_rows = None
+        if sparse:
+            embedding.sparse = False
+        if settings.gradient_checkpointing:
+            model.activation_checkpointing_disable()

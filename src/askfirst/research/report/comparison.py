@@ -1,0 +1,56 @@
+"""Tables that compare runs of the same seed: each method with the default, and one objective with the other."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from askfirst.methods.recipes import PLUS
+from askfirst.research.experiments.variants import default_variant
+from askfirst.research.report.study import Result, Study, grouped, spell_order
+from askfirst.research.report.table import Cell, Figure, Table, text
+
+_NOTE = (
+    "A difference is from that method with the same order and seed, ± its standard deviation. Passes count "
+    "each time that a sample is trained on. Both they and the samples generated are means over seeds, for a whole run."
+)
+
+
+def beside_default(study: Study) -> Table:
+    """Each method beside the default, or beside the default without its label memory if that has more runs."""
+    runs = Counter(result.variant._replace(other="") for result in study.results)
+    default = max(default_variant(), default_variant()._replace(method=PLUS.name), key=lambda variant: runs[variant])
+    mixed = len(set(map(_hardware, study.results))) > 1
+    rows: list[list[Cell]] = []
+    for order in study.orders:
+        methods = grouped(study.select(order=order), lambda result: result.variant)
+        bases = [variant for variant in methods if variant._replace(other="") == default]
+        for variant, same in methods.items() if bases and len(methods) > 1 else ():
+            stages = [stage for result in same for stage in result.stages]
+            replayed = sum(stage.passes - stage.epochs * stage.examples for stage in stages)
+            generated = sum(count.generated for stage in stages for count in stage.replay.values())
+            finals = ", ".join(text(result.final) for result in same)
+            lead = "" if variant in bases else Figure.of(study.leads(variant, default, order))
+            hardware = ["; ".join(dict.fromkeys(map(_hardware, same)))] if mixed else []
+            replay = round(replayed / len(same)), round(generated / len(same))
+            rows.append([spell_order(order), str(variant), finals, lead, *replay, *hardware])
+    columns = ["Tasks", "Method", "Final average of each seed", "Difference", "Replayed passes", "Samples generated"]
+    return Table("beside-default", f"Beside {default}", columns + ["Hardware"] * mixed, rows, _NOTE)
+
+
+def fused_beside_paper(found: Sequence[Study]) -> Table:
+    """A table of the methods that were run under both objectives at the `small` scale."""
+    small = {study.objective: study for study in found if study.scale == "small"}
+    rows: list[list[Cell]] = []
+    theirs = grouped(small["paper"].results, lambda r: (r.order, r.variant)) if len(small) == 2 else {}
+    for (order, variant), paper in theirs.items():
+        fused = small["fused"].select(variant, order)
+        pairs = [(a.final, b.final) for a in fused for b in paper if a.seed == b.seed]
+        if known := [(a, b) for a, b in pairs if a is not None and b is not None]:
+            means = [Figure.of(side) for side in zip(*known, strict=True)]
+            rows.append([spell_order(order), str(variant), len(known), *means, Figure.of(a - b for a, b in known)])
+    columns = ["Tasks", "Method", "Seeds", "Fused", "Paper", "Difference"]
+    note = "Final averages at the small scale, over the seeds that both have, ± the standard deviation."
+    return Table("objectives", "The fused objective against the paper's", columns, rows, note)
+
+
+def _hardware(result: Result) -> str:
+    return result.stages[-1].hardware.partition(",")[0]
