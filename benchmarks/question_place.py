@@ -63,12 +63,12 @@ def with_transformers(task: Task, place: str, epochs: int, seed: int) -> dict[st
     """One example at a time, with words for markers. Only the data, the settings' values and the metric are ours."""
     # Evaluation mode turns dropout off, as askfirst has it.
     tokenizer, model = AutoTokenizer.from_pretrained(BASE), AutoModelForCausalLM.from_pretrained(BASE).eval()
-    usual, chance, end = Settings(), random.Random(seed), tokenizer.eos_token_id
+    usual, rng, end = Settings(), random.Random(seed), tokenizer.eos_token_id
 
     def prompt(example: Example) -> list[int]:
         return [end, *tokenizer.encode(PLAIN_PROMPTS[place].format(example))]
 
-    shown = [example for _ in range(epochs) for example in chance.sample(task.train, len(task.train))]
+    shown = [example for _ in range(epochs) for example in rng.sample(task.train, len(task.train))]
     batches = [shown[start : start + usual.batch_size] for start in range(0, len(shown), usual.batch_size)]
     optimizer = torch.optim.AdamW(model.parameters(), usual.lr, weight_decay=usual.weight_decay, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, round(usual.warmup * len(batches)), len(batches))

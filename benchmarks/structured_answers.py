@@ -14,10 +14,10 @@ TRAIN, TEST = 480, 200
 
 
 def pairs_of_intents() -> Task:
-    travel, chance = load_task("clinc.travel"), random.Random(0)
+    travel, rng = load_task("clinc.travel"), random.Random(0)
 
     def rows(examples: tuple[Example, ...], count: int) -> list[dict[str, object]]:
-        groups = [chance.sample(examples, chance.choice([1, 2, 2])) for _ in range(count)]
+        groups = [rng.sample(examples, rng.choice([1, 2, 2])) for _ in range(count)]
         return [{"text": ", and ".join(e.context for e in own), "intents": [e.answer for e in own]} for own in groups]
 
     train, test = rows(travel.train, TRAIN), rows(travel.test, TEST)

@@ -80,11 +80,11 @@ def new_model(job: Job, **settings: object) -> LanguageModel:
 
 def sst_with_replay(learner: LanguageModel, count: int) -> list[Item]:
     """SST at γ = 0.2. Real SRL and WOZ examples stand in for generated ones, which are as long."""
-    items, chance = [], random.Random(0)
+    items, rng = [], random.Random(0)
     for slot, (name, size) in enumerate([("srl", count // 12), ("woz", count // 12), ("sst", count - count // 12 * 2)]):
-        examples = learner.encode(chance.sample(load_task(name).train, size))
+        examples = learner.encode(rng.sample(load_task(name).train, size))
         items += [Item(example, _begin(learner, slot), name != "sst") for example in examples]
-    return chance.sample(items, len(items))
+    return rng.sample(items, len(items))
 
 
 def batches_of(learner: LanguageModel, items: list[Item], batch_size: int) -> list[list[Weighted]]:

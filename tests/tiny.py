@@ -63,10 +63,10 @@ FILLER = ["one", "big", "old", "wet", "new", "shy", "fat", "odd", "sad", "hot", 
 
 
 def _task(name, question, answers, size, seed, labels=None):
-    chance, contexts = random.Random(f"{name}{seed}"), {}
+    rng, contexts = random.Random(f"{name}{seed}"), {}
     while len(contexts) < size + 20:
         answer = answers[len(contexts) % len(answers)]
-        contexts[" ".join([*chance.choices(FILLER, k=4), answer])] = labels[answer] if labels else answer
+        contexts[" ".join([*rng.choices(FILLER, k=4), answer])] = labels[answer] if labels else answer
     examples = tuple(Example(question, context, (answer,)) for context, answer in contexts.items())
     return Task(name, examples[:size], examples[size : size + 12], dev=examples[size + 12 :])
 

@@ -234,7 +234,7 @@ def test_an_older_model_fills_the_memory_from_its_own_samples(base, encoder, tmp
 
 @pytest.mark.parametrize(("skill", "expected"), [(0.95, "a"), (0.5, "b")])
 def test_the_weights_decide_where_the_memory_is_weak(monkeypatch, skill, expected):
-    monkeypatch.setattr(combining, "label_chances", lambda model, inputs, labels: [{"a": math.log(0.1)}])
+    monkeypatch.setattr(combining, "label_log_probabilities", lambda model, inputs, labels: [{"a": math.log(0.1)}])
     task = SimpleNamespace(labels={"a": 9, "b": 9}, untaught=[], renamed={})
     view = Judgement({"a": math.log(0.8), "b": math.log(0.2)}, 0.5)
     [found] = combining.combine(None, [task], [Answer("?", "text", "b", 0.9)], [view], skill)

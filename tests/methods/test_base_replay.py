@@ -35,11 +35,11 @@ def chat_score(learner):
 def parts(tmp_path_factory):
     """A base whose skill is to repeat a request's last word between two animals, and an encoder."""
     folder, network, tokenizer = tmp_path_factory.mktemp("chat"), tiny.model("llama", spread=0.1), tiny.tokenizer()
-    optimizer, chance = torch.optim.AdamW(network.parameters(), 5e-3), random.Random(0)
+    optimizer, rng = torch.optim.AdamW(network.parameters(), 5e-3), random.Random(0)
     # It must know the task's labels as words, since their embeddings stay still.
     last_words = [*tiny.COLOURS, *tiny.SIGNALS.values()]
     for _ in range(250):
-        requests = [" ".join([*chance.choices(tiny.FILLER, k=4), chance.choice(last_words)]) for _ in range(16)]
+        requests = [" ".join([*rng.choices(tiny.FILLER, k=4), rng.choice(last_words)]) for _ in range(16)]
         chats = [[{"role": "user", "content": r}, {"role": "assistant", "content": reply_to(r)}] for r in requests]
         rows = [tokenizer.apply_chat_template(chat, return_dict=False) for chat in chats]
         tokens = torch.tensor([row + [0] * (max(map(len, rows)) - len(row)) for row in rows])

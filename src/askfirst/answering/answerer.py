@@ -21,7 +21,7 @@ class Answerer:
         stage = last_recipe(model).stage([], model.settings, max(len(history.stages) - 1, 0))
         self.reviser = answer_reviser(stage.acting, model)
         if model.has_weights:
-            model.backbone.freeze(model.runtime.hardware.int8)
+            model.backbone.prepare_for_inference(model.runtime.hardware.int8)
 
     def query(
         self, context: str, question: str | None, task: str | None, top: int = 0, abstain: float = 0.0, number: int = 1

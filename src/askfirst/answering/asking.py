@@ -11,7 +11,7 @@ from askfirst.lm.answering import (
     Answer,
     Choice,
     as_answers,
-    label_chances,
+    label_log_probabilities,
     prompts_of,
     ranked,
     readable,
@@ -87,7 +87,7 @@ class Asking:
         if cut := sum(answer.truncated for answer in found):
             self.listener(Note(f"Texts so long that the model read only a part of them: {cut}."))
         queries = list(map(self._without_forgotten, queries, found))
-        chances = label_chances(model, inputs, list(map(self._labels_to_score, queries, found)))
+        chances = label_log_probabilities(model, inputs, list(map(self._labels_to_score, queries, found)))
         answers = map(self._as_wanted, queries, map(self._held, queries, found, chances))
         return [next(answers) if encoded else self._unread(query) for query, encoded in read]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from askfirst.data import Example
-from askfirst.lm.answering import Answer, label_chances, ranked
+from askfirst.lm.answering import Answer, label_log_probabilities, ranked
 from askfirst.lm.language_model import LanguageModel
 from askfirst.memory.memory import Judgement
 from askfirst.records import TaskRecord
@@ -34,7 +34,7 @@ def combine(
     names = {old: current_label(old, task) for task in tasks for old in task.renamed} | {one: one for one in taught}
     said = [names.get(answer.answer or "") for answer in answers]
     wanted = [_to_score(*one, taught, of_memory) for one in zip(answers, said, views, strict=True)]
-    scored = label_chances(model, [Example(one.question, one.context, ("",)) for one in answers], wanted)
+    scored = label_log_probabilities(model, [Example(one.question, one.context, ("",)) for one in answers], wanted)
 
     combined = []
     for answer, label, view, chances in zip(answers, said, views, scored, strict=True):

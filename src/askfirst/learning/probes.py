@@ -121,7 +121,7 @@ def belongs_to(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) 
 
 def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -> list[Example | None]:
     """Real examples for further samples to open like, of each label that free sampling found too seldom."""
-    chance, have, rows = random.Random(seed), Counter(p.answer for p in probes), defaultdict[str, list[Example]](list)
+    rng, have, rows = random.Random(seed), Counter(p.answer for p in probes), defaultdict[str, list[Example]](list)
     for example in task.train:
         rows[example.answer].append(example)
     each, short = (
@@ -132,7 +132,7 @@ def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -
         # The commonest labels are the ones to watch, and each needs only a few probes.
         each = _PROBES_FOR_A_LABEL
         short = sorted(short, key=lambda label: -len(rows[label]))[: _MOST_IN_A_ROUND // each]
-    cues: list[Example | None] = [cue for label in short for cue in chance.choices(rows[label], k=each)]
+    cues: list[Example | None] = [cue for label in short for cue in rng.choices(rows[label], k=each)]
     return (cues + [None] * (_SAMPLES if len(probes) < _SAMPLES // 3 else 0))[:_MOST_IN_A_ROUND]
 
 

@@ -80,7 +80,7 @@ def as_answers(model: LanguageModel, inputs: Sequence[Example], written: Sequenc
     ]
 
 
-def label_chances(
+def label_log_probabilities(
     model: LanguageModel, inputs: Sequence[Example], labels: Sequence[Sequence[str]]
 ) -> list[dict[str, float]]:
     """For each input, the log-probability of each of its own `labels` as the whole answer."""

@@ -124,11 +124,11 @@ class Memory:
         return self._encoder
 
     def _first_encoder(self) -> Encoder:
-        encoder, chance = load_encoder(self._name, None, self._runtime), torch.Generator().manual_seed(0)
+        encoder, rng = load_encoder(self._name, None, self._runtime), torch.Generator().manual_seed(0)
         [vector] = encoder.vectors([_TEST_SENTENCE])
         self._tensors["encoder", encoder.name, encoder.revision] = vector.clone()
-        self._tensors["frequencies",] = torch.randn(len(vector), _FEATURES, generator=chance) * _FREQUENCY
-        self._tensors["phases",] = torch.rand(_FEATURES, generator=chance) * 2 * math.pi
+        self._tensors["frequencies",] = torch.randn(len(vector), _FEATURES, generator=rng) * _FREQUENCY
+        self._tensors["phases",] = torch.rand(_FEATURES, generator=rng) * 2 * math.pi
         return encoder
 
     def _checked(self, key: tuple[str, str, str | None]) -> Encoder:

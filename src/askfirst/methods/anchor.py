@@ -41,12 +41,12 @@ class Anchor(Part):
     strength: float
 
     def before_training(self, stage: Stage, training: Training) -> None:
+        from askfirst.lm.engine.frozen import freezing
         from askfirst.lm.engine.moments import input_moments, solve
-        from askfirst.lm.engine.still import holding_still
 
         self._training, self._blocks = training, list[tuple["Tensor", "Tensor", "Tensor"]]()
         if replayed := training.replayed:
-            with holding_still(backbone := stage.model.backbone, training.optimisation.still_layers):
+            with freezing(backbone := stage.model.backbone, training.optimisation.frozen_layers):
                 olds, news = (
                     input_moments(
                         backbone,

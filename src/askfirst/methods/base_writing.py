@@ -49,9 +49,9 @@ class BaseWriter:
 
     def about_passages(self, own: Sequence[BaseText], count: int) -> list[BaseText]:
         """Replies to a request with a passage below it. That is how a task looks, and the base makes up few such."""
-        chance, text = random.Random(derive(self._stage.seed, "passages")), self._base.layout.text
+        rng, text = random.Random(derive(self._stage.seed, "passages")), self._base.layout.text
         requests = [
-            chance.choice(own).request + chance.choice(["\n\n", "\n", " "]) + text(chance.choice(own).written)
+            rng.choice(own).request + rng.choice(["\n\n", "\n", " "]) + text(rng.choice(own).written)
             for _ in range(count if own else 0)
         ]
         return self._replies(requests, _PASSAGE_REPLY_TOKENS)

@@ -11,6 +11,7 @@ from askfirst.errors import InputError
 from askfirst.lm.writing import Sample
 from askfirst.methods.anchor import Anchor
 from askfirst.methods.distillation import Distillation
+from askfirst.methods.frozen_embeddings import FrozenEmbeddings
 from askfirst.methods.label_cues import LabelCues
 from askfirst.methods.language_modelling import LanguageModelling
 from askfirst.methods.penalty import Loss, Penalty
@@ -18,7 +19,6 @@ from askfirst.methods.question_cues import QuestionCues
 from askfirst.methods.replay import FreshSamples, Rehearsal
 from askfirst.methods.replay_questions import ReplayQuestions
 from askfirst.methods.soft_targets import SoftTargets
-from askfirst.methods.still_words import StillWords
 from askfirst.records import TaskRecord
 from askfirst.records.describe import describe, why_no_labels
 from askfirst.records.settings import Settings
@@ -62,7 +62,9 @@ class _Keyword(Generic[Value]):
 _REFINEMENTS = [
     _Keyword(kind, absent)
     for kind, absent in zip(
-        (QuestionCues, SoftTargets, FreshSamples, LabelCues, StillWords, Anchor), astuple(Refinements()), strict=True
+        (QuestionCues, SoftTargets, FreshSamples, LabelCues, FrozenEmbeddings, Anchor),
+        astuple(Refinements()),
+        strict=True,
     )
 ]
 

@@ -7,6 +7,7 @@ from askfirst.methods.anchor import Anchor
 from askfirst.methods.base_replay import BaseReplay
 from askfirst.methods.distillation import Distillation
 from askfirst.methods.ewc import OnlineEWC
+from askfirst.methods.frozen_embeddings import FrozenEmbeddings
 from askfirst.methods.label_cues import LabelCues
 from askfirst.methods.label_memory import LabelMemory
 from askfirst.methods.language_modelling import LanguageModelling
@@ -20,24 +21,23 @@ from askfirst.methods.replay_questions import ReplayQuestions
 from askfirst.methods.shortcuts import (
     FewerCues,
     FewerTopUps,
+    FrozenLayers,
+    SampledSoftmax,
     Shortcut,
     ShortReading,
-    ShortVocabulary,
-    StillLayers,
     StopWhenLearned,
 )
 from askfirst.methods.soft_targets import SoftTargets
-from askfirst.methods.still_words import StillWords
 from askfirst.records.settings import BASE_SHARE_OF_A_CHAT, Settings
 from askfirst.training.part import Part
 
 AQF_RQ = Recipe("aqf-rq", "bqca", [LanguageModelling(0.25), Rehearsal(generated), ReplayQuestions(0.2)])
 PLUS = AQF_RQ.adding(
-    "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), StillWords(), Anchor(5.0)
+    "aqf-rq-plus", QuestionCues(), SoftTargets(8), FreshSamples(3), LabelCues(), FrozenEmbeddings(), Anchor(5.0)
 )
 SHORTCUTS = (
-    StillLayers(1 / 3, pace=3.0, later_pace=2.0),
-    ShortVocabulary(4096),
+    FrozenLayers(1 / 3, pace=3.0, later_pace=2.0),
+    SampledSoftmax(4096),
     FewerCues(2),
     FewerTopUps(2 / 3),
     ShortReading(10_000, samples=100),
@@ -127,4 +127,4 @@ def _sparing_the_base(part: Part) -> Part:
     """The part as it is set beside the base's replay: a stronger anchor, more still layers, and no faster rate."""
     if isinstance(part, Anchor):
         return replace(part, strength=part.strength * _STRONGER_FOR_THE_BASE)
-    return replace(part, share=0.5, pace=1.0, later_pace=1.0) if isinstance(part, StillLayers) else part
+    return replace(part, share=0.5, pace=1.0, later_pace=1.0) if isinstance(part, FrozenLayers) else part

@@ -28,7 +28,7 @@ class Shortcut(Part):
 
 
 @dataclass
-class StillLayers(Shortcut):
+class FrozenLayers(Shortcut):
     """Holds the words' embeddings and the lowest `share` of the layers still. The rest learn `pace` times as fast.
 
     Faster layers forget more, so beside replay they get only `later_pace`, and the anchor pulls them back harder.
@@ -48,11 +48,11 @@ class StillLayers(Shortcut):
             pace = self.later_pace if training.replayed else self.pace
             pace = max(1.0, pace * min(1.0, _TUNED_WIDTH / backbone.width))
             training.pull *= 1 + _MORE_PULL_FOR_PACE * (pace - 1)
-            training.optimisation = replace(now, still_layers=layers, words=now.new_tokens, lr=now.lr * pace)
+            training.optimisation = replace(now, frozen_layers=layers, words=now.new_tokens, lr=now.lr * pace)
 
 
 @dataclass
-class ShortVocabulary(Shortcut):
+class SampledSoftmax(Shortcut):
     """Computes the output layer for `size` tokens in each step, and estimates the rest from them."""
 
     size: int
@@ -61,15 +61,15 @@ class ShortVocabulary(Shortcut):
         return not plan.settings.lora
 
     def before_training(self, stage: Stage, training: Training) -> None:
-        from askfirst.lm.engine.shortlist import Shortlist
+        from askfirst.lm.engine.sampled_softmax import Candidates
 
         backbone, layout = stage.model.backbone, stage.model.layout
         if self.applies(stage.plan) and backbone.packs and backbone.vocabulary_size > self.size:
             items = [*training.new, *training.replayed]
             sequences = [item.text or layout.sequence(item.begin, item.example) for item in items]
             random.Random(stage.seed).shuffle(sequences)
-            shortlist = Shortlist.of(backbone, sequences, self.size)
-            training.optimisation = replace(training.optimisation, shortlist=shortlist)
+            candidates = Candidates.of(backbone, sequences, self.size)
+            training.optimisation = replace(training.optimisation, candidates=candidates)
 
 
 @dataclass

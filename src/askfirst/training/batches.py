@@ -49,10 +49,10 @@ class Batches:
         return self.objective.weigh(self._shuffled[place * self._batch_size : (place + 1) * self._batch_size])
 
     def _shuffle(self, epoch: int) -> list[Item]:
-        chance = random.Random(derive(self._seed, "epoch", epoch))
-        items = chance.sample([item for pool in self._pools for item in pool.of_epoch(epoch)], self.examples_in_epoch)
+        rng = random.Random(derive(self._seed, "epoch", epoch))
+        items = rng.sample([item for pool in self._pools for item in pool.of_epoch(epoch)], self.examples_in_epoch)
         if self.objective.fused:
             # Half begin as a question will when it is asked, so that answering never needs a task's name.
-            for index in chance.sample(range(len(items)), (len(items) + chance.randrange(2)) // 2):
+            for index in rng.sample(range(len(items)), (len(items) + rng.randrange(2)) // 2):
                 items[index] = replace(items[index], begin=self.objective.asking)
         return items

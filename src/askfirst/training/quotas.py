@@ -36,7 +36,7 @@ def of_questions(total: int, task: TaskRecord) -> dict[str | None, int]:
 
 def of_labels(total: int, labels: Mapping[str, int], seed: int) -> Counter[str]:
     """Each label's share, rounded at random so that with more labels than samples each has its turn in some stage."""
-    chance, whole = random.Random(seed), sum(labels.values())
-    order, offset = chance.sample(list(labels), len(labels)), chance.randrange(whole)
+    rng, whole = random.Random(seed), sum(labels.values())
+    order, offset = rng.sample(list(labels), len(labels)), rng.randrange(whole)
     ends = [(total * so_far + offset) // whole for so_far in accumulate((labels[one] for one in order), initial=0)]
     return Counter({label: end - start for label, (start, end) in zip(order, pairwise(ends), strict=True)})

@@ -1,4 +1,4 @@
-"""The shortlist, still layers and early stopping, each against the plain way."""
+"""The candidates, still layers and early stopping, each against the plain way."""
 
 import copy
 from dataclasses import replace
@@ -8,11 +8,11 @@ import torch
 
 from askfirst.lm.engine import training
 from askfirst.lm.engine.backbone import Backbone
-from askfirst.lm.engine.chances import Chances
 from askfirst.lm.engine.hardware import choose_hardware
 from askfirst.lm.engine.loss import backpropagate
+from askfirst.lm.engine.probabilities import AnswerProbabilities
+from askfirst.lm.engine.sampled_softmax import Candidates
 from askfirst.lm.engine.sequences import Weighted
-from askfirst.lm.engine.shortlist import Shortlist
 from askfirst.lm.engine.stopping import Stopping
 from tests import tiny
 from tests.lm.engine.test_training import BATCHES, SETTINGS, Memory, backbone, plain_loss
@@ -31,7 +31,7 @@ def logits_of(model):
 
 
 def shortlist_of(fast, size=32):
-    return Shortlist.of(fast, [sequence.tokens for sequence in BATCH], size)
+    return Candidates.of(fast, [sequence.tokens for sequence in BATCH], size)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2", "phi"])
@@ -43,25 +43,25 @@ def test_a_shortlist_s_gradient_is_that_of_a_softmax_over_its_tokens(architectur
     targets = torch.tensor([sequence.tokens[1:] for sequence in BATCH])
     losses = torch.nn.functional.cross_entropy((logits_of(plain) + offsets).mT, targets, reduction="none")
     (expected := (losses * torch.tensor([sequence.weights for sequence in BATCH])).sum()).backward()
-    torch.testing.assert_close(backpropagate(fast, BATCH, shortlist=draw), expected.detach(), atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(backpropagate(fast, BATCH, candidates=draw), expected.detach(), atol=1e-5, rtol=1e-5)
     for ours, theirs in zip(fast.model.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-5, rtol=1e-4)
 
 
 def test_a_shortlist_estimates_the_normaliser_without_bias():
     plain, fast = pair("gpt2")
-    shortlist, shares = shortlist_of(fast), logits_of(plain).detach().flatten(0, 1).softmax(-1)
-    draws = [shortlist.draw(BATCH, seed) for seed in range(2000)]
+    candidates, shares = shortlist_of(fast), logits_of(plain).detach().flatten(0, 1).softmax(-1)
+    draws = [candidates.draw(BATCH, seed) for seed in range(2000)]
     assert shares[:, draws[0].tokens].sum(1).mean() < 0.8
     estimates = torch.stack([shares[:, draw.tokens] @ draw.offsets.exp() for draw in draws])
     torch.testing.assert_close(estimates.mean(0), torch.ones(len(shares)), atol=0.03, rtol=0)
 
 
 def test_a_shortlist_has_every_soft_target_and_gives_way_to_a_step_that_needs_most_tokens():
-    shortlist = shortlist_of(pair("gpt2")[1])
-    draw = shortlist.draw([replace(BATCH[0], soft=[[(150, 0.1), (151, 0.2)]])], 0)
+    candidates = shortlist_of(pair("gpt2")[1])
+    draw = candidates.draw([replace(BATCH[0], soft=[[(150, 0.1), (151, 0.2)]])], 0)
     assert {2, 3, 90, 5, 150, 151} <= set(draw.tokens[draw.offsets == 0].tolist())
-    assert shortlist.draw([Weighted(tuple(range(120)), (0.1,) * 119)], 0) is None
+    assert candidates.draw([Weighted(tuple(range(120)), (0.1,) * 119)], 0) is None
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "mamba"])
@@ -88,7 +88,7 @@ def test_an_open_rest_is_one_more_class_and_leaves_the_targets_own_model_at_rest
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
 def test_still_layers_match_a_plain_loop(architecture, checkpointing):
     fast, plain = backbone(architecture), tiny.model(architecture, 24)
-    settings = replace(SETTINGS, weight_decay=0.0, still_layers=1, new_tokens=(2,), words=(2,))
+    settings = replace(SETTINGS, weight_decay=0.0, frozen_layers=1, new_tokens=(2,), words=(2,))
     second_layer = getattr(plain.base_model, "layers" if architecture == "llama" else "h")[1]
     second_layer.register_forward_pre_hook(lambda layer, inputs: (inputs[0].detach(), *inputs[1:]))
     optimizer = torch.optim.AdamW(plain.parameters(), eps=1e-4, weight_decay=0)
@@ -107,7 +107,7 @@ def test_still_layers_match_a_plain_loop(architecture, checkpointing):
 @pytest.mark.parametrize("architecture", ["gpt2", "mamba"])
 def test_the_chances_are_those_of_the_watched_answers(architecture):
     plain, fast = pair(architecture)
-    shares, chances = logits_of(plain).detach().softmax(-1), Chances(fast.device)
+    shares, chances = logits_of(plain).detach().softmax(-1), AnswerProbabilities(fast.device)
     backpropagate(fast, BATCH, chances=chances)
     expected = shares[1, 3, 5] + shares[2, 2, 90] * shares[2, 3, 5]
     assert chances.totals.tolist() == pytest.approx([float(expected), 2], rel=1e-3)
@@ -132,8 +132,10 @@ def test_a_run_that_stops_early_resumes_exactly(monkeypatch, interrupted):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     whole, resumed, memory = backbone(), backbone(), Memory()
     batches = [[replace(sequence, watched=2) for sequence in batch] for batch in BATCHES * 10]
-    shortlist = Shortlist.of(whole, [sequence.tokens for sequence in BATCHES[0]], 20)
-    settings = replace(SETTINGS, lr=0.01, warmup=0.05, stopping=Stopping(5, 0.5), still_layers=1, shortlist=shortlist)
+    candidates = Candidates.of(whole, [sequence.tokens for sequence in BATCHES[0]], 20)
+    settings = replace(
+        SETTINGS, lr=0.01, warmup=0.05, stopping=Stopping(5, 0.5), frozen_layers=1, candidates=candidates
+    )
     expected = training.train(whole, batches, settings, 0, checkpoint=memory).losses
     assert 10 < len(expected) < len(batches) and len(expected) % 5 == 0
     del memory.saved[interrupted:]

@@ -10,9 +10,9 @@ from transformers.activations import NewGELUActivation
 
 from askfirst.errors import InputError
 from askfirst.lm.engine import attention
-from askfirst.lm.engine.frozen import freeze_linears
 from askfirst.lm.engine.hardware import Hardware
 from askfirst.lm.engine.head import Head
+from askfirst.lm.engine.inference import freeze_linears
 from askfirst.lm.engine.packing import Packed, pack, upload, with_rows
 from askfirst.lm.engine.processes import Processes
 
@@ -79,7 +79,7 @@ class Backbone:
         """The output layer, for all tokens or only these."""
         return self._frozen_head or Head(self.model, self.hardware, self.learning_rows, tokens)
 
-    def freeze(self, int8: bool = False) -> None:
+    def prepare_for_inference(self, int8: bool = False) -> None:
         """Convert the weights for fast answers. The model can then neither learn nor be saved."""
         packed = pack([(5, 9, 3)])
 
@@ -89,7 +89,7 @@ class Backbone:
 
         if self.packs and freeze_linears(self.model.base_model, trial, int8):
             self._frozen_head = self.head()
-            self._frozen_head.freeze(int8)
+            self._frozen_head.prepare_for_inference(int8)
         elif int8:
             raise InputError("This base's layers cannot be converted to int8. Leave --precision out.")
 

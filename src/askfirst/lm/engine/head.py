@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from askfirst.lm.engine.frozen import Product, frozen_product, linear
 from askfirst.lm.engine.hardware import Hardware
+from askfirst.lm.engine.inference import Product, frozen_product, linear
 from askfirst.lm.engine.lora import token_rows
 from askfirst.lm.engine.packing import with_rows
 
@@ -40,7 +40,7 @@ class Head:
         self._dtype = dtype
         self._product: Product = partial(linear, weight=self._working_weight, bias=self._working_bias)
 
-    def freeze(self, int8: bool) -> None:
+    def prepare_for_inference(self, int8: bool) -> None:
         """Make `logits` faster, at the price of `backward`."""
         self._product = frozen_product(self._working_weight, self._working_bias, self._dtype, int8)
         del self._working_weight

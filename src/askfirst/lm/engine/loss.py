@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from askfirst.lm.engine.backbone import Backbone
-from askfirst.lm.engine.chances import Chances
 from askfirst.lm.engine.head import Head
 from askfirst.lm.engine.packing import pack, pad, upload, within_budget
+from askfirst.lm.engine.probabilities import AnswerProbabilities
+from askfirst.lm.engine.sampled_softmax import Draw, columns_of
 from askfirst.lm.engine.sequences import Teacher, Tokens, Weighted
-from askfirst.lm.engine.shortlist import Draw, columns_of
 from askfirst.lm.engine.thinning import Thinning
 
 _LOGITS_IN_CHUNK = {"cpu": 2**25, "mps": 2**26, "cuda": 2**27}
@@ -44,15 +44,15 @@ def backpropagate(
     *,
     scale: Tensor | None = None,
     thinning: Thinning | None = None,
-    shortlist: Draw | None = None,
-    chances: Chances | None = None,
+    candidates: Draw | None = None,
+    chances: AnswerProbabilities | None = None,
 ) -> Tensor:
     """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
     teacher = next((sequence.teacher for sequence in sequences if sequence.teacher), None)
     # A teacher's targets are all the tokens.
-    shortlist = shortlist if backbone.packs and not teacher else None
-    thinning = thinning if backbone.packs and not shortlist else None
-    passes = _Passes(backbone, teacher, scale, thinning, shortlist, chances or Chances(backbone.device))
+    candidates = candidates if backbone.packs and not teacher else None
+    thinning = thinning if backbone.packs and not candidates else None
+    passes = _Passes(backbone, teacher, scale, thinning, candidates, chances or AnswerProbabilities(backbone.device))
     loss = torch.zeros((), device=backbone.device)
     inputs = [sequence.tokens[:-1] for sequence in sequences]
     for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
@@ -70,13 +70,13 @@ class _Passes:
         teacher: Teacher | None,
         scale: Tensor | None,
         thinning: Thinning | None,
-        shortlist: Draw | None,
-        chances: Chances,
+        candidates: Draw | None,
+        chances: AnswerProbabilities,
     ) -> None:
         self.backbone, self.teacher, self.scale, self.thinning = backbone, teacher, scale, thinning
         self.chances = chances
-        self.tokens = shortlist.tokens.to(backbone.device) if shortlist else None
-        self.offsets = shortlist.offsets.to(backbone.device) if shortlist else None
+        self.tokens = candidates.tokens.to(backbone.device) if candidates else None
+        self.offsets = candidates.offsets.to(backbone.device) if candidates else None
         if backbone.packs:
             self.head: Head = backbone.head(self.tokens)
             self.teacher_head = teacher.backbone.head() if teacher else None

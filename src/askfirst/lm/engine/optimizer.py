@@ -8,7 +8,7 @@ from torch import Tensor
 
 from askfirst.lm.engine.backbone import Backbone
 from askfirst.lm.engine.packing import upload
-from askfirst.lm.engine.shortlist import Shortlist
+from askfirst.lm.engine.sampled_softmax import Candidates
 from askfirst.lm.engine.stopping import Stopping
 from askfirst.lm.engine.vocabulary import rows_of
 
@@ -20,7 +20,7 @@ class Optimisation:
     """The settings of a training run.
 
     The embeddings of `new_tokens` learn `new_token_pace` times as fast. If `words` are given, no embeddings learn but
-    theirs and the new tokens'. `softmax_floor` is for `Thinning`. The first `still_layers` do not learn.
+    theirs and the new tokens'. `softmax_floor` is for `Thinning`. The first `frozen_layers` do not learn.
     """
 
     lr: float
@@ -34,8 +34,8 @@ class Optimisation:
     new_token_pace: float = 1.0
     gradient_checkpointing: bool = False
     words: tuple[int, ...] = ()
-    still_layers: int = 0
-    shortlist: Shortlist | None = None
+    frozen_layers: int = 0
+    candidates: Candidates | None = None
     stopping: Stopping | None = None
 
     @property

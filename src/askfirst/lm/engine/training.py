@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from askfirst.basics.seeds import derive
 from askfirst.errors import DivergedError, InputError
 from askfirst.lm.engine.backbone import Backbone
-from askfirst.lm.engine.chances import Chances
+from askfirst.lm.engine.frozen import freezing
 from askfirst.lm.engine.loss import backpropagate
 from askfirst.lm.engine.optimizer import Optimisation, Optimizer
 from askfirst.lm.engine.packing import upload
+from askfirst.lm.engine.probabilities import AnswerProbabilities
 from askfirst.lm.engine.resuming import Checkpoint
 from askfirst.lm.engine.sequences import Weighted
 from askfirst.lm.engine.signals import HeldSignals
-from askfirst.lm.engine.still import holding_still
 from askfirst.lm.engine.thinning import Thinning
 
 CHECKPOINT_SECONDS = 180.0
@@ -81,15 +81,15 @@ def train(
             torch.manual_seed(derive(seed, step, processes.rank))
             for table in sparse_tables:
                 _gradient(table)
-            batch, answers = batches[step], Chances(backbone.device)
+            batch, answers = batches[step], AnswerProbabilities(backbone.device)
             # Forward and backward are one pass, so that only a chunk of the logits exists at a time.
             loss = backpropagate(
                 backbone,
                 processes.shard(batch),
                 scale=optimizer.scale,
                 thinning=_thinning(backbone, settings, derive(seed, "thinning", step)),
-                shortlist=settings.shortlist.draw(batch, derive(seed, "shortlist", step))
-                if settings.shortlist
+                candidates=settings.candidates.draw(batch, derive(seed, "candidates", step))
+                if settings.candidates
                 else None,
                 chances=answers if settings.stopping else None,
             )
@@ -177,7 +177,7 @@ def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tenso
     model.train()
     try:
         devices = [backbone.device] if backbone.device.type == "cuda" else []
-        with torch.random.fork_rng(devices=devices), holding_still(backbone, settings.still_layers):
+        with torch.random.fork_rng(devices=devices), freezing(backbone, settings.frozen_layers):
             yield [embedding.weight] if sparse else []
     finally:
         model.eval()

@@ -1,4 +1,4 @@
-"""The shortlist: a few thousand tokens that stand in for the whole vocabulary in a training step's softmax."""
+"""The candidates: a few thousand tokens that stand in for the whole vocabulary in a training step's softmax."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Draw:
 
 
 @dataclass(frozen=True)
-class Shortlist:
+class Candidates:
     """Draws `size` tokens for each step: all its targets, and others by their `importance`.
 
     This is priority sampling (Duffield, Lund and Thorup 2007), so the softmax's normaliser is estimated without bias.

@@ -6,7 +6,7 @@ from askfirst.training.part import Part, Stage, Training
 
 
 @dataclass
-class StillWords(Part):
+class FrozenEmbeddings(Part):
     """Lets only the new examples' words learn. Under LoRA no word's embedding learns anyway."""
 
     needs_old_tasks = True

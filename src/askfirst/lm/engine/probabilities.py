@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from askfirst.lm.engine.packing import upload
+from askfirst.lm.engine.sampled_softmax import columns_of
 from askfirst.lm.engine.sequences import Weighted
-from askfirst.lm.engine.shortlist import columns_of
 
 
-class Chances:
+class AnswerProbabilities:
     """The probabilities that a batch's watched answers had. `totals` is their sum and their number."""
 
     def __init__(self, device: torch.device) -> None:

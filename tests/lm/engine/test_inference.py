@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from askfirst import InputError
-from askfirst.lm.engine.frozen import _has_onednn, frozen_product, linear
+from askfirst.lm.engine.inference import _has_onednn, frozen_product, linear
 from askfirst.lm.engine.resuming import quiet
 from askfirst.lm.engine.rolling import RollingBatch
 from askfirst.lm.engine.sequences import Prompt
@@ -34,7 +34,7 @@ def test_freezing_changes_no_answer(architecture, options):
         for weight in model.backbone.trainable().values():
             weight.add_(torch.randn_like(weight), alpha=0.05)
     before, weights = model.decode(PROMPTS, quiet), len(list(model.backbone.model.parameters()))
-    model.backbone.freeze()
+    model.backbone.prepare_for_inference()
     assert (len(list(model.backbone.model.parameters())) < weights) == (architecture not in tiny.PADDED)
     for old, new in zip(before, model.decode(PROMPTS, quiet), strict=True):
         assert (new.tokens, new.log_probability) == (old.tokens, pytest.approx(old.log_probability, abs=1e-4))
@@ -45,10 +45,10 @@ def test_a_model_that_reads_a_layers_weights_itself_is_left_alone():
     mlp = model.backbone.model.transformer.h[0].mlp
     mlp.forward = lambda rows: rows @ mlp.c_fc.weight @ mlp.c_proj.weight
     before = model.decode(PROMPTS, quiet)
-    model.backbone.freeze()
+    model.backbone.prepare_for_inference()
     assert model.decode(PROMPTS, quiet) == before
     with pytest.raises(InputError, match="cannot be converted to int8"):
-        model.backbone.freeze(int8=True)
+        model.backbone.prepare_for_inference(int8=True)
 
 
 @pytest.mark.parametrize("changed", [False, True], ids=["gone", "other arguments"])
@@ -78,19 +78,17 @@ def test_int8_is_near_the_exact_product_and_the_same_in_any_batch():
 
 @pytest.mark.parametrize("architecture", ["gpt2", "mistral", "gemma2", "bloom"])
 def test_rows_that_join_a_rolling_batch_at_any_step_are_decoded_as_they_would_be_alone(architecture):
-    model, chance = model_of(architecture, token_budget=64), random.Random(0)
-    prompts = [
-        Prompt(tuple(chance.choices(range(3, 9), k=chance.choice([2, 7, 90]))), chance.randrange(40)) for _ in range(24)
-    ]
+    model, rng = model_of(architecture, token_budget=64), random.Random(0)
+    prompts = [Prompt(tuple(rng.choices(range(3, 9), k=rng.choice([2, 7, 90]))), rng.randrange(40)) for _ in range(24)]
     prompts.insert(1, prompts[0])
     # These share all or part of a prompt that is still under way.
     prompts[9:9] = [Prompt((3, 4, 5, 6, 7)[:length], 60) for length in (5, 4, 5, 2, 5, 3, 1)]
     alone = [model.decode([prompt], quiet)[0] for prompt in prompts]
-    model.backbone.freeze()
+    model.backbone.prepare_for_inference()
     batch, rows, sizes = RollingBatch(model.backbone, model.layout.end), [], []
     for start in range(0, len(prompts), 3):
         rows += batch.add(prompts[start : start + 3])
-        sizes += [batch.step() for _ in range(chance.choice([1, 4, 45]))]
+        sizes += [batch.step() for _ in range(rng.choice([1, 4, 45]))]
     while batch.step():
         pass
     assert (max(sizes) > 3) == model.backbone.packs
