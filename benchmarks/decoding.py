@@ -69,7 +69,7 @@ def _trained(job: Job, folder: Path | None) -> LanguageModel:
     if folder:
         saved = ModelFolder(folder)
         history = saved.history()
-        return load_weights(saved.weights(), history.settings, Runtime(job.hardware, Processes()), history.tasks)
+        return load_weights(saved.files(), history.settings, Runtime(job.hardware, Processes()), history.tasks)
     model = new_model(job, epochs=1)
     tasks = [load_task(name).subset(250, 1, 0) for name in TASKS]
     train_stage(Stage(recipe_for(model.settings).stage(tasks, model.settings), model))

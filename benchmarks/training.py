@@ -11,6 +11,7 @@ from statistics import fmean
 from unittest.mock import patch
 
 import torch
+from askfirst.training.sampling import sampling_parts
 from transformers import AutoModelForCausalLM
 
 from askfirst.data import load_task
@@ -29,7 +30,6 @@ from askfirst.records.settings import Settings
 from askfirst.training.batches import Batches, Pool
 from askfirst.training.objective import Item
 from askfirst.training.part import Stage
-from askfirst.training.sampling import sampling_parts
 from askfirst.training.stage import optimisation, prepare
 from benchmarks.reference import Reference
 

@@ -24,7 +24,7 @@ def pytest_runtest_protocol(item):
             patch.setattr("torch.cuda.is_available", lambda: False)
             patch.setattr("torch.backends.mps.is_available", lambda: False)
         if not item.get_closest_marker("pretrained"):
-            patch.setattr("askfirst.memory.memory.load_encoder", _with_a_tiny_default)
+            patch.setattr("askfirst.memory.features.load_encoder", _with_a_tiny_default)
             patch.setattr(
                 "askfirst.research.experiments.keys.encoder_revision", lambda name: None if os.sep == name[0] else "0"
             )

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from askfirst import Example, InputError, Learner, Task, load_task
-from askfirst.events import Note
-from askfirst.records.editing import spells
+from askfirst.records import Probe
+from askfirst.records.editing import Edit, spells
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 from tests.serve.running import Server
@@ -72,14 +72,35 @@ def test_a_new_task_does_not_bring_a_forgotten_label_back_to_its_question(learne
     assert learner.ask(BLUE) != "zq" and not spelt_in(path, "zq")
 
 
-@pytest.mark.parametrize("file", ["zq/rows.csv", "rows/with_zq2024.csv"])
-def test_a_purge_takes_the_name_out_of_paths_and_says_what_that_costs(learner, path, tmp_path, events, file):
+@pytest.mark.parametrize("file", ["zq/rows.csv", "rows [1]/with_zq2024.csv"])
+def test_a_purge_takes_a_former_name_out_of_paths_and_still_finds_their_rows(learner, path, tmp_path, file):
     learner.learn(in_file(tmp_path / file, task("a")), in_file(tmp_path / "b.csv", task("b", "Who?", tiny.SIGNALS)))
-    learner.forget(label="zq")
-    assert learner.evaluate().scores == {"a": 100, "b": 100}
+    learner.learn(replace(task("a", seed=1), test=()), rename={"zq": "vip"})
+    learner.forget(label="vip")
+    before = learner.evaluate().coverage
+    learner.forget(label="vip", purge=True)
+    assert not spelt_in(path, "zq") and learner.evaluate().coverage == before and before["a"].rows
+
+
+def test_a_label_of_a_forgotten_task_can_be_purged(learner, path):
+    learner.learn(task("a"), task("b", "Who?", tiny.SIGNALS))
+    learner.forget(task="a")
     learner.forget(label="zq", purge=True)
-    assert not spelt_in(path, "zq") and learner.evaluate().scores == {"a": None, "b": 100}
-    assert any(isinstance(one, Note) and "a is no longer scored" in one.text for one in events)
+    assert not spelt_in(path, "zq")
+
+
+@pytest.mark.parametrize("name", ["a", "new"])
+def test_a_forgotten_label_does_not_return_in_another_spelling(learner, name):
+    learner.learn(task("a"))
+    learner.forget(label="zq")
+    learner.learn(task(name, labels=LABELS | {"blue": "Z Q"}, seed=1))
+    assert set(learner.history.task(name).labels) == {"stop", "go"}
+
+
+def test_an_unrelated_task_keeps_the_probes_that_have_a_forgotten_label_as_a_word(learner):
+    learner.learn(task("a", labels=LABELS | {"blue": "big"}), task("b", "Who?", tiny.SIGNALS))
+    probes = {name: [Probe(question="?", context="big red", answer="stop")] for name in "ab"}
+    assert Edit.forgetting_label(learner.history, "big", None).of_probes(probes) == {"a": [], "b": probes["b"]}
 
 
 def test_a_purged_task_leaves_the_file_names_of_the_others(learner, path, tmp_path):

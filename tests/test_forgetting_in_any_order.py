@@ -195,7 +195,7 @@ class Desk(RuleBasedStateMachine):
 
 @pytest.fixture(autouse=True)
 def few_features(monkeypatch):
-    monkeypatch.setattr("askfirst.memory.memory._FEATURES", 64)
+    monkeypatch.setattr("askfirst.memory.features._WIDTH", 64)
 
 
 TestDesk = Desk.TestCase

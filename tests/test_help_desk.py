@@ -1,6 +1,7 @@
 """A help desk's files, from `learn` to the answers."""
 
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -108,3 +109,14 @@ def test_later_files_are_read_by_the_columns_that_were_named_for_their_task(tmp_
     [found] = learner.ask_many(pd.DataFrame({"subject": ["big old wet new red"], "body": ["see photo"]}))
     assert (found.context, found.answer) == ("big old wet new red\nsee photo", "stop")
     assert load_for(learner.history, write("may.csv", 2, "text,id,label"), name="desk").labels
+
+
+def test_a_whole_number_is_its_known_label_in_a_watched_file_and_in_a_new_task(tmp_path):
+    def numbered(name, seed, ending):
+        return replace(tiny.signals(48, seed, {"red": f"1{ending}", "green": f"2{ending}"}), name=name)
+
+    learner = Learner.create(tmp_path, method="memory")
+    learner.learn(numbered("march", 0, ""))
+    [stage] = learner.learn(numbered("april", 1, ".0"), watch=[numbered("checked", 2, ".0")]).stages
+    assert set(learner.history.task("april").labels) == {"1", "2"} and stage.watched["checked"] == (100, 100)
+    assert next(learner.ask_many([""])).confidence == 0

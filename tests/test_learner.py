@@ -36,12 +36,12 @@ def notes_of(events):
 
 
 def weights_of(path):
-    return load_file(ModelFolder(path).weights() / "model.safetensors")
+    return load_file(ModelFolder(path).files() / "model.safetensors")
 
 
 def logits_of(path):
     history = ModelFolder(path).history()
-    model = load_weights(ModelFolder(path).weights(), history.settings, tiny.runtime(), history.tasks)
+    model = load_weights(ModelFolder(path).files(), history.settings, tiny.runtime(), history.tasks)
     tokens = model.layout.sequence(model.begin("task0"), model.encode(tiny.colours().test)[0])
     return model.backbone.release()(torch.tensor([tokens])).logits.detach()
 
@@ -299,7 +299,7 @@ def test_lora_versions_are_small_can_be_undone_and_notice_a_changed_base(tmp_pat
     learner = Learner.create(tmp_path / "model", base=base, method="aqf-rq-plus", lora=2, lr=0.01, **QUICK)
     learner.learn(tiny.colours())
     before = list(learner.ask_many(["big red"], task="colours"))
-    stored = sum(file.stat().st_size for file in ModelFolder(tmp_path / "model").weights().glob("*.safetensors"))
+    stored = sum(file.stat().st_size for file in ModelFolder(tmp_path / "model").files().glob("*.safetensors"))
     assert stored < (tmp_path / "base" / "model.safetensors").stat().st_size / 5
     learner.learn(tiny.animals())
     assert list(learner.ask_many(["big red"], task="colours")) != before

@@ -24,6 +24,12 @@ def test_a_word_that_may_come_from_earlier_rows_is_removed():
     assert RareWords(ROWS, [], extended=True).removed_from(text) == "my is late, says"
 
 
+def test_a_name_is_removed_where_words_have_no_spaces():
+    texts = ["王大明的订单晚了", "王先生大约明天的订单晚了", "王小姐大概明年的订单晚了", "大王说明了的订单晚了"]
+    rare = RareWords([Example("?", text, ("a",)) for text in texts], [], extended=False)
+    assert rare.removed_from(texts[0]) == "订单晚了"
+
+
 def test_no_probe_has_a_word_that_the_model_took_from_one_or_two_texts(tmp_path):
     rows = list(tiny.signals(48).train)
     for place, name in enumerate(tiny.ANIMALS * 2):

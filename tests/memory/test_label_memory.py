@@ -6,6 +6,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from askfirst.methods.replay_per_label import ReplayPerLabel
 from safetensors.torch import load_file
 
 from askfirst import Example, InputError, Learner, Task
@@ -15,7 +16,6 @@ from askfirst.extend import RECIPES, Answer, Recipe, register_recipe
 from askfirst.memory.encoder import load_encoder
 from askfirst.memory.memory import Judgement, Memory
 from askfirst.methods import recipes
-from askfirst.methods.replay_per_label import ReplayPerLabel
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 
@@ -63,7 +63,7 @@ def test_the_memory_alone_learns_month_after_month_and_goes_back(learner, tmp_pa
     assert [Learner.open(tmp_path / "m").ask(text) for text in (RED, CAT)] == ["stop", "purr"]
     [held] = learner.ask_many([CAT], task="signals")
     assert held.answer in tiny.SIGNALS.values() and held.confidence < 0.1
-    assert {file.name for file in ModelFolder(tmp_path / "m").weights().iterdir()} == {
+    assert {file.name for file in ModelFolder(tmp_path / "m").files().iterdir()} == {
         "history.json",
         "parts.safetensors",
     }
@@ -75,7 +75,7 @@ def test_it_follows_renamed_and_retired_labels(learner, tmp_path):
     learner.learn(pets(name="signals"), rename={"stop": "halt"}, retire=["wait"])
     [answer] = learner.ask_many([RED], top=9)
     assert answer.answer == "halt" and {label for label, _ in answer.top} == {"halt", "go", *PETS.values()}
-    assert "wait" not in " ".join(load_file(ModelFolder(tmp_path / "m").weights() / "parts.safetensors"))
+    assert "wait" not in " ".join(load_file(ModelFolder(tmp_path / "m").files() / "parts.safetensors"))
     learner.learn(tiny.signals(12, seed=2, labels={"green": "go", "cat": "purr"}), rename={"bark": "stop"})
     assert [learner.ask(text) for text in (RED, "big old wet new dog")] == ["halt", "stop"]
 
@@ -101,7 +101,7 @@ def test_an_answer_says_when_the_encoder_read_only_a_part_of_its_text(learner):
 def test_a_label_with_one_row_stays_out_and_is_named(learner, events, tmp_path):
     learner.learn(Task("signals", (*tiny.signals(24, seed=1).train, Example("Which signal?", "fox", ("yelp",)))))
     assert "trained on them can give them: yelp" in notes_of(events)
-    assert "yelp" not in " ".join(load_file(ModelFolder(tmp_path / "m").weights() / "parts.safetensors"))
+    assert "yelp" not in " ".join(load_file(ModelFolder(tmp_path / "m").files() / "parts.safetensors"))
 
 
 def test_a_script_that_the_encoder_lacks_is_pointed_out(learner, events):
@@ -258,7 +258,7 @@ def test_an_encoder_that_is_out_of_reach_stops_learning_before_any_stage(base, t
     Learner.create(tmp_path / "m", base=base, epochs=1, probes=False, **named)
     learner = Learner.open(tmp_path / "m")
     with monkeypatch.context() as patch, pytest.raises(InputError, match="Cannot load the label memory's encoder"):
-        patch.setattr("askfirst.memory.memory.load_encoder", out_of_reach)
+        patch.setattr("askfirst.memory.features.load_encoder", out_of_reach)
         learner.learn(tiny.colours(8), tiny.signals())
     assert not learner.history.stages
     assert learner.learn(tiny.signals()).stages[0].settings.method == "aqf-rq-memory"

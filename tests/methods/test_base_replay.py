@@ -148,10 +148,10 @@ def test_a_table_of_requests_needs_no_question(kept):
 
 def test_a_stage_of_the_label_memory_alone_leaves_a_chat_model_one(kept, tmp_path):
     learner = Learner.open(shutil.copytree(kept, tmp_path / "desk"), precision="fp32")
-    before, names = chat_score(learner), set(load_file(ModelFolder(kept).weights() / "parts.safetensors"))
+    before, names = chat_score(learner), set(load_file(ModelFolder(kept).files() / "parts.safetensors"))
     learner.learn(tiny.signals(24, seed=1), method="memory")
     assert chat_score(learner) == before > 0
-    assert set(load_file(ModelFolder(tmp_path / "desk").weights() / "parts.safetensors")) >= names
+    assert set(load_file(ModelFolder(tmp_path / "desk").files() / "parts.safetensors")) >= names
 
 
 QUICK = {"epochs": 1, "probes": False}
@@ -171,7 +171,7 @@ def test_a_chat_model_stays_one_under_the_default_and_recipes_made_from_it(
 ):
     monkeypatch.setitem(RECIPES, "mine", RECIPES["aqf-rq-memory"].adding("mine"))
     [stage] = Learner.create(tmp_path, **parts, **settings, **QUICK).learn(tiny.colours(8)).stages
-    assert (stage.settings.format, stage.settings.base_share) == (format, share)
+    assert (stage.settings.format, stage.settings.keep_base) == (format, share)
     assert stage.passes == 8 + 16 * bool(share)
 
 

@@ -72,7 +72,7 @@ def test_a_later_stage_leaves_the_words_that_it_does_not_use(base, tmp_path, met
     learner, tables = Learner.create(tmp_path, base=base, method=method, epochs=1, probes=False, top_up_rounds=0), []
     for task in (tiny.colours(16), tiny.animals(16)):
         learner.learn(task)
-        tables.append(load_file(ModelFolder(tmp_path).weights() / "model.safetensors")["transformer.wte.weight"])
+        tables.append(load_file(ModelFolder(tmp_path).files() / "model.safetensors")["transformer.wte.weight"])
     moved, tokenizer = (tables[0] != tables[1]).any(1), AutoTokenizer.from_pretrained(base)
     assert moved[tokenizer.encode(" cat")].all()
     assert moved[tokenizer.encode(" red")].all() == moves
@@ -84,7 +84,7 @@ def test_the_model_learns_to_write_a_text_for_a_given_label(tmp_path):
     )
     learner.learn(task := tiny.signals(192))
     folder = ModelFolder(tmp_path / "model")
-    model = load_weights(folder.weights(), learner.history.settings, tiny.runtime(), learner.history.tasks)
+    model = load_weights(folder.files(), learner.history.settings, tiny.runtime(), learner.history.tasks)
     labels = list(task.labels) * 10
     cues = model.encode([Example(task.question, "", (label,)) for label in labels])
     written = write(model, [Draft(task.name, seed, cue, label_first=True) for seed, cue in enumerate(cues)])

@@ -4,16 +4,16 @@ from itertools import cycle
 from types import SimpleNamespace
 
 import pytest
+from askfirst.methods.replay import generated
+from askfirst.methods.shortcuts import FewerTopUps
+from askfirst.training.sampling import Replay, attribute, can_tell
 
 from askfirst.data import Example
 from askfirst.methods.recipes import recipe_for
-from askfirst.methods.replay import generated
-from askfirst.methods.shortcuts import FewerTopUps
 from askfirst.records import History, ReplayCount, TaskRecord
 from askfirst.records.settings import Settings
 from askfirst.training import quotas
 from askfirst.training.part import Stage
-from askfirst.training.sampling import Replay, attribute, can_tell
 
 
 def task(name, question, labels=(), slot=0):

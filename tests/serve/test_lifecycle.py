@@ -124,7 +124,7 @@ def test_it_follows_learn_and_undo_under_load_and_keeps_its_version_through_dama
             # The new version is damaged before the server can see it.
             server.process.send_signal(signal.SIGSTOP)
             learner.learn(tiny.animals(), epochs=1)
-            (ModelFolder(own_desk).weights() / "model.safetensors").write_bytes(b"damaged")
+            (ModelFolder(own_desk).files() / "model.safetensors").write_bytes(b"damaged")
             server.process.send_signal(signal.SIGCONT)
             server.logged(f"Still serving version {first}. .* is damaged")
             assert server.call("/health")[1] == {"status": "ready", "version": first, "stale": True}
@@ -158,7 +158,7 @@ def test_an_address_that_cannot_be_used_is_refused():
 
 
 def test_a_model_that_cannot_be_loaded_ends_the_server_with_its_cause(own_desk):
-    (ModelFolder(own_desk).weights() / "model.safetensors").unlink()
+    (ModelFolder(own_desk).files() / "model.safetensors").unlink()
     command = [sys.executable, "-m", "askfirst", "serve", own_desk, "--port", "0"]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=180)
     assert ended.returncode == 2 and "model.safetensors is missing" in ended.stderr and "Traceback" not in ended.stderr

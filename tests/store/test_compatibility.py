@@ -61,9 +61,9 @@ def test_what_a_method_kept_serves_its_next_stage(format1):
 
 
 def test_the_tensors_of_format_1_s_loss_move_to_their_part(format1):
-    before = load_file(ModelFolder(Path("lora")).weights() / "kept.safetensors")
+    before = load_file(ModelFolder(Path("lora")).files() / "kept.safetensors")
     Learner.open("lora", precision="fp32").learn(tiny.animals(8), epochs=1)
-    after = load_file(ModelFolder(Path("lora")).weights() / "parts.safetensors")
+    after = load_file(ModelFolder(Path("lora")).files() / "parts.safetensors")
     assert {f"OnlineEWC/{name}" for name in before} == set(after)
     assert all((after[f"OnlineEWC/{name}"] >= 0.9499 * old).all() for name, old in before.items() if "fisher" in name)
 
@@ -105,9 +105,9 @@ def test_the_factors_that_format_2_keeps_for_o_lora_serve_its_next_stage(format2
     learner = Learner.open("adapters", precision="fp32")
     [answer] = learner.ask_many(["big old wet new red"], task="signals")
     assert (answer.answer, answer.confidence) == ("stop", pytest.approx(0.010088, rel=1e-3))
-    before = load_file(ModelFolder(Path("adapters")).weights() / "parts.safetensors")
+    before = load_file(ModelFolder(Path("adapters")).files() / "parts.safetensors")
     learner.learn(tiny.animals(8), epochs=1, probes=False)
-    after = load_file(ModelFolder(Path("adapters")).weights() / "parts.safetensors")
+    after = load_file(ModelFolder(Path("adapters")).files() / "parts.safetensors")
     assert before and all(len(after[name]) == 16 and after[name][:8].equal(old) for name, old in before.items())
 
 

@@ -129,10 +129,10 @@ def test_the_frame_is_fixed_when_the_model_is_made(tmp_path, lora):
     base = tiny.save_base(tmp_path / "base", "llama")
     Path(base, "chat_template.jinja").write_text(DATED)
     Learner.create(tmp_path / "model", base=base, format="chat", lora=lora, **QUICK).learn(tiny.colours(8))
-    first = (ModelFolder(tmp_path / "model").weights() / "frame.json").read_text()
+    first = (ModelFolder(tmp_path / "model").files() / "frame.json").read_text()
     Path(base, "chat_template.jinja").write_text("{{ raise_exception('changed') }}")
     Learner.open(tmp_path / "model").learn(tiny.animals(8))
-    assert (ModelFolder(tmp_path / "model").weights() / "frame.json").read_text() == first
+    assert (ModelFolder(tmp_path / "model").files() / "frame.json").read_text() == first
     Learner.open(tmp_path / "model").export(tmp_path / "out")
     served = AutoTokenizer.from_pretrained(tmp_path / "out").apply_chat_template(
         chat("red", system="Why?"), tokenize=False

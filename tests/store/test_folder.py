@@ -38,7 +38,7 @@ def test_a_reader_follows_a_writer_that_prunes_its_version(path):
         attempts.append(reader.version)
         if len(attempts) == 1:
             Learner.open(path).learn(tiny.signals(8), keep_versions=1)
-        return reader.weights()
+        return reader.files()
 
     assert reader.read(load).name.startswith("0003-")
     assert len(attempts) == 2
@@ -113,7 +113,7 @@ def test_a_damaged_manifest_is_named_as_such(path, content):
 
 @pytest.mark.parametrize("name", ["model.safetensors", "history.json", "tokenizer.json"])
 def test_a_damaged_version_is_named_and_can_be_undone(path, name):
-    file = ModelFolder(path).weights() / name
+    file = ModelFolder(path).files() / name
     file.write_bytes(file.read_bytes()[:-1] + b"!")
     with pytest.raises(InputError, match=f"damaged: versions/0002-.*/{name}.*askfirst undo"):
         Learner.open(path).ask("red", task="colours")

@@ -168,7 +168,7 @@ def test_a_reader_on_windows_does_not_cost_the_new_version(learned, tmp_path, mo
     path = shutil.copytree(learned, tmp_path / "model")
     hold_manifest_open(monkeypatch, 3, winerror)
     Learner.open(path).learn(tiny.signals(8))
-    assert ModelFolder(path).weights().name.startswith("0003-")
+    assert ModelFolder(path).files().name.startswith("0003-")
 
 
 def test_a_reader_that_never_lets_go_is_named_as_the_cause(learned, tmp_path, monkeypatch):
@@ -177,12 +177,12 @@ def test_a_reader_that_never_lets_go_is_named_as_the_cause(learned, tmp_path, mo
     monkeypatch.setattr(files, "_SECONDS_TO_WAIT_FOR_READERS", 0)
     with pytest.raises(InputError, match="Close any program that has it open"):
         Learner.open(path).undo()
-    assert ModelFolder(path).weights().name.startswith("0002-")
+    assert ModelFolder(path).files().name.startswith("0002-")
 
 
 def test_undo_makes_its_own_room(learned, tmp_path, monkeypatch):
     path = shutil.copytree(learned, tmp_path / "model")
-    newest, flush = ModelFolder(path).weights(), os.fsync
+    newest, flush = ModelFolder(path).files(), os.fsync
 
     def full_while_the_version_is_there(descriptor):
         if newest.exists():
@@ -191,4 +191,4 @@ def test_undo_makes_its_own_room(learned, tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full_while_the_version_is_there)
     Learner.open(path).undo()
-    assert ModelFolder(path).weights().name.startswith("0001-")
+    assert ModelFolder(path).files().name.startswith("0001-")

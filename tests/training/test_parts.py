@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from askfirst.methods.replay import real
 from safetensors.torch import load_file
 
 from askfirst import InputError, Learner
 from askfirst.extend import RECIPES, OnlineEWC, Part, Recipe, Refinements, generated
 from askfirst.methods import recipes
-from askfirst.methods.replay import real
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import save_weights
 from askfirst.training.part import with_state
@@ -41,7 +41,7 @@ def register(monkeypatch):
 
 
 def saved(path, name="model"):
-    file = ModelFolder(path).weights() / f"{name}.safetensors"
+    file = ModelFolder(path).files() / f"{name}.safetensors"
     return load_file(file) if file.exists() else {}
 
 

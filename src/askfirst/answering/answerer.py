@@ -1,41 +1,166 @@
-"""One version of a model, made ready to answer. `Learner` and the server both ask through it."""
+"""The one way out: `ask`, `eval`, the guard and the server all get their answers here."""
 
-from askfirst.answering.asking import Asking, Query
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from askfirst.answering.combining import with_memory
+from askfirst.answering.holding import Form, hold
+from askfirst.answering.model import Model
 from askfirst.data import Example
 from askfirst.data.markup import visible_text
-from askfirst.events import Listener
-from askfirst.lm.language_model import LanguageModel
-from askfirst.methods.label_memory import MEMORY_STATE
-from askfirst.methods.recipe import Recipe
+from askfirst.errors import InputError, suggest
+from askfirst.events import Listener, Note, ignore
+from askfirst.lm.answering import answer, as_answers, prompts_of, readable
+from askfirst.lm.engine.decoding import Continuation
+from askfirst.lm.engine.resuming import Ticker, quiet
+from askfirst.lm.engine.sequences import Prompt
+from askfirst.lm.layout import Encoded
 from askfirst.methods.recipes import recipe_for
-from askfirst.records import History
-from askfirst.training.part import answer_reviser
+from askfirst.records import History, TaskRecord
+from askfirst.records.answer import Answer, Choice
+from askfirst.training.part import Part, with_state
+
+
+@dataclass(frozen=True)
+class Query:
+    """One thing that a user asks. `task` holds the answer to its labels, and `number` names the query in a note."""
+
+    asked: Example
+    task: TaskRecord | None = None
+    top: int = 0
+    abstain: float = 0.0
+    number: int = 0
+
+    def __post_init__(self) -> None:
+        if self.top < 0:
+            raise InputError(f"--top is {self.top}. Give the number of answers to list.")
+        if not 0 <= self.abstain <= 1:
+            raise InputError(f"--abstain is {self.abstain}. Give a share from 0 to 1, such as 0.05.")
+
+
+Read = list[tuple[Query, Encoded | None]]
+"""Queries with their tokens, or with None where the question is too long."""
 
 
 class Answerer:
-    """Takes over `model` and freezes it, so that it answers faster and can no longer learn or be saved."""
+    """A model with the `parts` of its method that have a say in answers."""
 
-    def __init__(self, version: str | None, history: History, model: LanguageModel) -> None:
-        self.version, self.history, self.model = version, history, model
+    def __init__(self, model: Model, parts: Sequence[Part] = ()) -> None:
+        self.model, self._parts = model, with_state(parts, model.weights.state if model.weights else {})
+
+    def answers(
+        self, queries: Sequence[Query], listener: Listener = ignore, progress: Ticker = quiet, room: int | None = None
+    ) -> list[Answer]:
+        """An answer for each query. A server takes these three steps itself, since its batches change as it decodes."""
+        read, weights = self.read(queries), self.model.weights
+        return self.finish(read, weights.decode(self.prompts(read, room), progress) if weights else [], listener)
+
+    def weights_alone(
+        self, inputs: Sequence[Example], progress: Ticker = quiet, room: int | None = None
+    ) -> list[Answer]:
+        """What the weights write, unconstrained: the paper's answers, and an export's."""
+        weights = self.model.weights
+        return answer(weights, inputs, room=room, progress=progress) if weights else list(map(_no_answer, inputs))
+
+    def read(self, queries: Sequence[Query]) -> Read:
+        if not (weights := self.model.weights):
+            return [(query, Encoded((), (), ())) for query in queries]
+        encoded = readable(weights, [query.asked for query in queries])
+        # If none fits at the very start, the fault is not in a row.
+        if queries and queries[0].number <= 1 and not any(encoded):
+            raise InputError(
+                f"The question {queries[0].asked.question[:40]!r} does not fit in the {weights.layout.max_length:,} "
+                "tokens that the model can read. Shorten it, and give any long text as the context."
+            )
+        return list(zip(queries, encoded, strict=True))
+
+    def prompts(self, read: Read, room: int | None = None) -> list[Prompt]:
+        weights = self.model.weights
+        return prompts_of(weights, [encoded for _, encoded in read if encoded], room) if weights else []
+
+    def finish(self, read: Read, written: Sequence[Continuation], listener: Listener = ignore) -> list[Answer]:
+        """The answers, given what the weights wrote after the prompts. A query that could not be read gets None."""
+        model, queries = self.model, [query for query, encoded in read if encoded]
+        own = [_no_answer(query.asked) for query in queries]
+        if model.weights:
+            own = as_answers(model.weights, [(query.asked, encoded) for query, encoded in read if encoded], written)
+        found = self._revised(with_memory(model, own))
+        forms = [Form(one, self._askers(query), query.top) for query, one in zip(queries, found, strict=True)]
+        held = hold(model, found, forms)
+        for note in dict.fromkeys(self._notes(read, held)):
+            listener(Note(note))
+        answers = map(self._as_wanted, queries, held, own)
+        return [next(answers) if encoded else _no_answer(query.asked) for query, encoded in read]
+
+    def _revised(self, answers: list[Answer]) -> list[Answer]:
+        for part in self._parts:
+            count, answers = len(answers), part.answer(self.model.weights, answers)
+            if not isinstance(answers, list) or [type(one) for one in answers] != [Answer] * count:
+                raise InputError(f"{part.state_name}.answer must return one Answer for each that it gets. Correct it.")
+        return answers
+
+    def _askers(self, query: Query) -> list[TaskRecord]:
+        return (
+            [query.task] if query.task else [t for t in self.model.tasks if query.asked.question in t.stored_questions]
+        )
+
+    def _as_wanted(self, query: Query, found: Answer, own: Answer) -> Answer:
+        if query.abstain and found.familiarity is None:
+            raise InputError(
+                f"--abstain needs a label memory of {found.question!r}, and there is none. "
+                "Leave it out. Only a question with labels gets one, under --method aqf-rq-memory or memory."
+            )
+        top = found.top or ((Choice(found.answer, found.confidence),) if found.answer else ())
+        if self._is_blank(query):
+            found = replace(found, confidence=0.0, familiarity=None if found.familiarity is None else 0.0)
+        withheld = (found.familiarity or 0) < query.abstain
+        return replace(found, top=top[: query.top], answer=None if withheld else found.answer, weights_alone=own.answer)
+
+    def _is_blank(self, query: Query) -> bool:
+        return not query.asked.context.strip() and any(t.question == query.asked.question for t in self.model.tasks)
+
+    def _notes(self, read: Read, answers: Sequence[Answer]) -> list[str]:
+        queries, notes = [query for query, encoded in read if encoded], []
+        if cut := sum(one.truncated for one in answers):
+            notes.append(f"Texts so long that the model read only a part of them: {cut}.")
+        if any(map(self._is_blank, queries)):
+            notes.append("Empty texts get a confidence of 0, since there is nothing to read.")
+        notes += list(filter(None, map(self._doubt, queries)))[:1]
+        for query, one in zip(queries, answers, strict=True):
+            if one.answer is None and (askers := self._askers(query)) and askers[0].answer_kind != "text":
+                notes.append(f"Input {query.number} has no answer: the model wrote no valid {askers[0].answer_kind}.")
+        unread = (query.number for query, encoded in read if not encoded)
+        return notes + [f"Input {n} has no answer: its question is longer than the model can read." for n in unread]
+
+    def _doubt(self, query: Query) -> str | None:
+        """A warning if the question is not its task's, or is new to a chat model that was taught only fixed ones."""
+        question, task, taught = query.asked.question, query.task, [one.question for one in self.model.tasks]
+        if task and task.question not in (None, question):
+            return f"{task.name} asks {task.question!r}, so an answer to {question!r:.60} may mean nothing."
+        if question and taught and not {None, question}.intersection(taught):
+            nearest = suggest(question, dict.fromkeys(map(str, taught)))
+            return f"No task asks {question!r:.60}, so the answer may be another task's. {nearest}"
+        return None
+
+
+class SavedAnswerer(Answerer):
+    """A saved version, for users to ask. Its weights are prepared for inference, so they cannot learn or be saved."""
+
+    def __init__(self, version: str | None, history: History, model: Model) -> None:
         # Without its plug-in, a method would answer differently from what was scored, so that is refused here.
-        stage = last_recipe(model).stage([], model.settings, max(len(history.stages) - 1, 0))
-        self.reviser = answer_reviser(stage.acting, model)
-        if model.has_weights:
-            model.backbone.prepare_for_inference(model.runtime.hardware.int8)
+        last = recipe_for(model.settings).stage([], model.settings, max(len(history.stages) - 1, 0))
+        super().__init__(model, last.answering)
+        self.version, self.history = version, history
+        if model.weights:
+            model.weights.backbone.prepare_for_inference(model.runtime.hardware.int8)
 
     def query(
         self, context: str, question: str | None, task: str | None, top: int = 0, abstain: float = 0.0, number: int = 1
     ) -> Query:
-        """What a user means. To ask the question of a model's only task, or none, is to name that task."""
-        history = self.history
-        asked = Example(history.question(question, task), visible_text(context), ("",))
-        only = history.tasks[0] if [one.question for one in history.tasks] == [asked.question] else None
-        return Query(asked, only if task is None else history.task(task), top, abstain, number)
-
-    def asking(self, listener: Listener) -> Asking:
-        return Asking(self.model, self.reviser, listener)
+        """What a user means."""
+        asked = Example(self.history.question(question, task), visible_text(context), ("",))
+        return Query(asked, None if task is None else self.history.task(task), top, abstain, number)
 
 
-def last_recipe(model: LanguageModel) -> Recipe:
-    """The method that the model's last stage really had."""
-    return recipe_for(model.settings, with_memory=MEMORY_STATE in model.state)
+def _no_answer(asked: Example) -> Answer:
+    return Answer(asked.question, asked.context, None, 0.0)

@@ -1,63 +1,91 @@
 """One answer from two judges: the label memory, which cannot forget, and the weights, which read more closely."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+from askfirst.answering.model import Model
 from askfirst.data import Example
-from askfirst.lm.answering import Answer, label_log_probabilities, ranked
+from askfirst.lm.answering import label_log_probabilities
 from askfirst.lm.language_model import LanguageModel
-from askfirst.memory.memory import Judgement
+from askfirst.memory.memory import Judgement, Memory
 from askfirst.records import TaskRecord
+from askfirst.records.answer import Answer, ranked
 from askfirst.records.relabel import current_label
 
 # These are fixed, not fitted: the weights are at their best on the only rows at hand, and fade afterwards.
 _SHARE_OF_WEIGHTS, _SHARE_OF_WEIGHTS_ALONE = 0.25, 0.6
-_NO_TRUST_BELOW, _FULL_TRUST_FROM = 0.6, 0.85
 _CANDIDATES, _WIDEST_GAP, _SURE = 4, 7.0, 0.9
 _FAMILIAR = 0.01
 
 
-def trust(skill: float) -> float:
-    """How much the memory counts, from 0 to 1. Where it is weak, as on sentiment, the weights decide."""
-    return min(1.0, max(0.0, (skill - _NO_TRUST_BELOW) / (_FULL_TRUST_FROM - _NO_TRUST_BELOW)))
+def with_memory(model: Model, answers: list[Answer]) -> list[Answer]:
+    """The weights' answers, once the memory has had its say in those to the questions that it knows."""
+    revised = dict(enumerate(answers))
+    for question in dict.fromkeys(task.question for task in model.tasks if task.has_label_question):
+        tasks = [task for task in model.tasks if question in task.stored_questions]
+        places = [at for at, one in enumerate(answers) if one.question.strip() == str(question).strip()]
+        # A task that answers the same question freely must not be given labels.
+        if model.memory and places and all(task.labels for task in tasks):
+            own = _judged(model.memory, model.weights, str(question), tasks, [answers[at] for at in places])
+            revised.update(zip(places, own, strict=True))
+    return list(revised.values())
+
+
+def _judged(
+    memory: Memory, weights: LanguageModel | None, question: str, tasks: Sequence[TaskRecord], answers: list[Answer]
+) -> list[Answer]:
+    if question not in memory.sums:
+        # Forgetting can leave a question only such labels as had too few rows to be summed.
+        counts = sum((Counter(task.labels) for task in tasks), Counter[str]())
+        prior = {label: math.log(count) for label, count in counts.items()}
+        return answers if weights else [replace(ranked(one, prior), familiarity=0.0) for one in answers]
+    views, trust = list(memory.judge(question, [one.context for one in answers])), memory.trust(question)
+    if trust or not weights:
+        cuts = memory.features.encoder().cuts
+        answers = [replace(one, truncated=one.truncated or cuts(one.context)) for one in answers]
+    if weights:
+        answers = combine(weights, tasks, answers, views, trust)
+    else:
+        answers = [ranked(one, view.log_probabilities) for one, view in zip(answers, views, strict=True)]
+    return [replace(one, familiarity=view.familiarity) for one, view in zip(answers, views, strict=True)]
 
 
 def combine(
-    model: LanguageModel, tasks: Sequence[TaskRecord], answers: list[Answer], views: list[Judgement], skill: float
+    weights: LanguageModel, tasks: Sequence[TaskRecord], answers: list[Answer], views: list[Judgement], trust: float
 ) -> list[Answer]:
     """Rank all the labels of one question by a weighted sum of the two judges' log-probabilities."""
-    of_memory = trust(skill)
-    of_weights = of_memory * _SHARE_OF_WEIGHTS + (1 - of_memory) * _SHARE_OF_WEIGHTS_ALONE
+    of_weights = trust * _SHARE_OF_WEIGHTS + (1 - trust) * _SHARE_OF_WEIGHTS_ALONE
     taught = {label for task in tasks for label in task.labels if label not in task.untaught}
     names = {old: current_label(old, task) for task in tasks for old in task.renamed} | {one: one for one in taught}
     said = [names.get(answer.answer or "") for answer in answers]
-    wanted = [_to_score(*one, taught, of_memory) for one in zip(answers, said, views, strict=True)]
-    scored = label_log_probabilities(model, [Example(one.question, one.context, ("",)) for one in answers], wanted)
+    wanted = [_to_score(*one, taught, trust) for one in zip(answers, said, views, strict=True)]
+    scored = label_log_probabilities(weights, [Example(one.question, one.context, ("",)) for one in answers], wanted)
 
     combined = []
-    for answer, label, view, chances in zip(answers, said, views, scored, strict=True):
+    for answer, label, view, theirs in zip(answers, said, views, scored, strict=True):
         # Neither judge can speak to a label that it was never taught. If each has such a one, familiarity decides.
-        unknown_to_memory = label is not None and label not in view.chances
-        if next(iter(view.chances)) not in taught and (not unknown_to_memory or view.familiarity >= _FAMILIAR):
-            found = ranked(answer, view.chances)
+        unknown_to_memory = label is not None and label not in view.log_probabilities
+        if view.best not in taught and (not unknown_to_memory or view.familiarity >= _FAMILIAR):
+            combined.append(ranked(answer, view.log_probabilities))
         elif unknown_to_memory:
-            found = replace(answer, answer=label)
+            combined.append(replace(answer, answer=label))
         else:
-            chances |= {label: math.log(max(answer.confidence, 1e-30))} if label else {}
-            left = max(1 - sum(map(math.exp, chances.values())), 1e-6)
-            rest = min(math.log(left / _CANDIDATES), *chances.values())
-            both = {one: of_memory * own + of_weights * chances.get(one, rest) for one, own in view.chances.items()}
-            found = ranked(answer, both)
-        combined.append(replace(found, familiarity=view.familiarity))
+            theirs |= {label: math.log(max(answer.confidence, 1e-30))} if label else {}
+            left = max(1 - sum(map(math.exp, theirs.values())), 1e-6)
+            rest = min(math.log(left / _CANDIDATES), *theirs.values())
+            both = {
+                one: trust * own + of_weights * theirs.get(one, rest) for one, own in view.log_probabilities.items()
+            }
+            combined.append(ranked(answer, both))
     return combined
 
 
-def _to_score(answer: Answer, said: str | None, view: Judgement, taught: set[str], of_memory: float) -> list[str]:
+def _to_score(answer: Answer, said: str | None, view: Judgement, taught: set[str], trust: float) -> list[str]:
     """The labels that the weights must be asked about: the memory's best few, unless both are sure of one."""
-    best, most = next(iter(view.chances.items()))
-    if best not in taught or (said == best and answer.confidence >= _SURE):
+    if view.best not in taught or (said == view.best and answer.confidence >= _SURE):
         return []
-    near = [label for label, own in islice(view.chances.items(), _CANDIDATES) if of_memory * (most - own) < _WIDEST_GAP]
-    return [label for label in near if label != said]
+    most, best_few = view.log_probabilities[view.best], islice(view.log_probabilities.items(), _CANDIDATES)
+    return [label for label, own in best_few if trust * (most - own) < _WIDEST_GAP and label != said]

@@ -1,20 +1,18 @@
-"""Scores. The weights decode without constraints or the task's name, and a part may then revise their answers."""
+"""Scores of the answers that a user gets by asking the question. Naming the task would hide forgetting."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from askfirst.answering.answerer import Answerer, Query
+from askfirst.answering.model import Model
 from askfirst.data import Example, LabelReport, Task, digest, label_report, labels_in, score
 from askfirst.data.dialogue import state_change
 from askfirst.events import Listener, Note, ticker
-from askfirst.lm.answering import Answer, answer, count_cut
 from askfirst.lm.engine.resuming import Checkpointer, Ticker
-from askfirst.lm.language_model import LanguageModel
 from askfirst.lm.layout import LENGTH_SLACK
-from askfirst.records import Coverage, TaskRecord, mean_score
-
-AnswerReviser = Callable[[list[Answer]], list[Answer]]
-"""What a method does to the answers that the weights gave."""
+from askfirst.records import Coverage, TaskRecord, mean_score, taught_spelling
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Evaluation:
     question_scores: dict[str, dict[str, float]] = field(default_factory=dict)
     coverage: dict[str, Coverage] = field(default_factory=dict)
     weights_alone: dict[str, float] = field(default_factory=dict)
-    """The scores without the label memory, of the tasks that it helps to answer."""
+    """The scores of what the weights write, for the tasks where users may get something else."""
 
     @property
     def mean(self) -> float | None:
@@ -52,22 +50,33 @@ class Evaluation:
 
 
 def evaluate(
-    model: LanguageModel,
+    answerer: Answerer,
     eval_sets: Sequence[EvalSet],
     listener: Listener,
-    revise: AnswerReviser = list,
     checkpointer: Checkpointer | None = None,
     when: str = "end",
+    *,
+    weights_alone: bool = False,
 ) -> Evaluation:
-    """Answer and score each set. The checkpointer remembers the answers under `when`."""
-    result, checkpointer = Evaluation(dict.fromkeys(one.name for one in eval_sets)), checkpointer or Checkpointer()
+    """Answer and score each set, if need be by the `weights_alone`. The checkpointer keeps the answers under `when`."""
+    model, result = answerer.model, Evaluation(dict.fromkeys(one.name for one in eval_sets))
     for one in eval_sets:
         if one.examples:
-            pairs = _predict(model, one, listener, revise, checkpointer, when)
-            answers = result.predictions[one.name] = [final for final, _ in pairs]
+            work = partial(_predict, answerer, _room(model, one), weights_alone)
+            name, progress = f"answers {when} {digest(one.examples)}", ticker(listener, f"scoring {one.name}")
+            given, alone, cut = zip(
+                *(checkpointer or Checkpointer()).in_pieces(name, one.examples, work, progress), strict=True
+            )
+            if one.partial:
+                listener(Note(f"{one.name} is scored only on the part of its test data that can still be read."))
+            if any(cut):
+                listener(
+                    Note(f"Test examples of {one.name} so long that they lose a part of their context: {sum(cut)}.")
+                )
+            answers = result.predictions[one.name] = list(given)
             result.scores[one.name] = score(one.metric, answers, one.examples, benchmark=one.benchmark)
-            if model.has_weights and any(alone is not None for _, alone in pairs):
-                alone = [final if alone is None else alone for final, alone in pairs]
+            remembered = model.memory and any(row.question in model.memory.sums for row in one.examples)
+            if model.weights and (remembered or alone != given):
                 result.weights_alone[one.name] = score(one.metric, alone, one.examples, benchmark=one.benchmark)
             result.coverage[one.name] = _coverage(one, model.tasks)
             if one.labels:
@@ -102,28 +111,21 @@ def _coverage(eval_set: EvalSet, known: Sequence[TaskRecord]) -> Coverage:
     return Coverage(rows=len(eval_set.examples), labels=len(found.intersection(labels)), of_labels=len(labels))
 
 
+def _room(model: Model, eval_set: EvalSet) -> int | None:
+    """Nothing is known of an unlearned task's answers, so the longest that is wanted is allowed for."""
+    if model.weights and all(task.name != eval_set.name for task in model.tasks):
+        return max(len(example.answer) for example in model.weights.encode(eval_set.examples)) + LENGTH_SLACK
+    return None
+
+
 def _predict(
-    model: LanguageModel,
-    eval_set: EvalSet,
-    listener: Listener,
-    revise: AnswerReviser,
-    checkpointer: Checkpointer,
-    when: str,
-) -> list[tuple[str, str | None]]:
-    """Each final answer, and beside it that of the weights alone if a part had a say."""
-    name, examples, room = eval_set.name, eval_set.examples, None
-    if eval_set.partial:
-        listener(Note(f"{name} is scored only on the part of its test data that can still be read."))
-    if cut := count_cut(model, examples):
-        listener(Note(f"Test examples of {name} so long that they lose a part of their context: {cut}."))
-    if model.has_weights and all(task.name != name for task in model.tasks):
-        # Nothing is known of this task's answers, so allow for the longest that is wanted.
-        room = max(len(example.answer) for example in model.encode(examples)) + LENGTH_SLACK
-
-    def work(some: Sequence[Example], progress: Ticker) -> list[tuple[str, str | None]]:
-        own = answer(model, some, room=room, progress=progress)
-        pairs = zip(revise(list(own)), own, strict=True)
-        return [(final.answer or "", None if final is alone else alone.answer) for final, alone in pairs]
-
-    progress = ticker(listener, f"scoring {name}")
-    return checkpointer.in_pieces(f"answers {when} {digest(examples)}", examples, work, progress)
+    answerer: Answerer, room: int | None, alone: bool, examples: Sequence[Example], progress: Ticker
+) -> list[tuple[str, str, bool]]:
+    """Each answer, with that of the weights alone and whether its text was cut."""
+    if alone:
+        found = answerer.weights_alone(examples, progress, room)
+    else:
+        taught = {one: taught_spelling(one, answerer.model.tasks) or one for one in {row.question for row in examples}}
+        queries = [Query(replace(example, question=taught[example.question])) for example in examples]
+        found = answerer.answers(queries, progress=progress, room=room)
+    return [(one.answer or "", (one.answer if alone else one.weights_alone) or "", one.truncated) for one in found]

@@ -15,8 +15,8 @@ from askfirst.cli.options import is_first_process
 from askfirst.data import spreadsheet_safe
 from askfirst.errors import InputError
 from askfirst.events import Listener, Progress
-from askfirst.lm.answering import Answer, fields_of
 from askfirst.records import History
+from askfirst.records.answer import Answer, fields_of
 from askfirst.store.files import real_path, writing_output
 
 Row = tuple[dict[str, Any], str, str]

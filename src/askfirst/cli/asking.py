@@ -17,8 +17,8 @@ from askfirst.data.benchmarks import benchmark_named
 from askfirst.data.confusion import UNKNOWN
 from askfirst.errors import InputError
 from askfirst.events import Listener
-from askfirst.lm.answering import Answer, with_input
 from askfirst.methods.plugins import load_plugins
+from askfirst.records.answer import Answer, with_input
 from askfirst.records.known_tasks import rows_to_ask
 from askfirst.store.folder import ModelFolder
 

@@ -3,10 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+import regex
+
 from askfirst.data.example import Example
-from askfirst.data.words import WORD, words
+from askfirst.data.words import UNSPACED, WORD, fold, words
 
 _FEWEST_TEXTS = 3
+# Without spaces, a name is a rare run of common characters.
+_PAIR = regex.compile(rf"(?:[[{UNSPACED}]&&\p{{L}}]\p{{M}}*){{2}}", regex.V1)
 
 
 class RareWords:
@@ -24,17 +28,26 @@ class RareWords:
         self._texts: Counter[str] = Counter()
         for text, own in rows.items():
             said = {part for example in own for part in (example.question, *example.answers)}
-            self._texts.update({*text.split(), *(word for part in said for word in words(part))})
-        self._stored, self._extended = {word for text in stored for word in words(text)}, extended
+            parts = (text, *said, *(example.context for example in own))
+            self._texts.update({word for part in parts for word in (*words(part), *_pairs(part))})
+        self._stored = {word for text in stored for word in (*words(text), *_pairs(text))}
+        self._extended = extended
 
     def found_in(self, text: str) -> bool:
-        return any(map(self._is_rare, WORD.findall(text)))
+        return self.removed_from(text) != text
 
     def removed_from(self, text: str) -> str:
-        left = WORD.sub(lambda match: "" if self._is_rare(match[0]) else match[0], text)
-        return text if left == text else "\n".join(" ".join(line.split()) for line in left.splitlines()).strip()
+        rare = [match.span() for match in WORD.finditer(text) if self._is_rare(match[0], words(match[0]))]
+        rare += [one.span() for one in _PAIR.finditer(text, overlapped=True) if self._is_rare(one[0], [fold(one[0])])]
+        gone = {place for span in rare for place in range(*span)}
+        left = "".join(sign for place, sign in enumerate(text) if place not in gone)
+        return "\n".join(" ".join(line.split()) for line in left.splitlines()).strip() if gone else text
 
-    def _is_rare(self, spelling: str) -> bool:
+    def _is_rare(self, spelling: str, folded: Iterable[str]) -> bool:
         plain = spelling.isalpha() and spelling == spelling.lower() and not self._extended
-        counts = (self._texts[word] for word in words(spelling) if word not in self._stored)
+        counts = (self._texts[word] for word in folded if word not in self._stored)
         return any(count < _FEWEST_TEXTS and (count or not plain) for count in counts)
+
+
+def _pairs(text: str) -> list[str]:
+    return list(map(fold, _PAIR.findall(text, overlapped=True)))

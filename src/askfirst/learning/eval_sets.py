@@ -1,15 +1,18 @@
 """Each learned task's test examples, found again from where they were read. None is stored."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from askfirst.answering.scoring import EvalSet
-from askfirst.data import Example, Task, reload_test, sample_tests
+from askfirst.data import Example, Task, load_task, reload_test, sample_tests
 from askfirst.data.holdout import spent_tests
+from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.records import StageRecord, TaskRecord, TestData
+from askfirst.records import History, StageRecord, TaskRecord, TestData
 from askfirst.records.editing import Edit
+from askfirst.records.known_tasks import load_for
 from askfirst.records.relabel import relabel_all
 
 Examples = tuple[Example, ...]
@@ -28,6 +31,21 @@ class EvalSets:
         """The task's test examples from all those `stages`, less any since trained on."""
         found = [(test, self._reload(test)) for test in record.tests]
         return _eval_set(record, self._standing(found, record.name, stages), record.labels, found)
+
+    def named(self, given: Any, history: History, split: str, limit: int | None, afresh: bool) -> EvalSet:
+        """What to score for a task, a file or a learned task's name. A benchmark may be read `afresh`."""
+        data_dir, seed = self.data_dir, history.settings.seed
+        record = next((task for task in history.tasks if isinstance(given, str) and task.name == given), None)
+        source = next((test.source for test in record.tests if test.source.benchmark), None) if record else None
+        if record and source and (afresh or split == "dev"):
+            given = load_task(source.benchmark, name=record.name, data_dir=data_dir or source.data_dir)
+        elif record and split == "test":
+            learned = self.of(record, history.stages)
+            return replace(learned, examples=sample_tests(tuple(learned.examples), limit, seed))
+        elif record and not Path(record.name).is_file():
+            raise InputError(f"{record.name} has no dev rows here. Give a file to score it on.")
+        task = load_for(history, given, data_dir=data_dir, hold_out=False)
+        return as_known(task.subset(None, limit, seed), split, history.tasks)
 
     def extended(
         self, record: TaskRecord, stages: Sequence[StageRecord], more: Task, listener: Listener
@@ -96,3 +114,14 @@ def _joined(pieces: Iterable[Examples]) -> Examples:
         seen = set(joined)
         joined += tuple(example for example in piece if example not in seen)
     return joined
+
+
+def as_known(task: Task, split: str, known: Sequence[TaskRecord]) -> EvalSet:
+    """The split as a set to score, under the labels and metric of any learned task with its name or question."""
+    examples = task.split(split)
+    asked = {example.question for example in examples}
+    same = [r for r in known if r.name == task.name] or [r for r in known if asked == {r.question}]
+    if len(same) != 1:
+        return EvalSet.of(task, split)
+    metric = same[0].metric if task.metric_was_guessed else task.metric
+    return EvalSet(task.name, relabel_all(examples, same[0]), metric, task.is_benchmark, list(same[0].labels))

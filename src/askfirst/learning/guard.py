@@ -4,11 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
+from askfirst.answering.answerer import Answerer
 from askfirst.data import Example, score
 from askfirst.errors import RetentionError
 from askfirst.events import Listener, Note, ticker
-from askfirst.lm.answering import answer
-from askfirst.lm.language_model import LanguageModel
 from askfirst.records import BASE_SKILLS, Probe, Probes, Retention, TaskRecord
 from askfirst.records.relabel import current_label, relabel_all
 
@@ -49,15 +48,15 @@ def _some_of(labels: Sequence[str]) -> str:
     return ", ".join(labels[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
-def estimate_retention(model: LanguageModel, probes: Probes, listener: Listener) -> dict[str, Retention]:
+def estimate_retention(answerer: Answerer, probes: Probes, listener: Listener) -> dict[str, Retention]:
     """How far the weights still give their recorded answers, by each task's own measure of agreement."""
     found = {}
     for name, recorded in probes.items():
-        task = model.task(name)
+        task = answerer.model.task(name)
         examples = relabel_all([Example(p.question, p.context, (p.answer,)) for p in recorded], task)
         if not examples:
             continue
-        answers = [a.answer or "" for a in answer(model, examples, progress=ticker(listener, f"probing {name}"))]
+        answers = [a.answer or "" for a in answerer.weights_alone(examples, ticker(listener, f"probing {name}"))]
         asked = Counter(example.answer for example in examples)
         alive = {given for given, example in zip(answers, examples, strict=True) if given == example.answer}
         dead = [label for label in task.labels if asked[label] >= _FEWEST_TO_JUDGE and label not in alive]

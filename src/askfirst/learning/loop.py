@@ -1,12 +1,14 @@
 """The loop over stages, for `learn` and `experiment` alike: train, score, ask the guard, save."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
+from askfirst.answering.answerer import Answerer
+from askfirst.answering.model import Model
 from askfirst.answering.scoring import EvalSet, Evaluation, evaluate
 from askfirst.basics.seeds import derive
 from askfirst.data import Example
@@ -14,19 +16,20 @@ from askfirst.events import Listener, StageFinished
 from askfirst.learning.forecast import Forecast
 from askfirst.learning.guard import check_retention, estimate_retention
 from askfirst.learning.probes import add_probes, samples_for_probes
+from askfirst.learning.remembering import note_untaught, remember
+from askfirst.learning.workspace import stage_record
 from askfirst.lm.engine.hardware import release_freed_memory
 from askfirst.lm.engine.resuming import Checkpointer
-from askfirst.lm.language_model import LanguageModel
 from askfirst.records import Probes, StageRecord, weights_know
-from askfirst.training.part import Stage, StagePlan, answer_reviser, with_state
-from askfirst.training.stage import Trained, train_stage
+from askfirst.training.part import Stage, StagePlan, with_state
+from askfirst.training.stage import Trained, stage_facts, train_stage
 
 
 @dataclass(frozen=True)
 class Start:
     """What a stage starts from. If the store has its weights already, `model` has them and `trained` says how."""
 
-    model: LanguageModel
+    model: Model
     eval_sets: Sequence[EvalSet]
     real: Mapping[str, Sequence[Example]]
     probes: Probes
@@ -40,7 +43,7 @@ class Start:
 class Outcome:
     """What a stage ends with. `evaluations` has one for each epoch that was scored, which the last always is."""
 
-    model: LanguageModel
+    model: Model
     record: StageRecord
     trained: Trained
     evaluations: list[Evaluation]
@@ -65,6 +68,8 @@ class Checks:
     keep_probes: bool = True
     min_retention: float = 0.0
     each_epoch: bool = False
+    as_published: bool = False
+    """Whether a method that only trains weights is scored by the weights alone, as in the papers."""
     watched: Sequence[EvalSet] = ()
 
 
@@ -93,18 +98,18 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         probed = written + sum(map(len, start.probes.values()))
         listener = Forecast(listener, plan, weights_know(model.tasks), start.pace, written, asked + probed)
 
+    alone = checks.as_published and not plan.remembers and not plan.answering
+
     @cache
     def score(epoch: int) -> Evaluation:
-        return evaluate(
-            model, start.eval_sets, listener, answer_reviser(plan.acting, model), checkpointer, f"epoch {epoch}"
-        )
+        answerer = Answerer(model, plan.answering)
+        return evaluate(answerer, start.eval_sets, listener, checkpointer, f"epoch {epoch}", weights_alone=alone)
 
     def watch() -> dict[str, float | None]:
-        return evaluate(model, checks.watched, listener, answer_reviser(plan.acting, model)).scores
+        return evaluate(Answerer(model, plan.answering), checks.watched, listener).scores
 
     before = {name: after for name, (_, after) in previous.watched.items()} if previous else watch()
-    stage = Stage(plan, model, derive(plan.settings.seed, plan.number, plan.name), start.real, checkpointer, listener)
-    trained = start.trained or train_stage(stage, score if checks.each_epoch else None)
+    trained = start.trained or _teach(plan, start, listener, score if checks.each_epoch else None)
     # Scoring's large blocks do not fit into the gaps that training leaves, and would come on top of them.
     release_freed_memory()
 
@@ -113,29 +118,36 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
     evaluations = [score(epoch) for epoch in range(min(1, epochs) if checks.each_epoch else epochs, epochs + 1)]
     seconds = trained.record.seconds + time.monotonic() - scoring_began
 
-    retention, probes, copied = {}, Probes(), dict[str, float]()
-    if checks.guard and not plan.trains:
-        probes = start.probes
-    elif checks.guard:
-        retention = estimate_retention(model, start.probes, listener)
-        for part in with_state(plan.acting, model):
-            retention |= part.retention(model)
+    retention, probes, copied = {}, start.probes if checks.guard else Probes(), dict[str, float]()
+    if checks.guard and plan.trains and (weights := model.weights):
+        retention = estimate_retention(Answerer(model), start.probes, listener)
+        for part in with_state(plan.acting, weights.state):
+            retention |= part.retention(weights)
         check_retention(plan.name, retention, checks.min_retention, bool(trained.record.replay))
-        probes, copied = add_probes(model, plan.tasks, start.probes, listener, keep=checks.keep_probes, epochs=epochs)
+        probes, copied = add_probes(weights, plan.tasks, start.probes, listener, keep=checks.keep_probes, epochs=epochs)
 
-    record = StageRecord(
-        **dict(trained.record) | {"seconds": seconds},
+    record = stage_record(
+        trained.record,
+        model,
+        evaluations[-1],
+        seconds=seconds,
         checksums=plan.checksums,
         digests=plan.digests,
         request=plan.request,
-        settings=plan.settings,
-        scores=evaluations[-1].scores,
-        coverage=evaluations[-1].coverage,
-        weights_alone=evaluations[-1].weights_alone,
         epoch_scores=[evaluation.scores for evaluation in evaluations if checks.each_epoch],
-        label_reports=evaluations[-1].label_reports,
         watched={name: (before[name], after) for name, after in watch().items()},
         retention=retention,
         copied=copied,
     )
     return Outcome(model, record, trained, evaluations, probes)
+
+
+def _teach(plan: StagePlan, start: Start, listener: Listener, after_epoch: Callable[[int], object] | None) -> Trained:
+    """Teach the memory, and then the weights, whose replay the memory may check."""
+    model, began, seed = start.model, time.monotonic(), derive(plan.settings.seed, plan.number, plan.name)
+    remember(model, plan, seed, start.checkpointer, listener)
+    if plan.trains and model.weights:
+        stage = Stage(plan, model.weights, seed, start.real, start.checkpointer, listener, model.memory)
+        return train_stage(stage, after_epoch, began)
+    note_untaught(model, plan)
+    return Trained(stage_facts(plan, model.runtime, seconds=time.monotonic() - began), [])

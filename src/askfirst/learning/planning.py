@@ -17,8 +17,6 @@ from askfirst.records.settings import FIXED, Settings, fingerprint
 from askfirst.store.folder import ModelFolder
 from askfirst.training.part import StagePlan
 
-_NO_LABELS: dict[str, object] = {"labels": {}, "set_labels": {}}
-
 
 def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     """The model's settings with `changes`, which may not touch what was fixed by its first stage."""
@@ -42,9 +40,6 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
                 f"This model's {name} is {getattr(old, name)!r} and cannot become {getattr(new, name)!r}. "
                 "Leave the option out, or learn into a new folder."
             )
-    if history.has_weights and old.base_share and not new.base_share and "keep_base" not in changes:
-        # Skills that one stage lets fade are lost for good, so a chat model stays one under any method.
-        new = new.updated({"keep_base": old.base_share})
     if new.min_retention and new.min_retention <= 1:
         raise InputError(f"--min-retention runs from 0 to 100. For that share, give {100 * new.min_retention:g}.")
     if new.min_retention and not new.probes:
@@ -52,12 +47,24 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
     return new
 
 
-def for_its_base(settings: Settings, trust_remote_code: bool) -> Settings:
+def pinned(history: History, changes: Mapping[str, Any], trust_remote_code: bool) -> Settings:
+    """As `settle`, with the base's exact revision, so that a later change on the hub cannot reach the model."""
+    from askfirst.lm.engine.loading import exact_revision
+
+    asked = settle(history, {name: value for name, value in changes.items() if name != "revision"})
+    if not recipe_for(asked).trains or (history.has_weights and not changes.get("revision")):
+        return settle(history, changes)
+    revision = asked.updated({"revision": changes.get("revision", asked.revision)}).revision
+    return settle(history, {**changes, "revision": exact_revision(asked.base, revision, trust_remote_code)})
+
+
+def for_its_base(settings: Settings, trust_remote_code: bool, listener: Listener) -> Settings:
     """The settings of new weights that were given no format. A chat model gets `chat`, if the method keeps a base."""
     from askfirst.lm.engine.loading import has_chat_template
 
     if settings.format == "chat" or recipe_for(settings).keep_base:
         if has_chat_template(settings.base, settings.revision, trust_remote_code):
+            listener(Note(f"{settings.base} is a chat model, so it keeps its own format. --format changes that."))
             settings = settings.updated({"format": "chat"})
         elif settings.format == "chat":
             settings = settings.updated({"format": None})
@@ -124,8 +131,10 @@ def relabelled(stages: Sequence[StagePlan], known: Sequence[TaskRecord], listene
 
 def _relabelled(given: Task, known: Sequence[TaskRecord], listener: Listener) -> Task:
     record = next((old for old in known if old.name == given.name), None)
-    # A new task has no labels yet, but some may have been forgotten for its question.
-    task = relabel_task(given, record or describe(given, known, repeated=False).model_copy(update=_NO_LABELS))
+    # A new task spells its labels as the others of its question do, and has forgotten what they have.
+    theirs = {label: 0 for old in known if old.question == given.question for label in old.all_labels}
+    new = describe(given, known, repeated=False).model_copy(update={"labels": theirs, "set_labels": {}})
+    task = relabel_task(given, record or new)
     if not task.train:
         raise InputError(f"Every row of {task.name} has a retired or forgotten label. Give rows with other labels.")
     check_extension(given, known)

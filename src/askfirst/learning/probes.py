@@ -9,18 +9,18 @@ from dataclasses import replace
 from askfirst.basics.seeds import derive
 from askfirst.data import Example, Task, copy_check
 from askfirst.data.rare_words import RareWords
-from askfirst.events import Listener, Note, Progress, ticker
+from askfirst.events import Listener, Note, Progress
 from askfirst.learning.guard import blind_spots, extended
 from askfirst.lm.answering import answer
 from askfirst.lm.engine.training import train
 from askfirst.lm.language_model import LanguageModel
 from askfirst.lm.layout import Encoded
-from askfirst.lm.writing import Draft, write
 from askfirst.records import Probe, Probes, TaskRecord
 from askfirst.records.structure import conforming
-from askfirst.training import quotas
 from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
+from askfirst.training.orders import Order, by_question
+from askfirst.training.sampler import Sampler, belongs_to
 from askfirst.training.stage import optimisation
 
 _SAMPLES, _SAMPLES_FOR_RECITING, _MOST_IN_A_ROUND = 96, 32, 512
@@ -42,7 +42,7 @@ def add_probes(
         if not keep and not record.generative:
             continue
         writer = _ProbeWriter(model, task, listener)
-        fresh, share = writer.samples([None] * (_first_round(record.labels) if keep else _SAMPLES_FOR_RECITING), 0)
+        fresh, share = writer.samples(_first_round(record.labels) if keep else _SAMPLES_FOR_RECITING)
         if share is not None:
             copied[task.name] = share
         if share is not None and share > _MOST_RECITED and record.generative:
@@ -73,21 +73,21 @@ class _ProbeWriter:
 
     def __init__(self, model: LanguageModel, task: Task, listener: Listener) -> None:
         self._model, self._task, self._record = model, task, model.task(task.name)
-        self._progress = ticker(listener, f"writing samples of {task.name}")
         self._copies = copy_check(task.train, self._record.questions)
         stored = [*self._record.stored_questions, *self._record.all_labels, *self._record.fields]
         self._rare = RareWords(task.train, stored, extended=self._record.examples > len(task.train))
         self._seed = derive(model.settings.seed, "probes", task.name, self._record.examples)
+        self._sampler = Sampler(model, self._seed, listener, activity="writing samples of")
         self._as_writer = nullcontext if self._record.generative else _writer(model, task, self._seed, listener)
 
-    def samples(self, cues: Sequence[Example | None], attempt: int) -> tuple[list[Example], float | None]:
-        """The well-formed samples that repeat no training input, and the percentage of those that do."""
+    def samples(self, free: int, cues: Sequence[Example] = ()) -> tuple[list[Example], float | None]:
+        """Of `free` samples and one for each cue, those that repeat no training input, and the percentage that do."""
         model, record = self._model, self._record
-        openings = enumerate(_openings(model, record, cues))
-        drafts = [Draft(record.name, derive(self._seed, attempt, number), opening) for number, opening in openings]
+        orders = by_question(Order(record, free), model)
+        orders.append(Order(record, len(cues), openings=_openings(model, record, cues)))
         with self._as_writer():
-            written = write(model, drafts, self._progress)
-        formed = [example for example in written if example and belongs_to(record, example, model.tasks)]
+            written = [sample.example for sample in self._sampler.fill(orders, top_up=False)]
+        formed = [example for example in written if belongs_to(record, example, model.tasks)]
         fresh = [example for example in formed if not self._copies(example)]
         return fresh, 100 * (1 - len(fresh) / len(formed)) if formed else None
 
@@ -95,8 +95,9 @@ class _ProbeWriter:
         """Probes from these samples, and from more for each label that they leave short."""
         probes = self._answered(fresh)
         for attempt in range(1, _ROUNDS):
-            if cues := _next_cues(self._task, self._record, list(probes.values()), derive(self._seed, attempt - 1)):
-                probes |= self._answered(self.samples(cues, attempt)[0])
+            cues = _next_cues(self._task, self._record, list(probes.values()), derive(self._seed, attempt - 1))
+            free = min(_SAMPLES, _MOST_IN_A_ROUND - len(cues)) if len(probes) < _SAMPLES // 3 else 0
+            probes |= self._answered(self.samples(free, cues)[0])
         return list(probes.values())
 
     def _answered(self, samples: Sequence[Example]) -> dict[tuple[str, str], Probe]:
@@ -112,14 +113,7 @@ class _ProbeWriter:
         }
 
 
-def belongs_to(task: TaskRecord, example: Example, tasks: Sequence[TaskRecord]) -> bool:
-    """Whether a sample's question can be the task's."""
-    if task.question is not None:
-        return example.question == task.question.strip() and bool(example.context)
-    return example.question in task.questions or all(example.question != other.question for other in tasks)
-
-
-def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -> list[Example | None]:
+def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -> list[Example]:
     """Real examples for further samples to open like, of each label that free sampling found too seldom."""
     rng, have, rows = random.Random(seed), Counter(p.answer for p in probes), defaultdict[str, list[Example]](list)
     for example in task.train:
@@ -132,19 +126,16 @@ def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -
         # The commonest labels are the ones to watch, and each needs only a few probes.
         each = _PROBES_FOR_A_LABEL
         short = sorted(short, key=lambda label: -len(rows[label]))[: _MOST_IN_A_ROUND // each]
-    cues: list[Example | None] = [cue for label in short for cue in rng.choices(rows[label], k=each)]
-    return (cues + [None] * (_SAMPLES if len(probes) < _SAMPLES // 3 else 0))[:_MOST_IN_A_ROUND]
+    return [cue for label in short for cue in rng.choices(rows[label], k=each)]
 
 
-def _openings(model: LanguageModel, task: TaskRecord, cues: Sequence[Example | None]) -> list[Encoded | None]:
-    """What each sample is given: a stored question, each as often as it was asked, and its cue's first tokens."""
-    turns = Counter(quotas.of_questions(cues.count(None), task)).elements()
+def _openings(model: LanguageModel, task: TaskRecord, cues: Sequence[Example]) -> list[Encoded | None]:
+    """What each cue's sample is given: its question, if that is stored, and its first tokens."""
     stored = task.stored_questions
-    questions = [next(turns) if cue is None else cue.question if cue.question in stored else None for cue in cues]
-    blanks = [Example(q or "", cue.context if cue else "", ("",)) for q, cue in zip(questions, cues, strict=True)]
+    blanks = [Example(cue.question if cue.question in stored else "", cue.context, ("",)) for cue in cues]
     return [
-        None if question is None and model.layout.question_first else replace(one, context=one.context[:_CUE_TOKENS])
-        for question, one in zip(questions, model.encode(blanks), strict=True)
+        replace(one, context=one.context[:_CUE_TOKENS]) if one.question or not model.layout.question_first else None
+        for one in model.encode(blanks)
     ]
 
 

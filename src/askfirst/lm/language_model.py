@@ -36,14 +36,12 @@ class LanguageModel:
         tasks: Sequence[TaskRecord] = (),
         frame: Frame | None = None,
     ) -> None:
-        """Wrap a Transformers model: the base, or a full model that we saved. With None, it has no weights yet."""
+        """Wrap a Transformers model: the base, or a full model that we saved."""
         self.tokenizer, self.settings, self.runtime, self.tasks = tokenizer, settings, runtime, list(tasks)
         self.state: dict[str, dict[str, Tensor]] = {}
         self.adapters: Any = None
         self.chat_frame = frame
-        self.has_weights = network is not None
-        if self.has_weights:
-            self._equip(network, len(tasks))
+        self._equip(network, len(tasks))
 
     @classmethod
     def from_base(
@@ -56,15 +54,8 @@ class LanguageModel:
         )
         return cls(network, tokenizer, settings, runtime, tasks, frame)
 
-    @classmethod
-    def without_weights(cls, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord] = ()) -> Self:
-        """A model that is only its tasks and its parts' state, as under `--method memory`."""
-        return cls(None, None, settings, runtime, tasks)
-
     def configure(self, settings: Settings) -> None:
         self.settings = settings
-        if not self.has_weights:
-            return
         if settings.format == "chat":
             frame = self.chat_frame = self.chat_frame or chat_frame(self.tokenizer)
         else:
@@ -78,7 +69,7 @@ class LanguageModel:
 
     def set_task(self, task: TaskRecord) -> None:
         """Add or update what is known of a task. A new one gets its token, starting from its name."""
-        if task.slot == len(self.tasks) and self.has_weights:
+        if task.slot == len(self.tasks):
             if task_token(task.slot) not in reserved_tokens(task.slot):
                 self._equip(self.backbone.release(), task.slot + 1)
             give_meaning(self.backbone.model, self.tokenizer, task_token(task.slot), f"{task.name}:")

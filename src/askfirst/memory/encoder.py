@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from huggingface_hub import try_to_load_from_cache
@@ -17,20 +17,26 @@ from torch import Tensor
 from transformers.utils.hub import cached_file, extract_commit_hash
 
 from askfirst.errors import InputError
-from askfirst.lm.engine.hardware import Runtime
 from askfirst.lm.engine.loading import TRANSFORMERS_LOCK, cache_first, quietly
 
 _REMEMBERED_TEXTS, _MOST_FRAMING_TOKENS = 10_000, 4
 _MODULES = "modules.json"
 
 
+class Placement(NamedTuple):
+    """Where an encoder runs, and whether it may run code of its own."""
+
+    device: str
+    trust_remote_code: bool = False
+
+
 class Encoder:
     """A sentence-transformers model. `revision` is its exact commit on the hub, or None for a folder."""
 
-    def __init__(self, name: str, revision: str | None, runtime: Runtime) -> None:
+    def __init__(self, name: str, revision: str | None, placement: Placement) -> None:
         self.name, self.revision = name, encoder_revision(name, revision)
         try:
-            self._model = cache_first(partial(_load, name, runtime), self.revision)
+            self._model = cache_first(partial(_load, name, placement), self.revision)
         except (OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
             raise _cannot_load(name, error) from error
         self._recent: dict[bytes, Tensor] = {}
@@ -39,6 +45,8 @@ class Encoder:
 
     def vectors(self, texts: Sequence[str]) -> Tensor:
         """A unit vector for each text. Recent ones are remembered, since test texts come again after every stage."""
+        # An encoder that adds no tokens of its own would fail on a text with none.
+        texts = [text if text.strip() else "?" for text in texts]
         # A server must hold on to neither its users' texts nor their size.
         keys = [sha256(text.encode()).digest() for text in texts]
         with self._in_use:
@@ -109,14 +117,14 @@ def _first_file(name: str, revision: str | None) -> str:
     return str(config)
 
 
-def _load(name: str, runtime: Runtime, **where: Any) -> Any:
+def _load(name: str, placement: Placement, **where: Any) -> Any:
     with quietly(), torch.random.fork_rng(devices=[]):
         from sentence_transformers import SentenceTransformer
 
         model = SentenceTransformer(
             name,
-            device=str(runtime.hardware.device),
-            trust_remote_code=runtime.trust_remote_code,
+            device=placement.device,
+            trust_remote_code=placement.trust_remote_code,
             model_kwargs={"use_safetensors": True, "dtype": torch.float32},
             **where,
         )

@@ -6,6 +6,7 @@ Sums do not depend on the order of their rows, so a stream of tasks ends where l
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 import torch
@@ -55,18 +56,29 @@ class Discriminant:
 class Sums:
     """All that is kept of one question's rows.
 
-    `moment` is the sum of every row's outer product. For each source, `totals` has the sum of its rows and `spreads`
-    a histogram of their distances from their label's mean, which also counts them. `trials` is the record on rows that
-    were left out: their number, how many were right, and their Brier score at each temperature.
+    For each source, `totals` has the sum of its rows and `spreads` a histogram of their distances from their label's
+    mean, which also counts them. `trials` is the record on rows that were left out: their number, how many were right,
+    and their Brier score at each temperature. `files` name where the sums are stored, until they change.
     """
 
-    moment: Tensor
+    read_moment: Callable[[], Tensor]
     totals: dict[Source, Tensor] = field(default_factory=dict)
     spreads: dict[Source, Tensor] = field(default_factory=dict)
     trials: Tensor = field(default_factory=lambda: torch.zeros(2 + len(_TEMPERATURES)))
+    files: tuple[str, str] | None = None
+
+    @cached_property
+    def moment(self) -> Tensor:
+        """The sum of every row's outer product. It is large, and answering does not need it."""
+        return self.read_moment()
+
+    @cached_property
+    def classifier(self) -> Discriminant:
+        return self.discriminant()
 
     def add(self, sources: Sequence[Source], rows: Tensor) -> None:
         """Add rows, each from its source."""
+        self._change()
         self.moment = self.moment.addmm(rows.T, rows)
         for source, own in _places(sources).items():
             total = self.totals[source] = self.totals.get(source, 0) + rows[own].sum(0)
@@ -80,7 +92,9 @@ class Sums:
         """Rename, merge or drop sources. Of one that is dropped, only its share in the covariance stays."""
         totals, spreads, self.totals, self.spreads = self.totals, self.spreads, {}, {}
         for source, total in totals.items():
-            if (new := now(source)) is None:
+            if (new := now(source)) is None or new[1] != source[1]:
+                self._change()
+            if new is None:
                 self.moment = self.moment - total.outer(total) / spreads[source].sum()
             else:
                 self.totals[new] = self.totals.get(new, 0) + total
@@ -145,6 +159,10 @@ class Sums:
         spread = torch.stack([*self.spreads.values()]).sum(0)
         further = (spread.sum() - spread.cumsum(0) + spread / 2) / spread.sum()
         return further[torch.bucketize(torch.cdist(rows, means).square().amin(1), _DISTANCES)]
+
+    def _change(self) -> None:
+        self.files = None
+        vars(self).pop("classifier", None)
 
 
 def _places(keys: Sequence[Key]) -> dict[Key, list[int]]:

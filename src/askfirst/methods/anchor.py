@@ -12,6 +12,7 @@ from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from askfirst.data import Task
@@ -28,29 +29,43 @@ _NEW_WEIGHT, _FLOOR = 3.0, 0.1
 # A pull costs about as much as a step, so several steps share one.
 _PULLS, _FEWEST_STEPS_TO_A_PULL = 30, 4
 # The most that is read, of the old data and again of the new, to find the directions that each relies on.
-_MOST_EXAMPLES = 600
+_MOST_EXAMPLES, _MOST_TOKENS = 600, 32_768
+# A few texts stand for all of a base's skills, so those rely on the anchor more than an old task does.
+_STRONGER_FOR_THE_BASE = 5.0
+_STRONGER_FOR_A_HIGHER_RATE = 2
 
 
 @dataclass
 class Anchor(Part):
-    """Pulls the weights back every few steps.
+    """Pulls the weights back every few steps, and harder where they learn faster than `lr`.
 
-    Over a stage of linear decay, a move that only replay notices shrinks by e^-(`strength` × the training's `pull`).
+    Over a stage of linear decay, a move that only replay notices shrinks by e^-`strength`. Under the shortcuts it reads
+    only `tokens` of the old data and as many of the new, or `samples` of them if those are longer.
     """
 
     strength: float
+    tokens: int = _MOST_TOKENS
+    samples: int = 0
+
+    def acts(self, plan: StagePlan) -> bool:
+        # A first stage has old data only if the base's own texts are replayed.
+        return bool(plan.number or plan.settings.keep_base)
 
     def before_training(self, stage: Stage, training: Training) -> None:
         from askfirst.lm.engine.frozen import freezing
         from askfirst.lm.engine.moments import input_moments, solve
 
         self._training, self._blocks = training, list[tuple["Tensor", "Tensor", "Tensor"]]()
+        settings = stage.plan.settings
+        self._strength = self.strength * (_STRONGER_FOR_THE_BASE if settings.keep_base else 1)
+        self._strength *= 1 + _STRONGER_FOR_A_HIGHER_RATE * max(training.optimisation.lr / settings.lr - 1, 0)
         if replayed := training.replayed:
+            tokens = self._tokens_to_read(replayed, stage)
             with freezing(backbone := stage.model.backbone, training.optimisation.frozen_layers):
                 olds, news = (
                     input_moments(
                         backbone,
-                        _some(items, training.tokens_to_read, stage),
+                        _some(items, tokens, stage),
                         ticker(stage.listener, f"reading the {age} data"),
                     )
                     for age, items in (("old", replayed), ("new", training.new))
@@ -67,16 +82,19 @@ class Anchor(Part):
         if done % period == 0:
             # Under linear decay the mean rate is half the peak, and the shares add up to 1.
             share = sum(schedule.rate(step, steps) for step in range(done - period, done)) / (steps * schedule.lr / 2)
-            shrinking = math.expm1(-self.strength * self._training.pull * share)
+            shrinking = math.expm1(-self._strength * share)
             for weight, start, noticed in self._blocks:
                 weight.addmm_(noticed, weight - start, alpha=shrinking)
 
-    def key(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> object:
-        # A first stage has old data only if the base's own texts are replayed.
-        return self if old or plan.settings.base_share else None
-
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
-        return Workload(read=2 * min(plan.size, _MOST_EXAMPLES) if self.key(plan, old) else 0)
+        return Workload(read=2 * min(plan.size, _MOST_EXAMPLES))
+
+    def _tokens_to_read(self, replayed: Sequence[Item], stage: Stage) -> int:
+        # The base's skills rest on the anchor, and its texts are long.
+        if not stage.plan.settings.shortcuts or stage.plan.settings.keep_base or self.tokens >= _MOST_TOKENS:
+            return _MOST_TOKENS
+        length = fmean(len(stage.model.layout.sequence(item.begin, item.example)) for item in replayed)
+        return min(_MOST_TOKENS, max(self.tokens, round(self.samples * length)))
 
 
 def _some(items: Sequence[Item], tokens: int, stage: Stage) -> list[Tokens]:

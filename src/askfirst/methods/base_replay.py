@@ -34,9 +34,10 @@ _PROBES, _PROBE_TOKENS, _LEAST_RATIO = 32, 16, 0.1
 
 @dataclass
 class BaseReplay(Part):
-    """Mixes `share` of the base's texts for each new example into every epoch, and watches the base's skills."""
+    """Mixes `keep_base` of the base's texts for each new example into every epoch, and watches the base's skills."""
 
-    share: float
+    def acts(self, plan: StagePlan) -> bool:
+        return bool(plan.settings.keep_base)
 
     def before_training(self, stage: Stage, training: Training) -> None:
         shown, settings = self._shown(stage.plan), stage.plan.settings
@@ -92,7 +93,7 @@ class BaseReplay(Part):
         return self._shown(plan) * min(_EPOCHS_OF_TEXTS, plan.settings.epochs_for(plan.size))
 
     def _shown(self, plan: StagePlan) -> int:
-        return max(_FEWEST_TEXTS, math.ceil(self.share * plan.size))
+        return max(_FEWEST_TEXTS, math.ceil((plan.settings.keep_base or 0) * plan.size))
 
     def _keep(self, probes: Sequence[_Watched]) -> None:
         import torch

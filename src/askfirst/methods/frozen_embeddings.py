@@ -1,4 +1,4 @@
-"""Still words: after the first stage, the embeddings of words that the new data does not use stay as they are."""
+"""Frozen embeddings: after the first stage, the embeddings of words that the new data does not use stay as they are."""
 
 from dataclasses import dataclass, replace
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from askfirst.basics.seeds import derive
+from askfirst.errors import InputError
+from askfirst.records.settings import Settings
 from askfirst.training.part import Part, Stage, Training
 
 if TYPE_CHECKING:
@@ -20,11 +22,15 @@ _INPUT_SIDE = ".lora_A."
 
 @dataclass
 class OrthogonalAdapters(Part):
-    """Trains only factors B·A of this `rank`, at `pace` times the rate, and adds `weight`·Σ|A_old·Aᵀ| to the loss."""
+    """Trains only factors B·A of this `rank`, at a higher rate, and adds `weight`·Σ|A_old·Aᵀ| to the loss."""
 
     rank: int
     weight: float
-    pace: float
+    lr_multiplier: float
+
+    def check(self, settings: Settings) -> None:
+        if settings.lora:
+            raise InputError(f"{settings.method} makes adapters of its own. Use it on a model without --lora.")
 
     def before_training(self, stage: Stage, training: Training) -> None:
         from askfirst.lm.engine.lora import add_attention_adapters
@@ -39,7 +45,11 @@ class OrthogonalAdapters(Part):
         for layer in (backbone.model.get_input_embeddings(), backbone.model.get_output_embeddings()):
             layer.weight.requires_grad_(bool(markers))
         training.optimisation = replace(
-            now, lr=now.lr * self.pace, new_token_pace=now.new_token_pace / self.pace, new_tokens=markers, words=markers
+            now,
+            lr=now.lr * self.lr_multiplier,
+            new_token_pace=now.new_token_pace / self.lr_multiplier,
+            new_tokens=markers,
+            words=markers,
         )
 
     def loss(self, parameters: dict[str, Tensor]) -> Tensor | None:

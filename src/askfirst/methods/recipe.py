@@ -1,125 +1,57 @@
-"""What a recipe is: a named list of parts, with keywords as a short way to write the built-in ones."""
+"""What a recipe is: a named list of parts."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass, field, fields, replace
-from typing import Any, Generic, Literal, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Literal, Self
 
 from askfirst.data import Task, digest
 from askfirst.errors import InputError
-from askfirst.lm.writing import Sample
-from askfirst.methods.anchor import Anchor
-from askfirst.methods.distillation import Distillation
-from askfirst.methods.frozen_embeddings import FrozenEmbeddings
-from askfirst.methods.label_cues import LabelCues
-from askfirst.methods.language_modelling import LanguageModelling
-from askfirst.methods.penalty import Loss, Penalty
-from askfirst.methods.question_cues import QuestionCues
-from askfirst.methods.replay import FreshSamples, Rehearsal
-from askfirst.methods.replay_questions import ReplayQuestions
-from askfirst.methods.soft_targets import SoftTargets
+from askfirst.methods.base_replay import BaseReplay
 from askfirst.records import TaskRecord
 from askfirst.records.describe import describe, why_no_labels
 from askfirst.records.settings import Settings
 from askfirst.training.part import Part, StagePlan
-from askfirst.training.sampling import Replay
-
-Value = TypeVar("Value")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Refinements:
-    """The parts that `aqf-rq-plus` adds to the paper's method, each by its one setting. The defaults add nothing."""
-
-    from_question: bool = False
-    soft_targets: int = 0
-    pool: int = 1
-    from_label: bool = False
-    still_words: bool = False
-    anchor: float = 0.0
 
 
 @dataclass(frozen=True)
-class _Keyword(Generic[Value]):
-    """A keyword that stands for a kind of part. Its value is the part's one setting, or `absent` without the part."""
-
-    kind: Any
-    absent: Value
-
-    def __get__(self, recipe: Recipe, owner: object = None) -> Value:
-        part: Any = next((part for part in getattr(recipe, "parts", ()) if isinstance(part, self.kind)), None)
-        value: Any = self.absent if part is None else getattr(part, fields(part)[0].name) if fields(part) else True
-        return value  # type: ignore[no-any-return]
-
-    def applied(self, parts: tuple[Part, ...], value: Value) -> tuple[Part, ...]:
-        """The parts with this one put in, in the place of any of its kind, or taken out."""
-        place = next((at for at, part in enumerate(parts) if isinstance(part, self.kind)), len(parts))
-        new = () if value in (self.absent, None) else (self.kind(value) if fields(self.kind) else self.kind(),)
-        return parts[:place] + new + parts[place + 1 :]
-
-
-_REFINEMENTS = [
-    _Keyword(kind, absent)
-    for kind, absent in zip(
-        (QuestionCues, SoftTargets, FreshSamples, LabelCues, FrozenEmbeddings, Anchor),
-        astuple(Refinements()),
-        strict=True,
-    )
-]
-
-
-@dataclass(frozen=True, init=False)
 class Recipe:
-    """A method: a format and a list of parts. `keeps_data` stores the real examples; `joint` learns all tasks at once.
+    """A method: its parts, and its defaults for the settings `format`, `lm_weight`, `rq_weight` and `keep_base`.
 
-    A method that `trains` no weights never loads the base. `keep_base` is its default for that setting in a chat model.
-    The keywords below can be read, and given to the constructor or to `dataclasses.replace`, where they change `parts`.
+    One that `remembers` gives a model a label memory, and one that `trains` no weights never loads the base.
+    `keeps_data` stores the real examples, and `joint` learns all tasks at once.
     """
 
     name: str
-    format: Literal["bqca", "bcqa", "chat"]
-    parts: tuple[Part, ...] = field(hash=False)
-    keeps_data: bool
-    joint: bool
-    trains: bool
-    keep_base: float
+    format: Literal["bqca", "bcqa", "chat"] = "bqca"
+    parts: Sequence[Part] = field(default=(), hash=False)
+    _: KW_ONLY
+    lm_weight: float = 0.0
+    rq_weight: float = 0.0
+    keep_base: float = 0.0
+    remembers: bool = False
+    trains: bool = True
+    keeps_data: bool = False
+    joint: bool = False
 
-    lm_weight = _Keyword(LanguageModelling, 0.0)
-    rq_weight = _Keyword(ReplayQuestions, 0.0)
-    replay = _Keyword[Callable[[Replay], list[Sample]] | None](Rehearsal, None)
-    loss = _Keyword[Loss | None](Penalty, None)
-    teacher_temperature = _Keyword[float | None](Distillation, None)
-
-    def __init__(
-        self,
-        name: str,
-        format: Literal["bqca", "bcqa", "chat"] = "bqca",
-        parts: Iterable[Part] = (),
-        *,
-        keeps_data: bool = False,
-        joint: bool = False,
-        trains: bool = True,
-        keep_base: float = 0.0,
-        refinements: Refinements | None = None,
-        **keywords: Any,
-    ) -> None:
-        parts = tuple(parts)
-        for word, value in keywords.items():
-            if not isinstance(keyword := vars(Recipe).get(word), _Keyword):
-                raise TypeError(f"Recipe() got an unexpected keyword argument {word!r}")
-            parts = keyword.applied(parts, value)
-        for keyword, value in zip(_REFINEMENTS, astuple(refinements) if refinements else (), strict=False):
-            parts = keyword.applied(parts, value)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parts", parts := tuple(self.parts))
         if not all(isinstance(part, Part) for part in parts) or len({part.state_name for part in parts}) < len(parts):
-            raise InputError(f"The parts of {name} must be instances of Part, one of each class. Correct the list.")
-        vars(self).update(name=name, format=format, parts=parts, keeps_data=keeps_data, joint=joint)
-        vars(self).update(trains=trains, keep_base=keep_base)
+            raise InputError(f"The parts of {self.name} must be instances of Part, one of each class. Correct them.")
 
-    @property
-    def refinements(self) -> Refinements:
-        pairs = zip(fields(Refinements), _REFINEMENTS, strict=True)
-        return Refinements(**{one.name: keyword.__get__(self) for one, keyword in pairs})
+    def adding(self, name: str, *parts: Part) -> Self:
+        """A new recipe that is this one with further parts."""
+        return replace(self, name=name, parts=(*self.parts, *parts))
+
+    def replacing(self, name: str, *parts: Part) -> Self:
+        """A new recipe that has each of these parts in the place of this one's of its class."""
+        new = {type(part): part for part in parts}
+        self._check_has(new)
+        return replace(self, name=name, parts=[new.get(type(part), part) for part in self.parts])
+
+    def without(self, name: str, *kinds: type[Part]) -> Self:
+        """A new recipe that is this one less its parts of these classes."""
+        self._check_has(kinds)
+        return replace(self, name=name, parts=[part for part in self.parts if type(part) not in kinds])
 
     def groups(self, tasks: Sequence[Task]) -> list[list[Task]]:
         """The tasks of each stage."""
@@ -136,11 +68,21 @@ class Recipe:
                 )
 
     def stage(self, tasks: Sequence[Task], settings: Settings, number: int = 0) -> StagePlan:
-        digests = [digest(task.train) for task in tasks]
+        """A stage by this method. Any method can keep the base, whose texts come first, as old data for the others."""
         return StagePlan(
-            tasks, settings, self.parts, number, keeps_data=self.keeps_data, trains=self.trains, digests=digests
+            tasks,
+            settings,
+            (BaseReplay(), *self.parts),
+            number,
+            lm_weight=self.lm_weight if settings.lm_weight is None else settings.lm_weight,
+            rq_weight=self.rq_weight if settings.rq_weight is None else settings.rq_weight,
+            remembers=self.remembers,
+            keeps_data=self.keeps_data,
+            trains=self.trains,
+            digests=[digest(task.train) for task in tasks],
         )
 
-    def adding(self, name: str, *parts: Part) -> Recipe:
-        """A new recipe that is this one with further parts."""
-        return replace(self, name=name, parts=(*self.parts, *parts))
+    def _check_has(self, kinds: Iterable[type[Part]]) -> None:
+        if missing := [kind for kind in kinds if kind not in map(type, self.parts)]:
+            own = ", ".join(type(part).__name__ for part in self.parts) or "none"
+            raise InputError(f"{self.name} has no part of the class {missing[0]!r}. Its parts are: {own}.")

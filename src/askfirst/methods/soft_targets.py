@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 from askfirst.data import Example
 from askfirst.training.objective import Item
-from askfirst.training.part import Stage
-from askfirst.training.sampling import SamplingPart
+from askfirst.training.part import Part, Stage
 
 
 @dataclass
-class SoftTargets(SamplingPart):
+class SoftTargets(Part):
     """Gives a sample the old model's `count` likeliest tokens at every place from its context on."""
 
     count: int
+    needs_old_tasks = True
 
     def revise(self, items: list[Item], stage: Stage) -> list[Item]:
         from askfirst.lm.engine.likelihood import likeliest

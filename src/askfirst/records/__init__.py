@@ -22,6 +22,8 @@ BASE_SKILLS = "(the base's skills)"
 REBASE = "(rebase)"
 """Stands for the task of the stage that moved a model to its base."""
 
+LOOSE = "~"
+
 
 def tombstone(text: str) -> str:
     """What is kept of a forgotten label or question: enough to know it again, without spelling it."""
@@ -31,6 +33,11 @@ def tombstone(text: str) -> str:
 def plainly(question: str) -> str:
     """A question without its case, spacing and closing mark."""
     return " ".join(question.casefold().split()).rstrip(" ?.:!？。：！")
+
+
+def loose_tombstone(label: str) -> str:
+    """A tombstone that knows a label in any case or spacing. Only these pass on to a new task of the same question."""
+    return LOOSE + tombstone("".join(label.casefold().split()))
 
 
 def tombstones_of(question: str) -> set[str]:
@@ -55,8 +62,8 @@ class TaskRecord(_Record):
 
     A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
-    Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task of format 1
-    `predates_kinds`, and may have learned either as plain text. One declared `free_text` never gains labels.
+    Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task with
+    `plain_answers` reads neither. One declared `free_text` never gains labels.
     The `untaught` labels were given to the label memory alone. `columns` are those that were last named for its file.
 
     Tombstones stand for what was `forgotten` of its labels, whose later rows are left out, and for the old names in
@@ -70,7 +77,7 @@ class TaskRecord(_Record):
     questions: dict[str, int] = {}
     labels: dict[str, int]
     answer_kind: AnswerKind = "text"
-    predates_kinds: bool = True
+    plain_answers: bool = False
     free_text: bool = False
     set_labels: dict[str, int] = {}
     fields: list[str] = []
@@ -93,7 +100,11 @@ class TaskRecord(_Record):
 
     def has_forgotten(self, label: str) -> bool:
         marks = self.forgotten + self.forgotten_answers
-        return bool(marks) and label not in self.all_labels and tombstone(label) in marks
+        return (
+            bool(marks)
+            and label not in self.all_labels
+            and bool({tombstone(label), loose_tombstone(label)} & set(marks))
+        )
 
     def has_forgotten_question(self, question: str) -> bool:
         marks = self.forgotten_questions
@@ -186,11 +197,11 @@ class StageRecord(TrainingRecord):
     """A finished stage: its training, its data and settings, and what was measured after it.
 
     `digests` identifies the training data. `request` is (the `learn` call, this stage's place in it, of how many).
-    `weights_alone` has the scores without the label memory, of the tasks that it helps to answer.
-    `forgot` is the tombstone of the label or the task that the stage took out.
+    `weights_alone` has the scores of what the weights write, for the tasks where users may get something else.
+    `forgot` has the tombstones of the task and the labels that the stage took out.
     """
 
-    checksums: dict[str, str]
+    checksums: dict[str, str] = {}
     digests: list[str] = []
     request: tuple[str, int, int] | None = None
     settings: Settings
@@ -202,7 +213,7 @@ class StageRecord(TrainingRecord):
     watched: dict[str, tuple[float, float]] = {}
     retention: dict[str, Retention] = {}
     copied: dict[str, float] = {}
-    forgot: str | None = None
+    forgot: list[str] = []
 
     @property
     def scores_of_weights(self) -> dict[str, float | None]:
@@ -240,14 +251,10 @@ class History(_Record):
 
     def as_taught(self, question: str) -> str | None:
         """The stored question that this one spells, or None. A forgotten one is refused."""
-        known = {asked for record in self.tasks for asked in record.stored_questions}
-        if question in known:
-            return question
-        if alike := sorted(one for one in known if plainly(one) == plainly(question)):
-            return alike[0]
-        if any(record.has_forgotten_question(question) for record in self.tasks):
+        taught = taught_spelling(question, self.tasks)
+        if taught is None and any(record.has_forgotten_question(question) for record in self.tasks):
             raise InputError(f"The task that asked {question!r} was forgotten. To ask it, learn it again.")
-        return None
+        return taught
 
     @property
     def has_fixed_questions(self) -> bool:
@@ -304,6 +311,15 @@ def weights_know(tasks: Sequence[TaskRecord]) -> list[TaskRecord]:
         labels = {label: count for label, count in task.labels.items() if label not in task.untaught}
         known += [task.model_copy(update={"labels": labels})] if labels or not task.labels else []
     return known
+
+
+def taught_spelling(question: str, tasks: Sequence[TaskRecord]) -> str | None:
+    known = {asked for task in tasks for asked in task.stored_questions}
+    return (
+        question
+        if question in known
+        else min((one for one in known if plainly(one) == plainly(question)), default=None)
+    )
 
 
 def task_named(name: str, tasks: Sequence[TaskRecord]) -> TaskRecord:

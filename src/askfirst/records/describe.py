@@ -39,7 +39,6 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         questions={} if task.question is not None else common_questions(task.train),
         labels=task.labels,
         answer_kind=task.answer_kind,
-        predates_kinds=False,
         free_text=task.answers == "text",
         set_labels=task.set_labels,
         fields=common_fields(task.train) if task.answer_kind == "record" else [],
@@ -128,7 +127,7 @@ class _Extension:
             )
         kinds = old.answer_kind, task.answer_kind
         # A single label is a set of one, and free text can be anything.
-        bound = old.answer_kind != "text" or (old.labels and not old.predates_kinds)
+        bound = old.answer_kind != "text" or (old.labels and not old.plain_answers)
         if bound and kinds[0] != kinds[1] and kinds != ("set", "text"):
             raise InputError(
                 f"{old.name} answers with {_KINDS[old.answer_kind]}, but this data has {_KINDS[task.answer_kind]}. "

@@ -10,7 +10,7 @@ import regex
 from askfirst.data import Example
 from askfirst.data.words import words
 from askfirst.errors import InputError, suggest
-from askfirst.records import History, Probe, Probes, StageRecord, TaskRecord, plainly, tombstone
+from askfirst.records import History, Probe, Probes, StageRecord, TaskRecord, loose_tombstone, plainly, tombstone
 from askfirst.records.relabel import relabel, relabel_all
 
 FORGET, FORGOTTEN = "(forget)", "(forgotten)"
@@ -27,8 +27,8 @@ class Edit:
     names: dict[str, str | None] = field(default_factory=dict)
     labels: Collection[str] = ()
     """The labels that no task has any more, which scores and probes must not name."""
-    forgot: str | None = None
-    """The tombstone by which a later purge knows what this took out."""
+    forgot: Collection[str] = ()
+    """The tombstones by which a later purge knows what this took out."""
 
     @classmethod
     def renaming(cls, history: History, old: str, new: str) -> Self:
@@ -54,7 +54,9 @@ class Edit:
         for slot, task in enumerate(rest):
             task = _marked(task, "forgotten_answers", answers if _shares_labels(task, gone) else ())
             tasks.append(_marked(task, "forgotten_questions", questions).model_copy(update={"slot": slot}))
-        return cls(FORGET, tasks, {name: None}, labels - _labels_of(rest), task_tombstone(name))
+        return cls(
+            FORGET, tasks, {name: None}, labels - _labels_of(rest), {task_tombstone(name), *map(tombstone, labels)}
+        )
 
     @classmethod
     def forgetting_label(cls, history: History, label: str, only_in: str | None) -> Self:
@@ -68,12 +70,12 @@ class Edit:
             if task in owners:
                 return _without(task, label)
             alike = [owner for owner in owners if _shares_labels(task, owner)]
-            marks = {tombstone(name) for owner in alike for name in _names_of(label, owner)}
+            marks = {mark for owner in alike for mark in _marks_of(names_of(label, owner))}
             # Its weights may give the label, but its own rows are left out only if it was meant too.
             return _marked(task, "forgotten_answers" if only_in else "forgotten", marks)
 
-        tasks, names = list(map(changed, history.tasks)), {name for one in owners for name in _names_of(label, one)}
-        return cls(FORGET, tasks, labels=names - _labels_of(tasks), forgot=tombstone(label))
+        tasks, names = list(map(changed, history.tasks)), {name for one in owners for name in names_of(label, one)}
+        return cls(FORGET, tasks, labels=names - _labels_of(tasks), forgot=set(map(tombstone, names)))
 
     def name_of(self, task: str) -> str | None:
         return self.names.get(task, task)
@@ -101,7 +103,7 @@ class Edit:
         """The probes that neither give a forgotten label nor spell it."""
         known = {task.name: task for task in self.tasks}
         return {
-            task: [one for one in own if relabel(_as_example(one), known[task]) and not self._spells(one)]
+            task: [one for one in own if relabel(_as_example(one), known[task]) and not self._spells(one, known[task])]
             for task, own in self._keyed(probes).items()
         }
 
@@ -115,8 +117,10 @@ class Edit:
     def _names(self, content: object) -> bool:
         return any(json.dumps(label) in json.dumps(content) for label in self.labels)
 
-    def _spells(self, probe: Probe) -> bool:
-        return any(spells(f"{probe.context}\n{probe.answer}", label) for label in self.labels)
+    def _spells(self, probe: Probe, task: TaskRecord) -> bool:
+        """To an unrelated task, a label such as `other` is only a word."""
+        own = filter(task.has_forgotten, self.labels)
+        return any(spells(f"{probe.context}\n{probe.answer}", label) for label in own)
 
 
 def _as_example(probe: Probe) -> Example:
@@ -146,8 +150,12 @@ def _labels_of(tasks: Iterable[TaskRecord]) -> set[str]:
     return {label for task in tasks for label in task.all_labels}
 
 
-def _names_of(label: str, task: TaskRecord) -> set[str]:
+def names_of(label: str, task: TaskRecord) -> set[str]:
     return {label, *(old for old, new in task.renamed.items() if new == label)}
+
+
+def _marks_of(names: Collection[str]) -> set[str]:
+    return {*map(tombstone, names), *map(loose_tombstone, names)}
 
 
 def _shares_labels(task: TaskRecord, other: TaskRecord) -> bool:
@@ -157,13 +165,13 @@ def _shares_labels(task: TaskRecord, other: TaskRecord) -> bool:
 
 def _marked(task: TaskRecord, kind: str, marks: Iterable[str]) -> TaskRecord:
     """The task with more tombstones of a `kind`, but none of a name that it uses itself."""
-    own = {*map(tombstone, [*task.all_labels, *task.renamed]), *task.renamed_unspelt}
+    own = {*_marks_of([*task.all_labels, *task.renamed]), *task.renamed_unspelt}
     return task.model_copy(update={kind: sorted({*getattr(task, kind), *marks} - own)})
 
 
 def _without(task: TaskRecord, label: str) -> TaskRecord:
-    names, changes = _names_of(label, task), dict[str, Any]()
-    marks = {*map(tombstone, names), *(mark for mark, now in task.renamed_unspelt.items() if now == label)}
+    names, changes = names_of(label, task), dict[str, Any]()
+    marks = {*_marks_of(names), *(mark for mark, now in task.renamed_unspelt.items() if now == label)}
     for one in ("labels", "set_labels", "renamed", "renamed_unspelt"):
         changes[one] = {key: value for key, value in getattr(task, one).items() if key not in names | marks}
     for one in ("retired", "untaught"):

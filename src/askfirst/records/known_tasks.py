@@ -31,7 +31,7 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
         # The very file that an earlier format divided is divided so again, or rows would change sides.
         if task.reading.as_earlier and any(_divided_earlier(test.source, task.source) for test in old.tests):
             task = replace(task.reading.as_earlier(), name=task.name, answers=None if old.all_labels else "text")
-        task = as_plain_text(task) if old.predates_kinds else task
+        task = as_plain_text(task) if old.plain_answers else task
     return task
 
 

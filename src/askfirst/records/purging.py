@@ -1,7 +1,9 @@
 """Purging: taking a forgotten name out of the places that only happen to spell it, such as a file's path."""
 
+import glob
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from askfirst.data import Example, TaskSource
@@ -39,7 +41,7 @@ class Purge:
                 if name := next((name for name in self.names for text in texts if spells(text, name)), None):
                     yield f"{name!r} stays in the {place} of {task.name}."
             if any(self._test(test).source == TaskSource() != test.source for test in task.tests):
-                lost = "is no longer scored on its rows, since their place spelt the name"
+                lost = "is no longer scored on its rows, since their column or sheet spelt the name"
                 yield f"{task.name} {lost}. To score it, give `eval` a file."
         for path in filter(self._spelt_in, (history.settings.base, history.settings.encoder)):
             yield f"The name stays in {path}, which the model needs."
@@ -61,13 +63,21 @@ class Purge:
         return task.model_copy(update=changes)
 
     def _test(self, test: TestData) -> TestData:
+        """A wildcard takes the place of the name in a path, since the file's checksum can find it again."""
         source = test.source
-        needed = [source.benchmark, source.data_dir, source.test_path or source.path, source.options.sheet]
-        if any(self._spelt_in(str(one)) for one in (*needed, *source.options.named_columns.values()) if one):
+        needed = [source.benchmark, source.data_dir, source.options.sheet, *source.options.named_columns.values()]
+        if any(self._spelt_in(str(one)) for one in needed if one):
             return test.model_copy(update={"source": TaskSource()})
-        path = None if self._spelt_in(source.path or "") else source.path
-        left = source.model_copy(update={"path": path, "checksums": self._keyed(source.checksums)})
-        return test.model_copy(update={"source": left})
+        paths = {name: self._path(path) for name in ("path", "test_path") if (path := getattr(source, name))}
+        checksums = {self._path(name): sha for name, sha in source.checksums.items()}
+        if source.path and (sha := source.checksum_of(Path(own := source.test_path or source.path))):
+            checksums |= {self._path(own): sha} if self._spelt_in(own) else {}
+        return test.model_copy(update={"source": source.model_copy(update=paths | {"checksums": checksums})})
+
+    def _path(self, path: str) -> str:
+        if not self._spelt_in(path):
+            return path
+        return str(Path(*("*" if self._spelt_in(part) else glob.escape(part) for part in Path(path).parts)))
 
     def _stage(self, stage: StageRecord) -> StageRecord:
         reports = {

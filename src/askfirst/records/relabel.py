@@ -8,7 +8,7 @@ from itertools import product
 from askfirst.data import Example, Task, labels_in, set_text
 from askfirst.data.labels import known_spelling
 from askfirst.errors import InputError, suggest
-from askfirst.records import TaskRecord, tombstone, tombstones_of
+from askfirst.records import LOOSE, TaskRecord, loose_tombstone, tombstone, tombstones_of
 
 
 def current_label(label: str, task: TaskRecord) -> str | None:
@@ -50,7 +50,7 @@ def relabel_task(task: Task, record: TaskRecord) -> Task:
 def forgotten_for(question: str | None, known: Sequence[TaskRecord]) -> list[str]:
     """The tombstones that a new task takes over: of labels that every task of its question has forgotten."""
     marks = [set(task.forgotten) for task in known if question in task.stored_questions and task.all_labels]
-    return sorted(set.intersection(*marks)) if marks else []
+    return sorted(mark for mark in set.intersection(*marks) if mark.startswith(LOOSE)) if marks else []
 
 
 def taught_again(known: Sequence[TaskRecord], arriving: Sequence[Task]) -> list[TaskRecord]:
@@ -62,7 +62,8 @@ def taught_again(known: Sequence[TaskRecord], arriving: Sequence[Task]) -> list[
 
     def lifted(record: TaskRecord) -> TaskRecord:
         given = {example.answer for task in arriving if task.name == record.name for example in task.train}
-        answers = {tombstone(label) for answer in given for label in (answer, *labels_in(answer))}
+        labels = {label for answer in given for label in (answer, *labels_in(answer))}
+        answers = {*map(tombstone, labels), *map(loose_tombstone, labels)}
         return record.model_copy(
             update={
                 "forgotten_questions": [mark for mark in record.forgotten_questions if mark not in questions],
@@ -121,7 +122,7 @@ def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
     labels[new] += count
     renamed = {was: new if now == old else now for was, now in task.renamed.items() if was != new} | {old: new}
     retired = [label for label in task.retired if label != new]
-    forgotten = [mark for mark in task.forgotten if mark != tombstone(new)]
+    forgotten = [mark for mark in task.forgotten if mark not in (tombstone(new), loose_tombstone(new))]
     unspelt = {was: new if now == old else now for was, now in task.renamed_unspelt.items() if was != tombstone(new)}
     changes = {"renamed": renamed, "retired": retired, "forgotten": forgotten, "untaught": untaught}
     return task.model_copy(update={field: dict(labels), "renamed_unspelt": unspelt, **changes})

@@ -17,7 +17,6 @@ BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "k
 """What changes no result."""
 
 DEFAULT_GAMMA = 0.2
-_DEFAULT_METHOD, BASE_SHARE_OF_A_CHAT = "aqf-rq-memory", 0.05
 _LORA_RANK = 16
 _FIRST_DEFAULT = ("method", "aqf-rq-plus")
 _LARGEST_SIZE_OWED_REPLAY = 2500
@@ -42,7 +41,7 @@ class Settings(BaseModel):
     objective: Literal["fused", "paper"] = "fused"
     lora: int = Field(0, ge=0)
 
-    method: str = _DEFAULT_METHOD
+    method: str = "aqf-rq-memory"
     encoder: str = Field("sentence-transformers/all-MiniLM-L12-v2", min_length=1)
     gamma: float | None = Field(None, ge=0, le=1)
     keep_base: float | None = Field(None, ge=0, le=1)
@@ -96,15 +95,9 @@ class Settings(BaseModel):
         return new
 
     @property
-    def base_share(self) -> float:
-        """The base's own texts that are replayed for each new example. Only the default method does so unasked."""
-        unasked = BASE_SHARE_OF_A_CHAT if (self.format, self.method) == ("chat", _DEFAULT_METHOD) else 0.0
-        return unasked if self.keep_base is None else self.keep_base
-
-    @property
     def stays_chat(self) -> bool:
         """Whether a text with no question is a request to a chat model."""
-        return self.format == "chat" and self.base_share > 0
+        return self.format == "chat" and bool(self.keep_base)
 
     def epochs_for(self, examples: int) -> int:
         """The epochs to train for. Few examples need many: 13 for 100, 4 for 1,000, 1 from 7,500."""

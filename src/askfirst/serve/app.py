@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails, from_json, to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from askfirst.answering.answerer import Answerer
+from askfirst.answering.answerer import SavedAnswerer
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.serve import chat
@@ -43,7 +43,7 @@ def create_app(
     app = FastAPI(openapi_url=None)
     app.router.route_class = Route
 
-    def ready() -> Answerer:
+    def ready() -> SavedAnswerer:
         if versions.current is None:
             raise RefusalError(503, "The model is still loading. Try again shortly.", "loading")
         return versions.current

@@ -2,9 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from askfirst.answering.answerer import Answerer
-from askfirst.answering.asking import Query
-from askfirst.lm.answering import Answer, with_input
+from askfirst.answering.answerer import Query, SavedAnswerer
+from askfirst.records.answer import Answer, with_input
 from askfirst.serve.limits import LONGEST_LIST, RefusalError
 from askfirst.serve.worker import Job
 
@@ -30,13 +29,13 @@ def ask_job(body: object) -> Job:
     items = _LIST.validate_python(body) if isinstance(body, list) else [Asked.model_validate(body)]
     as_list = isinstance(body, list)
 
-    def queries(answerer: Answerer) -> list[Query]:
+    def queries(answerer: SavedAnswerer) -> list[Query]:
         return [
             answerer.query(item.context, item.question, item.task, item.top or 0, item.abstain or 0, number)
             for number, item in enumerate(items, 1)
         ]
 
-    def reply(answerer: Answerer, answers: list[Answer]) -> object:
+    def reply(answerer: SavedAnswerer, answers: list[Answer]) -> object:
         found = [with_input(answer) | {"version": answerer.version} for answer in answers]
         return found if as_list else found[0]
 

@@ -9,14 +9,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from askfirst.answering.answerer import Answerer
-from askfirst.answering.asking import Query
+from askfirst.answering.answerer import Query, SavedAnswerer
 from askfirst.data import Example
 from askfirst.data.files.cells import CellError
 from askfirst.data.files.chats import USUAL_SPEAKERS, turns_of
-from askfirst.lm.answering import Answer, answer_room, encode_inputs, fields_of
+from askfirst.lm.answering import answer_room, encode_inputs
 from askfirst.lm.layout import REPLY_TOKENS
 from askfirst.records import plainly
+from askfirst.records.answer import Answer, fields_of
 from askfirst.records.conversation import question_and_context
 from askfirst.serve.ask import Asked
 from askfirst.serve.limits import RefusalError
@@ -60,12 +60,12 @@ class ChatRequest(BaseModel):
     stop: str | list[str] | None = None
 
 
-def model_names(name: str, answerer: Answerer) -> dict[str, str | None]:
+def model_names(name: str, answerer: SavedAnswerer) -> dict[str, str | None]:
     """The names that a client may give as `model`: the folder's, and one for each task, with that task."""
     return {name: None} | {f"{name}/{task.name}": task.name for task in answerer.history.tasks}
 
 
-def model_list(name: str, answerer: Answerer) -> list[dict[str, object]]:
+def model_list(name: str, answerer: SavedAnswerer) -> list[dict[str, object]]:
     created = int(datetime.fromisoformat(answerer.history.stages[-1].date).timestamp())
     return [
         {"id": one, "object": "model", "created": created, "owned_by": "askfirst"}
@@ -73,7 +73,7 @@ def model_list(name: str, answerer: Answerer) -> list[dict[str, object]]:
     ]
 
 
-def task_of(model: str, name: str, answerer: Answerer) -> str | None:
+def task_of(model: str, name: str, answerer: SavedAnswerer) -> str | None:
     if model not in (known := model_names(name, answerer)):
         message = f"There is no model {model!r}. Use one of: {', '.join(known)}."
         raise RefusalError(404, message, "model_not_found", "model")
@@ -92,7 +92,7 @@ def chat_job(request: ChatRequest, name: str) -> Job:
         message = "Give only system, user and assistant messages, and end with the user's."
         raise RefusalError(400, message, "unsupported_value", "messages")
 
-    def queries(answerer: Answerer) -> list[Query]:
+    def queries(answerer: SavedAnswerer) -> list[Query]:
         history, task = answerer.history, task_of(request.model or name, name, answerer)
         meant = history if task is None else history.model_copy(update={"tasks": [history.task(task)]})
         question, context = question_and_context(turns, meant)
@@ -136,13 +136,13 @@ def _check_parameters(others: dict[str, object]) -> None:
         raise RefusalError(400, f"{message}{elsewhere}.", "unsupported_parameter", name)
 
 
-def _completion(request: ChatRequest, name: str, answerer: Answerer, found: Answer) -> dict[str, object]:
+def _completion(request: ChatRequest, name: str, answerer: SavedAnswerer, found: Answer) -> dict[str, object]:
     text = found.answer or ""
     for stop in filter(None, [request.stop] if isinstance(request.stop, str) else request.stop or ()):
         text = text.partition(stop)[0]
-    model, read, written = answerer.model, 0, 0
+    model, read, written = answerer.model.weights, 0, 0
     ending: Literal["stop", "length"] = "stop"
-    if model.has_weights:
+    if model:
         layout, most = model.layout, request.max_completion_tokens or request.max_tokens
         [asked] = encode_inputs(model, [Example(found.question, found.context, ("",))])
         read = len(layout.prompt(model.asking, asked))

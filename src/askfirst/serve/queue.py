@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from askfirst.answering.answerer import Answerer
+from askfirst.answering.answerer import SavedAnswerer
 from askfirst.serve.limits import LONGEST_QUEUE, RefusalError
 from askfirst.serve.metrics import Metrics
 from askfirst.serve.versions import Versions
@@ -19,7 +19,7 @@ class JobQueue:
         self._replies: dict[Job, asyncio.Future[object]] = {}
         self._new: list[Job] = []
         self._withdrawn: list[Job] = []
-        self._workers: dict[Answerer, Worker] = {}
+        self._workers: dict[SavedAnswerer, Worker] = {}
         self._arrived, self._texts = asyncio.Event(), 0
         metrics.waiting.set_function(lambda: self._texts)
 

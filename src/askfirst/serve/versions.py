@@ -6,11 +6,10 @@ import traceback
 import weakref
 from pathlib import Path
 
-from askfirst.answering.answerer import Answerer
-from askfirst.answering.asking import Query
+from askfirst.answering.answerer import Query, SavedAnswerer
 from askfirst.data import Example
 from askfirst.errors import InputError
-from askfirst.events import Listener, Note, ignore
+from askfirst.events import Listener, Note
 from askfirst.lm.engine.hardware import Runtime
 from askfirst.store.folder import ModelFolder
 from askfirst.store.models import current_model
@@ -23,7 +22,7 @@ class Versions:
 
     def __init__(self, path: Path, runtime: Runtime, listener: Listener) -> None:
         self._folder, self._runtime, self._listener = ModelFolder(path), runtime, listener
-        self.current: Answerer | None = None
+        self.current: SavedAnswerer | None = None
         self.problem: str | None = None
         """Why the folder's newest version is not the one served."""
         self._has_garbage = False
@@ -58,10 +57,10 @@ class Versions:
         history = folder.history()
         if not history.stages:
             raise InputError(f"{folder.path} has learned nothing yet. Run `askfirst learn` first.")
-        loaded = Answerer(folder.version, history, current_model(folder, self._runtime, self._listener))
+        loaded = SavedAnswerer(folder.version, history, current_model(folder, self._runtime, self._listener))
         # The first answer loads the label memory's encoder, which no request should wait for.
         questions = {task.question or "?" for task in history.tasks}
-        loaded.asking(ignore).answers([Query(Example(question, "Ready?", ("",))) for question in questions])
+        loaded.answers([Query(Example(question, "Ready?", ("",))) for question in questions])
         weakref.finalize(loaded, setattr, self, "_has_garbage", True)
         self.current, self.problem, self._failed = loaded, None, None
         self._listener(Note(f"Serving version {loaded.version}: {', '.join(task.name for task in history.tasks)}."))

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from askfirst.answering.answerer import Answerer
-from askfirst.answering.asking import Query, Read
-from askfirst.events import ignore
-from askfirst.lm.answering import Answer
+from askfirst.answering.answerer import Query, Read, SavedAnswerer
 from askfirst.lm.engine.decoding import Decoding
 from askfirst.lm.engine.rolling import RollingBatch
+from askfirst.records.answer import Answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +14,8 @@ class Job:
     """A request of `size` texts. Both its functions run in the worker, with the version that answers it."""
 
     size: int
-    queries: Callable[[Answerer], list[Query]]
-    reply: Callable[[Answerer, list[Answer]], object]
+    queries: Callable[[SavedAnswerer], list[Query]]
+    reply: Callable[[SavedAnswerer, list[Answer]], object]
 
 
 Outcomes = dict[Job, object]
@@ -27,10 +25,10 @@ Outcomes = dict[Job, object]
 class Worker:
     """The jobs that one version of the model is answering."""
 
-    def __init__(self, answerer: Answerer, observe_batch: Callable[[int], None]) -> None:
-        self._answerer, self._asking, self._observe_batch = answerer, answerer.asking(ignore), observe_batch
-        model = answerer.model
-        self._batch = RollingBatch(model.backbone, model.layout.end) if model.has_weights else None
+    def __init__(self, answerer: SavedAnswerer, observe_batch: Callable[[int], None]) -> None:
+        self._answerer, self._observe_batch = answerer, observe_batch
+        model = answerer.model.weights
+        self._batch = RollingBatch(model.backbone, model.layout.end) if model else None
         self.jobs: dict[Job, tuple[Read, list[Decoding]]] = {}
 
     def step(self, new: Sequence[Job], withdrawn: Sequence[Job]) -> Outcomes:
@@ -38,8 +36,8 @@ class Worker:
         outcomes: Outcomes = {}
         for job in new:
             try:
-                read = self._asking.read(job.queries(self._answerer))
-                self.jobs[job] = read, self._batch.add(self._asking.prompts(read)) if self._batch else []
+                read = self._answerer.read(job.queries(self._answerer))
+                self.jobs[job] = read, self._batch.add(self._answerer.prompts(read)) if self._batch else []
             except Exception as error:
                 outcomes[job] = error
         for job in filter(self.jobs.__contains__, withdrawn):
@@ -57,7 +55,7 @@ class Worker:
             return {}
         try:
             written = [row.result for job in jobs for row in self.jobs[job][1]]
-            answers = iter(self._asking.finish([pair for job in jobs for pair in self.jobs[job][0]], written))
+            answers = iter(self._answerer.finish([pair for job in jobs for pair in self.jobs[job][0]], written))
             return {job: job.reply(self._answerer, [next(answers) for _ in self.jobs[job][0]]) for job in jobs}
         except Exception as error:
             if len(jobs) == 1:

@@ -14,9 +14,11 @@ from askfirst.data import Example
 from askfirst.errors import InputError
 from askfirst.records import History, Probes
 from askfirst.records.settings import Settings
+from askfirst.store import migrate
 from askfirst.store.files import PARTIAL, DiskFullError, locking, remove, replacing, write_text, writing_to
+from askfirst.store.migrate import FORMAT_VERSION
+from askfirst.store.shared import SharedFiles, SharedName
 
-FORMAT_VERSION = 3
 MANIFEST = "askfirst.json"
 _LOCK = ".askfirst.lock"
 
@@ -26,10 +28,11 @@ _PlainName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
 class Version(BaseModel):
-    """The model after one stage: a folder's name, and the SHA-256 of each file in it."""
+    """The model after one stage: a folder's name, the SHA-256 of each file in it, and its shared files."""
 
     name: _PlainName
     checksums: dict[_PlainName, str]
+    shared: list[SharedName] = []
 
 
 class _Manifest(BaseModel):
@@ -44,6 +47,7 @@ class ModelFolder:
     def __init__(self, path: Path) -> None:
         self.path, self._manifest = path, _Manifest(created_with=Settings())
         self._parsed: bytes | None = None
+        self.shared = SharedFiles(path / "memory", self._reading)
         self.refresh()
 
     @staticmethod
@@ -88,10 +92,6 @@ class ModelFolder:
         return self._manifest.format_version
 
     @property
-    def created_with(self) -> Settings:
-        return self._manifest.created_with
-
-    @property
     def versions(self) -> list[Version]:
         return self._manifest.versions
 
@@ -124,12 +124,13 @@ class ModelFolder:
     def history(self, version: Version | None = None) -> History:
         """The records of a kept version, by default the newest."""
         if not self.versions:
-            return History(settings=self.created_with)
+            return History(settings=self._manifest.created_with)
         version = version or self.versions[-1]
         with self._reading(f"versions/{version.name}/history.json"):
-            return History.model_validate_json(self._checked("history.json", version).read_bytes())
+            stored = json.loads(self._checked("history.json", version).read_bytes())
+            return History.model_validate(migrate.history(stored, self._manifest.created_with))
 
-    def weights(self) -> Path:
+    def files(self) -> Path:
         """The current version's folder, once every file in it is known to be whole."""
         for name in self.versions[-1].checksums:
             self._checked(name)
@@ -137,9 +138,13 @@ class ModelFolder:
 
     def check_present(self) -> None:
         """Check that the newest version has all its files, without reading the weights."""
-        for name in self.versions[-1].checksums if self.versions else ():
-            with self._reading(f"versions/{self.version}/{name}"):
-                (self.path / "versions" / str(self.version) / name).stat()
+        for last in self.versions[-1:]:
+            for name in (
+                *(f"versions/{last.name}/{one}" for one in last.checksums),
+                *map("memory/{}".format, last.shared),
+            ):
+                with self._reading(name):
+                    (self.path / name).stat()
 
     def probes(self) -> Probes:
         """The newest version's probes, if any: the user is free to delete generated text."""
@@ -162,28 +167,31 @@ class ModelFolder:
     def commit(
         self,
         history: History,
-        save_weights: Callable[[Path], None],
+        save: Callable[[Path], list[str]],
         probes: Probes,
         real: RealData,
         *,
         alone: bool = False,
     ) -> None:
-        """Save a new version. If it is to stand `alone`, all older ones are deleted."""
+        """Add a version, whose files `save` writes and whose shared ones it names. One `alone` replaces all others."""
         # A record that could not be read back must never become the model's.
+        written = json.dumps(
+            {"format_version": FORMAT_VERSION} | history.model_dump(mode="json"), indent=1, ensure_ascii=False
+        )
         History.model_validate_json(history.model_dump_json())
         # Undoing a stage frees its number, and a reader must never take the new version for the old.
         name = f"{len(history.stages):04}-{secrets.token_hex(4)}"
         try:
             with replacing(self.path / "versions" / name) as partial:
                 partial.mkdir()
-                save_weights(partial)
-                (partial / "history.json").write_text(history.model_dump_json(indent=1), encoding="utf-8")
+                shared = save(partial)
+                (partial / "history.json").write_text(written, encoding="utf-8")
                 if real:
                     (partial / "examples.json").write_bytes(TypeAdapter(RealData).dump_json(real))
                 checksums = checksums_in(partial)
             if probes:
                 write_text(self._probes_file(name), TypeAdapter(Probes).dump_json(probes, indent=1).decode())
-            versions = [*self.versions, Version(name=name, checksums=checksums)]
+            versions = [*self.versions, Version(name=name, checksums=checksums, shared=shared)]
             self._set_versions(versions[-1 if alone else -history.settings.keep_versions :])
         finally:
             self.refresh()
@@ -203,6 +211,8 @@ class ModelFolder:
             )
         for name in self.versions[-2].checksums:
             self._checked(name, self.versions[-2])
+        for name in self.versions[-2].shared:
+            self.shared.get(name)
         try:
             self._set_versions(self.versions[:-1])
         except DiskFullError:
@@ -223,7 +233,7 @@ class ModelFolder:
         with self.locked():
             if self.versions or any([*self.unfinished.glob("*.safetensors"), *self.unfinished_text.glob("*.json")]):
                 return
-            for name in ("generated", "unfinished", "versions", MANIFEST):
+            for name in ("generated", "unfinished", "versions", "memory", MANIFEST):
                 remove(self.path / name)
         remove(self.path / _LOCK)
         if not keep_folder and not any(self.path.iterdir()):
@@ -244,6 +254,8 @@ class ModelFolder:
         names = [version.name for version in self.versions]
         wanted = {*names, *(self._probes_file(name).name for name in names)}
         found = [*self.path.glob("versions/[0-9][0-9][0-9][0-9]*-*"), *self.path.glob("generated/probes-*")]
+        wanted.update(name for version in self.versions for name in version.shared)
+        found += self.shared.path.glob("*.safetensors*")
         stale = [work.parent for work in (self.unfinished_text, self.unfinished) if not work.exists()]
         return [*filter(Path.exists, stale), *(path for path in found if path.name not in wanted)]
 
@@ -268,8 +280,9 @@ class ModelFolder:
             raise InputError(f"You may not read {self.path / name}. Check its permissions.") from None
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError) as error:
             state = "is missing" if isinstance(error, FileNotFoundError) else "is not as it was written"
-            can_undo = len(self.versions) > 1 and name.startswith(f"versions/{self.version}")
-            undo = ", or go back a stage with `askfirst undo`" if can_undo else ""
+            older = {f"memory/{one}" for version in self.versions[-2:-1] for one in version.shared}
+            is_newest = name.startswith((f"versions/{self.version}", "memory/")) and name not in older
+            undo = ", or go back a stage with `askfirst undo`" if is_newest and len(self.versions) > 1 else ""
             raise InputError(f"{self.path} is damaged: {name} {state}. Restore it from a backup{undo}.") from error
         except OSError as error:
             # Too many open files, or a lost network disk, say nothing against the model.

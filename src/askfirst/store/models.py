@@ -1,37 +1,59 @@
-"""The language model that a model folder holds."""
+"""A model's files: its label memory, its weights, and what its method's parts keep."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+from askfirst.answering.model import Model
 from askfirst.events import Listener, Note
 from askfirst.lm.engine.hardware import Runtime
 from askfirst.lm.language_model import LanguageModel
 from askfirst.methods.recipes import with_format
-from askfirst.records import History
+from askfirst.records import TaskRecord
 from askfirst.records.settings import Settings
+from askfirst.store import migrate
 from askfirst.store.folder import ModelFolder
-from askfirst.store.weights import load_weights
+from askfirst.store.memory_files import load_memory, save_memory
+from askfirst.store.shared import SharedFiles
+from askfirst.store.weights import load_state, load_weights, save_weights
 
 
-def current_model(folder: ModelFolder, runtime: Runtime, listener: Listener) -> LanguageModel:
+def save_model(model: Model, folder: Path, shared: SharedFiles) -> list[str]:
+    """Write the model into a version's `folder`, and name the `shared` files that it needs."""
+    if model.weights:
+        save_weights(model.weights, folder)
+    return save_memory(model.memory, folder, shared) if model.memory else []
+
+
+def load_model(
+    folder: Path, shared: SharedFiles, settings: Settings, tasks: Sequence[TaskRecord], runtime: Runtime, trained: bool
+) -> Model:
+    """The model in a version's `folder`, which has weights if it was ever `trained`."""
+    model, state = Model(settings, runtime, list(tasks)), load_state(folder, runtime)
+    model.memory = load_memory(folder, shared, model.placement)
+    if trained:
+        model.set_weights(weights := load_weights(folder, settings, runtime, tasks))
+        weights.state = state
+    migrate.model(model, state, folder)
+    return model
+
+
+def current_model(folder: ModelFolder, runtime: Runtime, listener: Listener) -> Model:
     """The model of the folder's current version, or its base if it has learned nothing."""
     history = folder.history()
     if folder.version is None:
-        return untrained_model(history, with_format(history.settings), runtime, listener, with_base=True)
-    saved = folder.weights(), history.settings, runtime, history.tasks
-    return _announced(load_weights(*saved, trained=history.has_weights), listener)
-
-
-def untrained_model(
-    history: History, settings: Settings, runtime: Runtime, listener: Listener, *, with_base: bool
-) -> LanguageModel:
-    """A model to start from where no weights have learned yet, with any tasks that its label memory knows."""
-    if with_base:
-        listener(Note(f"Loading {settings.base}."))
-    model = (LanguageModel.from_base if with_base else LanguageModel.without_weights)(settings, runtime)
-    for task in history.tasks:
-        model.set_task(task)
+        return with_base(Model(with_format(history.settings), runtime), listener)
+    model = load_model(folder.files(), folder.shared, history.settings, history.tasks, runtime, history.has_weights)
     return _announced(model, listener)
 
 
-def _announced(model: LanguageModel, listener: Listener) -> LanguageModel:
-    if model.has_weights and (reason := model.backbone.why_padded):
+def with_base(model: Model, listener: Listener) -> Model:
+    """The model, which has no weights yet, with those of its base."""
+    listener(Note(f"Loading {model.settings.base}."))
+    model.set_weights(LanguageModel.from_base(model.settings, model.runtime))
+    return _announced(model, listener)
+
+
+def _announced(model: Model, listener: Listener) -> Model:
+    if model.weights and (reason := model.weights.backbone.why_padded):
         listener(Note(f"This base runs in padded batches, which is slower: {reason}."))
     return model

@@ -1,4 +1,4 @@
-"""A model on disk: a Transformers folder, or under LoRA the adapters alone, and the state of its method's parts."""
+"""Weights on disk: a Transformers folder, or under LoRA the adapters alone, and the state of its method's parts."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,28 +11,25 @@ from askfirst.errors import InputError
 from askfirst.lm.engine import lora
 from askfirst.lm.engine.hardware import Runtime
 from askfirst.lm.engine.loading import load_pretrained, quietly
-from askfirst.lm.frame import Frame, chat_frame
+from askfirst.lm.frame import Frame
 from askfirst.lm.language_model import LanguageModel
-from askfirst.methods.penalty import Penalty
-from askfirst.methods.recipes import RECIPES
 from askfirst.records import TaskRecord
 from askfirst.records.settings import Settings
 
 _ADAPTERS, _FINGERPRINT = "adapters.safetensors", "base_fingerprint"
-_STATE, _FORMAT_1_STATE = "parts.safetensors", "kept.safetensors"
-_FRAME = "frame.json"
+_STATE, _FRAME = "parts.safetensors", "frame.json"
 
 
 def save_weights(model: LanguageModel, folder: Path) -> None:
-    if model.has_weights and model.settings.lora:
+    if model.settings.lora:
         save_tensors(
             lora.adapter_weights(model.backbone.model) | {_FINGERPRINT: _fingerprint(model)}, folder / _ADAPTERS
         )
-    elif model.has_weights:
+    else:
         with quietly():
             model.backbone.model.save_pretrained(folder)
         model.tokenizer.save_pretrained(folder, save_jinja_files=False)
-    if model.has_weights and model.settings.format == "chat":
+    if model.settings.format == "chat":
         (folder / _FRAME).write_text(model.layout.frame.model_dump_json(indent=1), encoding="utf-8")
     if state := {f"{part}/{name}": tensor for part, own in model.state.items() for name, tensor in own.items()}:
         save_tensors(state, folder / _STATE)
@@ -45,14 +42,9 @@ def share_like_folder(folder: Path) -> None:
         file.chmod(folder.stat().st_mode & 0o666)
 
 
-def load_weights(
-    folder: Path, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord], *, trained: bool = True
-) -> LanguageModel:
-    """The saved model. One that was never `trained` has only its parts' state."""
+def load_weights(folder: Path, settings: Settings, runtime: Runtime, tasks: Sequence[TaskRecord]) -> LanguageModel:
     frame = Frame.model_validate_json((folder / _FRAME).read_bytes()) if (folder / _FRAME).exists() else None
-    if not trained:
-        model = LanguageModel.without_weights(settings, runtime, tasks)
-    elif settings.lora:
+    if settings.lora:
         if (base := Path(settings.base)).is_absolute() and not base.is_dir():
             raise InputError(
                 f"This model holds only adapters, and their base {base} is gone. Put it, or a link to it, at that path."
@@ -65,27 +57,18 @@ def load_weights(
                 "Put the original base back in its place."
             )
         lora.set_adapter_weights(model.backbone.model, adapters)
-    else:
-        network, tokenizer = load_pretrained(str(folder), None, runtime.trust_remote_code)
-        model = LanguageModel(network, tokenizer, settings, runtime, tasks, frame)
-    if trained and settings.format == "chat" and frame is None:
-        model.chat_frame = chat_frame(model.tokenizer, piecewise=True)
-        model.configure(settings)
-    for path, tensor in _saved_state(folder, settings).items():
+        return model
+    network, tokenizer = load_pretrained(str(folder), None, runtime.trust_remote_code)
+    return LanguageModel(network, tokenizer, settings, runtime, tasks, frame)
+
+
+def load_state(folder: Path, runtime: Runtime) -> dict[str, dict[str, Tensor]]:
+    """Each part's tensors."""
+    state: dict[str, dict[str, Tensor]] = {}
+    for path, tensor in (load_file(folder / _STATE) if (folder / _STATE).exists() else {}).items():
         part, _, name = path.partition("/")
-        model.state.setdefault(part, {})[name] = tensor.to(runtime.hardware.device, copy=True)
-    return model
-
-
-def _saved_state(folder: Path, settings: Settings) -> dict[str, Tensor]:
-    """The parts' tensors, each named "part/tensor"."""
-    if (folder / _STATE).exists():
-        return load_file(folder / _STATE)
-    # Format 1 named no owner. Its tensors are those of the loss of the last stage's method, if that had one.
-    if (folder / _FORMAT_1_STATE).exists() and (recipe := RECIPES.get(settings.method)) and recipe.loss:
-        owner = Penalty(recipe.loss).state_name
-        return {f"{owner}/{name}": tensor for name, tensor in load_file(folder / _FORMAT_1_STATE).items()}
-    return {}
+        state.setdefault(part, {})[name] = tensor.to(runtime.hardware.device, copy=True)
+    return state
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from askfirst.data import Example, Task
-from askfirst.errors import InputError
+from askfirst.errors import InputError, suggest
 from askfirst.events import Listener, ignore
-from askfirst.lm.answering import Answer
 from askfirst.lm.engine.resuming import Checkpointer
 from askfirst.lm.writing import Sample
 from askfirst.records import ReplayCount, Retention, TaskRecord, TestData
+from askfirst.records.answer import Answer
 from askfirst.records.settings import Settings
 from askfirst.training.batches import Pool
 from askfirst.training.objective import Item, Objective
+from askfirst.training.orders import Order
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from askfirst.lm.engine.optimizer import Optimisation
     from askfirst.lm.engine.training import Fit
     from askfirst.lm.language_model import LanguageModel
+    from askfirst.memory.memory import Memory
 
 
 class Part:
@@ -36,15 +39,40 @@ class Part:
     state: dict[str, Tensor]
     needs_old_tasks = False
     """Whether a model's first stage leaves this part out, so that experiments can share that stage."""
+    replays = False
+    """Whether γ has any effect on this part, so that a report must name it."""
+
+    def __init_subclass__(cls) -> None:
+        """A misspelt moment would never be called, and the part would do nothing in silence."""
+        known = [name for name in vars(Part) if not name.startswith("_")]
+        for name in (name for name, value in vars(cls).items() if callable(value) and name[0] != "_"):
+            near = name.startswith(("before_", "after_", "on_")) or get_close_matches(name, known, cutoff=0.8)
+            if near and name not in known:
+                raise InputError(f"{cls.__name__}.{name} is no moment of a part. {suggest(name, known)}")
 
     @property
     def state_name(self) -> str:
         """The name that the state is saved under. A method has one part of each name."""
         return type(self).__name__
 
+    def check(self, settings: Settings) -> None:
+        """Refuse settings that this part cannot work with, before any work."""
+
+    def acts(self, plan: StagePlan) -> bool:
+        """Whether the stage has this part at all."""
+        return bool(plan.number) or not self.needs_old_tasks
+
     def before_stage(self, stage: Stage) -> ReplayData | None:
         """Act while the model is as the last stage left it. Return any examples to train on beside the new ones."""
         return None
+
+    def orders(self, order: Order, stage: Stage) -> list[Order]:
+        """Narrow or divide an order for replay's samples before they are written."""
+        return [order]
+
+    def revise(self, items: list[Item], stage: Stage) -> list[Item]:
+        """Change the replayed examples before they are trained on."""
+        return items
 
     def objective(self, objective: Objective, stage: Stage) -> Objective:
         """Change how tokens are weighed in the loss. The model now has records of the stage's tasks."""
@@ -63,8 +91,8 @@ class Part:
     def after_stage(self, stage: Stage, training: Training) -> None:
         """Leave in `state` what later stages and answers need, while the stage's data is still at hand."""
 
-    def answer(self, model: LanguageModel, answers: list[Answer]) -> list[Answer]:
-        """Revise the answers that the weights gave."""
+    def answer(self, model: LanguageModel | None, answers: list[Answer]) -> list[Answer]:
+        """Revise the answers that the weights, if there are any, and the label memory gave."""
         return answers
 
     def retention(self, model: LanguageModel) -> dict[str, Retention]:
@@ -73,34 +101,20 @@ class Part:
 
     def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
         """All that decides this part's effect on a stage that follows the `old` tasks, or None if it has none."""
-        return self if old or not self.needs_old_tasks else None
+        return self
 
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         """The work that this part adds to such a stage, from which its time is estimated."""
         return Workload()
 
 
-def with_state(parts: Iterable[Part], model: LanguageModel) -> list[Part]:
-    """Working copies of the parts, each with the state that the model holds for it."""
+def with_state(parts: Iterable[Part], state: Mapping[str, Mapping[str, Tensor]]) -> list[Part]:
+    """Working copies of the parts, each with its own of the `state` that is saved with the weights."""
     copies = [copy.copy(part) for part in parts]
     for part in copies:
         own = {name: copy.copy(value) for name, value in vars(part).items() if isinstance(value, list | dict | set)}
-        vars(part).update(own, state=dict(model.state.get(part.state_name, {})))
+        vars(part).update(own, state=dict(state.get(part.state_name, {})))
     return copies
-
-
-def answer_reviser(parts: Iterable[Part], model: LanguageModel) -> Callable[[list[Answer]], list[Answer]]:
-    """The function that passes the weights' answers through each part in turn."""
-    working = with_state(parts, model)
-
-    def revise(answers: list[Answer]) -> list[Answer]:
-        for part in working:
-            count, answers = len(answers), part.answer(model, answers)
-            if not isinstance(answers, list) or [type(one) for one in answers] != [Answer] * count:
-                raise InputError(f"{part.state_name}.answer must return one Answer for each that it gets. Correct it.")
-        return answers
-
-    return revise
 
 
 @dataclass(frozen=True)
@@ -112,9 +126,13 @@ class StagePlan:
     parts: Sequence[Part]
     number: int = 0
     _: KW_ONLY
+    lm_weight: float = 0.0
+    rq_weight: float = 0.0
+    remembers: bool = False
+    """Whether a model that has no label memory gets one."""
     keeps_data: bool = False
     trains: bool = True
-    """False if the weights are left alone, so that the parts act only before the stage and when answering."""
+    """False if the weights are left alone, so that the parts act only when answering."""
     digests: Sequence[str] = ()
     """What identifies each task's training data."""
     request: tuple[str, int, int] | None = None
@@ -133,7 +151,12 @@ class StagePlan:
 
     @property
     def acting(self) -> list[Part]:
-        return [part for part in self.parts if self.number or not part.needs_old_tasks]
+        return [part for part in self.parts if part.acts(self)]
+
+    @property
+    def answering(self) -> list[Part]:
+        """The parts that have a say in answers."""
+        return [part for part in self.acting if type(part).answer is not Part.answer]
 
     @property
     def size(self) -> int:
@@ -152,7 +175,7 @@ class StagePlan:
 
 @dataclass(frozen=True)
 class Stage:
-    """A stage under way. `real` has the old tasks' examples if the method keeps them."""
+    """The training of a stage, under way. `real` has the old tasks' examples if the method keeps them."""
 
     plan: StagePlan
     model: LanguageModel
@@ -160,6 +183,7 @@ class Stage:
     real: Mapping[str, Sequence[Example]] = field(default_factory=dict)
     checkpointer: Checkpointer = field(default_factory=Checkpointer)
     listener: Listener = ignore
+    memory: Memory | None = None
 
 
 @dataclass(frozen=True)
@@ -182,11 +206,7 @@ class Training:
     fits: list[Fit] = field(default_factory=list)
     """The stage's training runs, which count towards its time."""
     enough: float | None = None
-    """The new answers' mean chance at which training may end early."""
-    tokens_to_read: int = 32_768
-    """The most that a part reads of the old data, and again of the new, to prepare for the steps."""
-    pull: float = 1.0
-    """How many times as hard as usual the anchor pulls."""
+    """The new answers' mean probability at which training may end early."""
 
     @property
     def replayed(self) -> list[Item]:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from askfirst.errors import InputError
 from askfirst.events import Note, Progress
+from askfirst.lm.engine.hardware import Runtime
 from askfirst.lm.engine.optimizer import Optimisation
 from askfirst.lm.engine.stopping import Stopping
 from askfirst.lm.engine.training import train
@@ -24,7 +25,7 @@ from askfirst.records.describe import describe
 from askfirst.records.settings import Settings
 from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
-from askfirst.training.part import Part, Stage, Training, with_state
+from askfirst.training.part import Part, Stage, StagePlan, Training, with_state
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,10 @@ class Trained:
     samples: list[Sample]
 
 
-def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None) -> Trained:
-    """Teach the stage's model in place."""
-    started, plan, model = time.monotonic(), stage.plan, stage.model
-    parts = with_state(plan.acting, model)
-    if not plan.trains:
-        _remember_only(stage, parts)
-        return Trained(stage_facts(stage, seconds=time.monotonic() - started), [])
+def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None, began: float = 0) -> Trained:
+    """Teach the weights in place. The stage's time counts from when it `began`, or from now."""
+    started, plan, model = began or time.monotonic(), stage.plan, stage.model
+    parts = with_state(plan.acting, model.state)
     if dropped := sorted(model.state.keys() - {part.state_name for part in parts}):
         stage.listener(Note(f"{plan.settings.method} has no {' or '.join(dropped)}, so this stage deletes its state."))
     encoded = {task.name: model.encode(task.train) for task in plan.tasks}
@@ -58,7 +56,7 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
     _save_state(parts, model)
     batches, paused = batches_of(training, plan.settings, stage.seed), 0.0
     if training.enough is not None:
-        stopping = Stopping(batches.steps_in_epoch, training.enough, _chance_by_guessing(training.new))
+        stopping = Stopping(batches.steps_in_epoch, training.enough, _probability_by_guessing(training.new))
         training.optimisation = replace(training.optimisation, stopping=stopping)
 
     def progress(done: int, steps: int, loss: float | None) -> None:
@@ -84,7 +82,8 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
 
     epochs = len(fit.losses) // batches.steps_in_epoch
     record = stage_facts(
-        stage,
+        plan,
+        model.runtime,
         truncated=cut,
         epochs=epochs,
         passes=epochs * batches.examples_in_epoch,
@@ -113,7 +112,7 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
     for record in model.tasks:
         model.set_task(_with_room_for_new_names(record, model.layout))
     fused = settings.objective == "fused"
-    objective = Objective(model.layout, fused, model.asking, marker_weight=settings.marker_weight)
+    objective = Objective(model.layout, fused, model.asking, plan.lm_weight, plan.rq_weight, settings.marker_weight)
     for part in parts:
         if not isinstance(objective := part.objective(objective, stage), Objective):
             raise InputError(f"{part.state_name}.objective must return the objective, changed or not. Correct it.")
@@ -134,39 +133,23 @@ def _with_room_for_new_names(task: TaskRecord, layout: Layout) -> TaskRecord:
     return task.model_copy(update=lengths)
 
 
-def _chance_by_guessing(items: Sequence[Item]) -> float:
-    """The answers' mean chance under a model that reads the question and no context."""
+def _probability_by_guessing(items: Sequence[Item]) -> float:
+    """The answers' mean probability under a model that reads the question and no context."""
     asked = Counter(item.example.question for item in items)
     answered = Counter((item.example.question, item.example.answer) for item in items)
     # An example does not count towards its own answer, or a question that is asked once would be certain.
     return sum(n * (n - 1) / asked[question] for (question, _), n in answered.items()) / len(items)
 
 
-def _remember_only(stage: Stage, parts: Sequence[Part]) -> None:
-    """A stage that leaves the weights alone, so that its new labels are known only to the parts."""
-    plan, model = stage.plan, stage.model
-    for part in parts:
-        part.before_stage(stage)
-    for task in plan.tasks:
-        old = {label for known in model.tasks if known.name == task.name for label in known.labels}
-        record = describe(task, model.tasks, task.name in plan.repeated, tests=plan.test_data(task))
-        untaught = [*record.untaught, *(label for label in record.labels if label not in old)]
-        model.set_task(record.model_copy(update={"untaught": untaught}))
-    # What other parts keep is about the weights, and so still holds.
-    kept = model.state
-    _save_state(parts, model)
-    model.state = kept | model.state
-
-
-def stage_facts(stage: Stage, **figures: Any) -> TrainingRecord:
-    """The record of what was trained, when and on which hardware, with the measured `figures`."""
+def stage_facts(plan: StagePlan, runtime: Runtime, **figures: Any) -> TrainingRecord:
+    """The record of what was learned, when and on which hardware, with the measured `figures`."""
     return TrainingRecord(
-        task=stage.plan.name,
-        tasks=[task.name for task in stage.plan.tasks],
+        task=plan.name,
+        tasks=[task.name for task in plan.tasks],
         date=datetime.now(UTC).isoformat(timespec="seconds"),
-        hardware=str(stage.model.runtime),
+        hardware=str(runtime),
         versions={package: version(package) for package in ("askfirst", "torch", "transformers")},
-        examples=stage.plan.size,
+        examples=plan.size,
         **figures,
     )
 

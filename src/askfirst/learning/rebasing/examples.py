@@ -6,24 +6,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from askfirst.answering.answerer import Answerer, last_recipe
+from askfirst.answering.answerer import Answerer, Query
 from askfirst.basics.seeds import derive
 from askfirst.data import Example, Task
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ticker
-from askfirst.learning.probes import belongs_to
 from askfirst.learning.rebasing.questions import QUESTIONS_FOR_A_TEXT, fitted_questions
-from askfirst.lm.answering import Answer, answer
 from askfirst.lm.engine.resuming import Checkpointer
-from askfirst.methods.label_cues import LabelCues
-from askfirst.methods.label_memory import LabelMemory
-from askfirst.methods.language_modelling import LanguageModelling
-from askfirst.methods.question_cues import QuestionCues
 from askfirst.records import ANY_TASK, TaskRecord
+from askfirst.records.answer import Answer
 from askfirst.records.settings import Settings
 from askfirst.records.structure import conforming_example
-from askfirst.training.part import Stage, StagePlan
-from askfirst.training.sampling import Replay
+from askfirst.training.orders import Order, balanced, undisputed
+from askfirst.training.sampler import Sampler, belongs_to
 
 _FEWEST_EXAMPLES, _EXAMPLES_FOR_A_LABEL, _MOST_EXAMPLES = 200, 20, 5000
 # Samples cover less ground than real rows, and free answers have no label memory to make up for that.
@@ -74,22 +69,18 @@ class Writer:
         return Task(task.name, train, test or train, metric=task.metric, answer_kind=task.answer_kind)
 
     def _fits_questions(self, task: TaskRecord) -> bool:
-        return task.question is None and not task.labels and self.old.model.layout.question_first
+        return task.question is None and not task.labels and self.old.model.language_model.layout.question_first
 
     def _samples(self, task: TaskRecord, count: int, purpose: object) -> list[tuple[str, str, str]]:
         """Questions and contexts that the old model writes, each with the answer that it would give a user."""
-        model, seed = self.old.model, derive(self.settings.seed, "rebase", task.name, purpose)
-        parts = [part for part in last_recipe(model).parts if isinstance(part, LabelMemory)]
-        varied = model.settings.updated({"top_k": max(_LEAST_TOP_K, model.settings.top_k)})
-        plan = StagePlan([], varied, [*parts, LanguageModelling(1.0), QuestionCues(), LabelCues()])
-        samples = Replay(Stage(plan, model, seed, {}, self.checkpointer, self.listener), count).generate(
-            task.name, count
-        )
+        model, seed = self.old.model.language_model, derive(self.settings.seed, "rebase", task.name, purpose)
+        orders = balanced(undisputed(Order(task, count), self.old.model.memory), model, seed)
+        samples = Sampler(model, seed, self.listener, self.checkpointer, least_top_k=_LEAST_TOP_K).fill(orders)
         written = [sample.example for sample in samples if sample.task in (task.name, ANY_TASK)]
         own = [example for example in written if belongs_to(task, example, model.tasks)]
         if self._fits_questions(task):
             own += fitted_questions(model, task.name, [one for one in own if one.question not in task.questions])
-        answers = self.old.reviser(answer(model, own, progress=ticker(self.listener, "answering them")))
+        answers = self.old.answers(list(map(Query, own)), progress=ticker(self.listener, "answering them"))
         return [(example.question, example.context, example.answer) for example in valid_examples(answers, task)]
 
 

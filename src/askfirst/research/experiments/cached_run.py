@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
+from askfirst.answering.model import Model
 from askfirst.answering.scoring import EvalSet
 from askfirst.errors import InputError
-from askfirst.events import Listener, Note
+from askfirst.events import Listener, Note, ignore
 from askfirst.learning.loop import Checks, Outcome, Start, learn_stages
 from askfirst.lm.engine.hardware import Runtime
-from askfirst.lm.language_model import LanguageModel
 from askfirst.lm.writing import Sample
 from askfirst.records import Probes, Retention, StageRecord, TaskRecord, TrainingRecord
 from askfirst.research.experiments.cache import Entry, StageCache, discard, is_whole, list_checksums
@@ -19,8 +19,9 @@ from askfirst.research.experiments.keys import Keys
 from askfirst.research.experiments.plans import RunPlan
 from askfirst.research.experiments.results import Reading, StageAnswers
 from askfirst.store.files import replacing
+from askfirst.store.models import load_model, save_model, with_base
+from askfirst.store.shared import SharedFiles
 from askfirst.store.unfinished import FolderCheckpointer
-from askfirst.store.weights import load_weights, save_weights
 from askfirst.training.part import StagePlan
 from askfirst.training.stage import Trained
 
@@ -77,13 +78,13 @@ class CachedRun:
         self.entries = [shared.cache[key] for key in shared.keys.of_stages(plan)]
         self._scored = [f"stage-{tests}" for tests in shared.keys.of_tests(plan)]
         self._guarded = f"guard-{shared.keys.of_guard(plan.settings)}"
-        self._in_memory: dict[int, LanguageModel] = {}
+        self._in_memory: dict[int, Model] = {}
         self.at: Entry | None = None
 
     def complete(self) -> None:
         """Do whatever the cache lacks. Raises BusyError where another worker is doing it."""
         try:
-            learn_stages(self.plan.stages, self, self._shared.checks, self._shared.listener)
+            learn_stages(self.plan.stages, self, replace(self._shared.checks, as_published=True), self._shared.listener)
         except _LostWeightsError:
             self.complete()
         finally:
@@ -103,7 +104,7 @@ class CachedRun:
         if not entry.weights.exists():
             with replacing(entry.weights) as partial:
                 partial.mkdir()
-                save_weights(outcome.model, partial)
+                save_model(outcome.model, partial, SharedFiles(partial))
                 list_checksums(partial)
         if is_new := not self._is_scored(index):
             epochs = [evaluation.predictions for evaluation in outcome.evaluations if record.epoch_scores]
@@ -170,8 +171,8 @@ class CachedRun:
             entry.builds_on(self.entries[index - 1])
             model = self._model_after(index - 1)
         else:
-            start = LanguageModel.from_base if plan.trains else LanguageModel.without_weights
-            model = start(plan.settings, shared.runtime)
+            model = Model(plan.settings, shared.runtime)
+            model = with_base(model, ignore) if plan.trains else model
         if not trained and self._is_scored(index):
             shared.listener(Note(f"The weights after {plan.name} are no longer cached. Training them again."))
         old = self.plan.tasks_before(index)
@@ -180,7 +181,7 @@ class CachedRun:
         eval_sets = [] if self._is_scored(index) else [EvalSet.of(task) for task in (*old, *plan.tasks)]
         return Start(model, eval_sets, real, probes, checkpointer, trained)
 
-    def _model_after(self, index: int) -> LanguageModel:
+    def _model_after(self, index: int) -> Model:
         model, entry = self._in_memory.get(index), self.entries[index]
         self._in_memory.clear()
         if model:
@@ -189,7 +190,11 @@ class CachedRun:
             # Whole weights may fail to load too, as when their base is out of reach, and must then be kept.
             if (training := self._training(index)) and is_whole(entry.weights):
                 plan, runtime = self.plan.stages[index], self._shared.runtime
-                return load_weights(entry.weights, plan.settings, runtime, training.tasks, trained=plan.trains)
+                files = entry.weights, SharedFiles(entry.weights)
+                model = load_model(*files, plan.settings, training.tasks, runtime, plan.trains)
+                if model.memory:
+                    model.memory.read_whole()
+                return model
             discard(entry.weights)
         raise _LostWeightsError
 

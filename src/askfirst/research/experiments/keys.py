@@ -16,12 +16,11 @@ from askfirst.learning import guard, probes
 from askfirst.lm.engine.hardware import Hardware
 from askfirst.lm.engine.loading import exact_revision
 from askfirst.memory.encoder import encoder_revision
-from askfirst.methods.label_memory import LabelMemory
 from askfirst.records.settings import BOOKKEEPING, Settings
 from askfirst.research.experiments.plans import RunPlan
 from askfirst.training.part import Part, StagePlan
 
-NUMERICS = 6
+NUMERICS = 7
 """Raise this whenever a change to the code, or to a setting's default, changes what a stage learns or answers."""
 
 # These enter a key by what they lead to. Any other setting enters once it differs from its default.
@@ -85,7 +84,7 @@ class Keys:
 
     def _encoder(self, stage: StagePlan, old: Sequence[Task]) -> list[object]:
         """What identifies the encoder's weights, if the stage reads any text with them."""
-        if LabelMemory() not in stage.parts or not any(task.labels and task.question for task in (*old, *stage.tasks)):
+        if not stage.remembers or not any(task.labels and task.question for task in (*old, *stage.tasks)):
             return []
         if (name := stage.settings.encoder) not in self._encoders:
             self._encoders[name] = encoder_revision(name) or checksums_in(Path(name))
@@ -97,8 +96,17 @@ class Keys:
 
     def _method(self, stage: StagePlan, old: Sequence[Task]) -> object:
         settings = stage.settings.model_dump(exclude={*BOOKKEEPING, *_INDIRECT, *_OF_PARTS}, exclude_defaults=True)
-        parts = [(type(part), key) for part in stage.parts if (key := part.key(stage, old)) is not None]
-        return settings, bool(old) and stage.keeps_data, json.dumps(parts, default=partial(self._code, stage.settings))
+        parts = [(type(part), key) for part in stage.acting if (key := part.key(stage, old)) is not None]
+        # Questions are replayed only after a first stage, and only a model that learns to write has begin tokens.
+        loss = float(stage.lm_weight), stage.lm_weight and stage.settings.begin, float(stage.rq_weight * bool(old))
+        return (
+            settings,
+            loss,
+            stage.remembers,
+            stage.trains,
+            bool(old) and stage.keeps_data,
+            json.dumps(parts, default=partial(self._code, stage.settings)),
+        )
 
     def _code(self, settings: Settings, value: Any) -> object:
         """What stands for a class, function or object in a key: its name and fields if ours, or else the plug-ins."""

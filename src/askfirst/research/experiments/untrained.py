@@ -2,11 +2,14 @@
 
 from pydantic import BaseModel
 
+from askfirst.answering.answerer import Answerer
+from askfirst.answering.model import Model
 from askfirst.answering.scoring import EvalSet, evaluate
-from askfirst.lm.language_model import LanguageModel
+from askfirst.events import ignore
 from askfirst.research.experiments.cache import discard
 from askfirst.research.experiments.cached_run import Shared
 from askfirst.research.experiments.plans import RunPlan
+from askfirst.store.models import with_base
 
 
 class Untrained(BaseModel):
@@ -28,8 +31,8 @@ def score_untrained(plan: RunPlan, shared: Shared) -> None:
             continue
         with entry.locked():
             if not entry.read("untrained", Untrained):
-                model = model or LanguageModel.from_base(plan.settings, shared.runtime)
+                model = model or with_base(Model(plan.settings, shared.runtime), ignore)
                 checkpointer = shared.checkpointer(entry.key, entry)
-                found = evaluate(model, [EvalSet.of(task)], shared.listener, checkpointer=checkpointer)
+                found = evaluate(Answerer(model), [EvalSet.of(task)], shared.listener, checkpointer, weights_alone=True)
                 entry.write("untrained", Untrained(score=found.scores[task.name], answers=found.predictions[task.name]))
                 discard(entry.unfinished)

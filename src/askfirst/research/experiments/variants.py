@@ -24,13 +24,13 @@ class Variant(NamedTuple):
 def variant_of(settings: Settings) -> Variant:
     """The row that these settings belong in. A plug-in's method that is not loaded is taken to use every choice."""
     recipe = RECIPES.get(settings.method)
-    replays = recipe is None or recipe.replay is not None
+    replays = recipe is None or any(part.replays for part in recipe.parts)
     writes = replays or bool(recipe and recipe.lm_weight) or bool(settings.lm_weight)
     gamma = DEFAULT_GAMMA if settings.gamma is None else settings.gamma
     overridden = settings.model_dump(include={"lm_weight", "rq_weight"}, exclude_none=True)
     return Variant(
         settings.method,
-        str(settings.format),
+        settings.format or "",
         settings.begin if writes else None,
         gamma if replays else None,
         " ".join(f"{name}={value:g}" for name, value in overridden.items()),

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from askfirst.methods.recipes import PLUS
 from askfirst.research.experiments.variants import default_variant
 from askfirst.research.report.study import Result, Study, grouped, spell_order
 from askfirst.research.report.table import Cell, Figure, Table, text
@@ -17,7 +16,9 @@ _NOTE = (
 def beside_default(study: Study) -> Table:
     """Each method beside the default, or beside the default without its label memory if that has more runs."""
     runs = Counter(result.variant._replace(other="") for result in study.results)
-    default = max(default_variant(), default_variant()._replace(method=PLUS.name), key=lambda variant: runs[variant])
+    default = max(
+        default_variant(), default_variant()._replace(method="aqf-rq-plus"), key=lambda variant: runs[variant]
+    )
     mixed = len(set(map(_hardware, study.results))) > 1
     rows: list[list[Cell]] = []
     for order in study.orders:

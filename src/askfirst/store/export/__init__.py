@@ -5,12 +5,14 @@ from pathlib import Path
 
 from transformers.utils.hub import cached_file
 
+from askfirst.answering.model import Model
 from askfirst.data import Example
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.lm.answering import encode_inputs, longest_reply
 from askfirst.lm.engine.loading import quietly
 from askfirst.lm.language_model import LanguageModel
+from askfirst.methods.recipes import RECIPES
 from askfirst.records import History
 from askfirst.store.export.card import model_card
 from askfirst.store.export.configs import make_portable
@@ -29,9 +31,13 @@ def check_destination(path: Path) -> None:
             raise InputError(f"{path} already exists. Export to a new or empty folder.")
 
 
-def export(model: LanguageModel, history: History, path: Path, listener: Listener) -> None:
-    """Write `model`, which is changed on the way and of no use afterwards."""
+def export(whole: Model, history: History, path: Path, listener: Listener) -> None:
+    """Write the model's weights, which are changed on the way and of no use afterwards."""
     check_destination(path)
+    model, recipe = whole.language_model, RECIPES.get(history.settings.method)
+    revising = [part.state_name for part in recipe.stage([], history.settings, 1).answering] if recipe else []
+    if lost := " and ".join(["the label memory"] * bool(whole.memory) + revising):
+        listener(Note(f"An export has the weights alone, and answers without {lost}."))
     if getattr(model.backbone.model, "is_quantized", False):
         raise InputError("Adapters cannot be merged into a quantized base. Learn on the unquantized base to export.")
     network = model.adapters.merge_and_unload() if model.adapters else model.backbone.model

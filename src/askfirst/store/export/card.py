@@ -18,7 +18,7 @@ tags: [askfirst, continual-learning]
 It began as the base model below and learned these tasks in turn. A task whose `question` is null had several.
 Each `score`, from 0 to 100 by askfirst's `metric` of that name, is that of these weights alone after the last stage;
 null means that the test data was no longer at hand. A label memory is no part of an export,
-so a `score_with_memory` is to be had only from `askfirst serve`.
+and its answers are not held to labels, so a `score_in_askfirst` is to be had only from `askfirst serve`.
 
 ```json
 {facts}
@@ -85,7 +85,7 @@ def model_card(model: LanguageModel, history: History, answer_room: int) -> str:
         task.model_dump(include={"name", "question", "metric"})
         | {"labels": [label for label in task.all_labels if label not in task.untaught]}
         | {"score": _rounded(last.scores_of_weights.get(task.name))}
-        | ({"score_with_memory": _rounded(last.scores[task.name])} if task.name in last.weights_alone else {})
+        | ({"score_in_askfirst": _rounded(last.scores[task.name])} if task.name in last.weights_alone else {})
         | ({"score_covers": str(last.coverage[task.name])} if task.name in last.coverage else {})
         for task in model.tasks
     ]
@@ -100,7 +100,7 @@ def model_card(model: LanguageModel, history: History, answer_room: int) -> str:
     else:
         without_system = "The model knows several questions, so always give one."
     return _CARD.format(
-        rehearsed="rehearsed" if settings.base_share else "not rehearsed",
+        rehearsed="rehearsed" if settings.keep_base else "not rehearsed",
         facts=facts,
         without_system=without_system,
         room=answer_room,

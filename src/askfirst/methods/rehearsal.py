@@ -13,8 +13,10 @@ from askfirst.records import TaskRecord, weights_know
 from askfirst.training import quotas
 from askfirst.training.batches import Pool
 from askfirst.training.objective import Item
-from askfirst.training.part import Part, ReplayData, Stage, StagePlan, Workload
-from askfirst.training.sampling import Replay, SamplingPart, sampling_parts
+from askfirst.training.part import Part, ReplayData, Stage, StagePlan, Workload, with_state
+from askfirst.training.replay import Replay
+
+_MOST_FOR_LABELS = 1000
 
 
 def generated(replay: Replay) -> list[Sample]:
@@ -28,27 +30,30 @@ def real(replay: Replay) -> list[Sample]:
 
 
 @dataclass
-class FreshSamples(SamplingPart):
-    """Takes samples for several epochs and shows them in turn, instead of the same ones in every epoch."""
-
-    epochs_of_samples: int
-
-
-@dataclass
 class Rehearsal(Part):
-    """Mixes samples from `source` into every epoch, γ of them for each new example."""
+    """Mixes samples from `source` into every epoch, γ of them for each new example.
+
+    It takes samples for so many `epochs`, and shows them in turn. Unless γ was given, an epoch has at least `per_label`
+    for each old label. Under the shortcuts, a task with free answers needs only `enough` of its samples, as a share,
+    since a few late ones take as many decoding steps as all the first.
+    """
 
     source: Callable[[Replay], list[Sample]]
+    epochs: int = 1
+    per_label: int = 0
+    enough: float = 1.0
+    needs_old_tasks = replays = True
 
     def before_stage(self, stage: Stage) -> ReplayData | None:
         model, settings = stage.model, stage.plan.settings
         if not (old := weights_know(model.tasks)):
             return None
-        shown, turns = replay_amount(stage.plan, old)
+        shown, turns = self._amount(stage.plan, old)
         if not shown:
             note = "Gamma is 0, so nothing is replayed. It stays so until you give another, such as --gamma 0.2."
             stage.listener(Note(note))
-        replay = Replay(stage, shown * turns)
+        # An epoch must not go short, so only the samples of further epochs can be spared.
+        replay = Replay(stage, shown * turns, max(self.enough, 1 / turns) if settings.shortcuts else 1.0)
         samples = self.source(replay)
         if not isinstance(samples, list) or not all(isinstance(sample, Sample) for sample in samples):
             raise InputError(
@@ -63,28 +68,26 @@ class Rehearsal(Part):
 
         encoded = zip(samples, model.layout.encode([sample.example for sample in samples]), strict=True)
         items = [Item(one, model.begin(sample.task), replayed=True, task=sample.task) for sample, one in encoded if one]
-        items = replay.revise(items)
+        for part in with_state(stage.plan.acting, model.state):
+            items = part.revise(items, stage)
         return ReplayData(_in_turns(items, owed, stage) if turns > 1 else [Pool(items, len(items))], samples, counts)
 
     def key(self, plan: StagePlan, old: Sequence[Task]) -> object:
-        if not old:
-            return None
         sampling = None if self.source is real else (plan.settings.top_k, plan.settings.top_up_rounds)
-        return self, replay_amount(plan, old), plan.settings.begin, sampling
+        return self, self._amount(plan, old), plan.settings.begin, sampling
 
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
-        shown, turns = replay_amount(plan, old) if old else (0, 0)
+        shown, turns = self._amount(plan, old) if old else (0, 0)
         return Workload(replayed=shown, written=0 if self.source is real else shown * turns)
 
-
-def replay_amount(plan: StagePlan, old: Sequence[Task | TaskRecord]) -> tuple[int, int]:
-    """The samples in an epoch, and how many epochs have samples of their own."""
-    parts, largest = sampling_parts(plan.parts), max(len(t.train) if isinstance(t, Task) else t.examples for t in old)
-    shown = plan.settings.replay_for(plan.size, largest)
-    if plan.settings.gamma is None:
-        shown = max([shown, *(part.fewest_samples(old) for part in parts)])
-    wanted = max((part.epochs_of_samples for part in parts), default=1)
-    return shown, min(wanted, plan.settings.epochs_for(plan.size + shown))
+    def _amount(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> tuple[int, int]:
+        """The samples in an epoch, and how many epochs have samples of their own."""
+        shown = plan.settings.replay_for(
+            plan.size, max(len(t.train) if isinstance(t, Task) else t.examples for t in old)
+        )
+        if plan.settings.gamma is None:
+            shown = max(shown, min(_MOST_FOR_LABELS, self.per_label * sum(len(task.labels) for task in old)))
+        return shown, min(self.epochs, plan.settings.epochs_for(plan.size + shown))
 
 
 def _in_turns(items: list[Item], owed: dict[str, int], stage: Stage) -> list[Pool]:

@@ -1,0 +1,59 @@
+"""A model: its tasks, an optional label memory and optional weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from askfirst.lm.engine.hardware import Runtime
+from askfirst.lm.language_model import LanguageModel
+from askfirst.memory.encoder import Placement
+from askfirst.memory.memory import Memory
+from askfirst.records import TaskRecord, task_named
+from askfirst.records.settings import Settings
+
+
+@dataclass
+class Model:
+    """A model in working memory. It shares its list of `tasks` with its weights, which have a token for each."""
+
+    settings: Settings
+    runtime: Runtime
+    tasks: list[TaskRecord] = field(default_factory=list)
+    memory: Memory | None = None
+    weights: LanguageModel | None = None
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(str(self.runtime.hardware.device), self.runtime.trust_remote_code)
+
+    @property
+    def language_model(self) -> LanguageModel:
+        """The weights, for a caller that has made sure of them."""
+        assert self.weights
+        return self.weights
+
+    def task(self, name: str) -> TaskRecord:
+        return task_named(name, self.tasks)
+
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+        if self.weights:
+            self.weights.configure(settings)
+        if self.memory:
+            self.memory.features.find_at(settings.encoder)
+
+    def set_task(self, task: TaskRecord) -> None:
+        """Add or update what is known of a task."""
+        if self.weights:
+            self.weights.set_task(task)
+        else:
+            self.tasks[task.slot : task.slot + 1] = [task]
+
+    def set_weights(self, weights: LanguageModel) -> None:
+        """Take these weights, which get a token for each task that they do not know yet."""
+        unknown, self.weights, self.tasks = self.tasks[len(weights.tasks) :], weights, weights.tasks
+        for task in unknown:
+            weights.set_task(task)
+
+    def revise_tasks(self, tasks: Sequence[TaskRecord]) -> None:
+        """Replace the records of the known tasks."""
+        self.tasks[:] = tasks
