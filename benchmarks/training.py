@@ -11,7 +11,6 @@ from statistics import fmean
 from unittest.mock import patch
 
 import torch
-from askfirst.training.sampling import sampling_parts
 from transformers import AutoModelForCausalLM
 
 from askfirst.data import load_task
@@ -89,7 +88,7 @@ def sst_with_replay(learner: LanguageModel, count: int) -> list[Item]:
 
 def batches_of(learner: LanguageModel, items: list[Item], batch_size: int) -> list[list[Weighted]]:
     plan = recipe_for(learner.settings).stage([], learner.settings)
-    weighing = prepare(Stage(plan, learner), plan.parts, {}).objective
+    weighing = prepare(Stage(plan, learner), plan.acting, {}).objective
     steps = (
         Batches(items[at : at + batch_size], weighing, batch_size, 1, at) for at in range(0, len(items), batch_size)
     )
@@ -117,14 +116,14 @@ def later_stage(job: Job) -> dict[str, object]:
     learner, clock = new_model(job), Clock(BATCH)
     plan = recipe_for(learner.settings).stage([], learner.settings, 1)
     stage, items = Stage(plan, learner), sst_with_replay(learner, BATCH + job.examples)
-    training, old = prepare(stage, plan.parts, {}), [item for item in items if item.replayed]
-    for part in sampling_parts(plan.parts):
+    training, old = prepare(stage, plan.acting, {}), [item for item in items if item.replayed]
+    for part in plan.acting:
         old = part.revise(old, stage)
     training.new, training.old = [item for item in items if not item.replayed], [Pool(old, len(old))]
-    for part in plan.parts:
+    for part in plan.acting:
         part.before_training(stage, training)
     batches = Batches(training.new, training.objective, BATCH, 1, 0, training.old)
-    train(learner.backbone, batches, training.optimisation, 0, hooks=plan.parts, progress=clock)
+    train(learner.backbone, batches, training.optimisation, 0, hooks=plan.acting, progress=clock)
     return _row(job, clock, f"batch {BATCH}, dropout 0, {job.hardware.precision}, memory kept, shortcuts, anchor")
 
 

@@ -4,10 +4,9 @@ Sampling can end a well-formed example with an unlikely answer, which would then
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 
-from askfirst.extend import RECIPES, Example, Replay, Sample, register_metric, register_recipe
+from askfirst.extend import RECIPES, Example, Rehearsal, Replay, Sample, register_metric, register_recipe
 
 
 def agreeing(replay: Replay) -> list[Sample]:
@@ -25,5 +24,5 @@ def first_word(predictions: Sequence[str], examples: Sequence[Example]) -> float
     return 100 * fmean(prediction.split()[:1] == example.answer.split()[:1] for prediction, example in pairs)
 
 
-register_recipe(replace(RECIPES["aqf-rq"], name="aqf-rq-agreeing", replay=agreeing))
+register_recipe(RECIPES["aqf-rq"].replacing("aqf-rq-agreeing", Rehearsal(agreeing)))
 register_metric("first-word", first_word)

@@ -237,7 +237,7 @@ def test_every_method_with_replay_keeps_the_first_task(tmp_path, settings):
 
 
 def test_ewc_holds_the_weights_nearer_than_fine_tuning(base, tmp_path, monkeypatch):
-    monkeypatch.setitem(RECIPES, "ewc", replace(RECIPES["ewc"], loss=OnlineEWC(strength=1e5)))
+    monkeypatch.setitem(RECIPES, "ewc", RECIPES["ewc"].replacing("ewc", OnlineEWC(strength=1e5)))
     moved = {}
     for method in ("finetune", "ewc"):
         Learner.create(tmp_path / method, base=base, method=method, lr=1e-3, **QUICK).learn(tiny.colours())

@@ -6,13 +6,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from askfirst.methods.replay_per_label import ReplayPerLabel
-from safetensors.torch import load_file
 
 from askfirst import Example, InputError, Learner, Task
 from askfirst.answering import combining
 from askfirst.events import Progress
-from askfirst.extend import RECIPES, Answer, Recipe, register_recipe
+from askfirst.extend import RECIPES, Answer, Rehearsal, generated
 from askfirst.memory.encoder import load_encoder
 from askfirst.memory.memory import Judgement, Memory
 from askfirst.methods import recipes
@@ -65,7 +63,7 @@ def test_the_memory_alone_learns_month_after_month_and_goes_back(learner, tmp_pa
     assert held.answer in tiny.SIGNALS.values() and held.confidence < 0.1
     assert {file.name for file in ModelFolder(tmp_path / "m").files().iterdir()} == {
         "history.json",
-        "parts.safetensors",
+        "memory.json",
     }
     learner.undo()
     assert learner.ask(CAT) in tiny.SIGNALS.values()
@@ -75,7 +73,7 @@ def test_it_follows_renamed_and_retired_labels(learner, tmp_path):
     learner.learn(pets(name="signals"), rename={"stop": "halt"}, retire=["wait"])
     [answer] = learner.ask_many([RED], top=9)
     assert answer.answer == "halt" and {label for label, _ in answer.top} == {"halt", "go", *PETS.values()}
-    assert "wait" not in " ".join(load_file(ModelFolder(tmp_path / "m").files() / "parts.safetensors"))
+    assert "wait" not in (ModelFolder(tmp_path / "m").files() / "memory.json").read_text()
     learner.learn(tiny.signals(12, seed=2, labels={"green": "go", "cat": "purr"}), rename={"bark": "stop"})
     assert [learner.ask(text) for text in (RED, "big old wet new dog")] == ["halt", "stop"]
 
@@ -101,7 +99,7 @@ def test_an_answer_says_when_the_encoder_read_only_a_part_of_its_text(learner):
 def test_a_label_with_one_row_stays_out_and_is_named(learner, events, tmp_path):
     learner.learn(Task("signals", (*tiny.signals(24, seed=1).train, Example("Which signal?", "fox", ("yelp",)))))
     assert "trained on them can give them: yelp" in notes_of(events)
-    assert "yelp" not in " ".join(load_file(ModelFolder(tmp_path / "m").files() / "parts.safetensors"))
+    assert "yelp" not in (ModelFolder(tmp_path / "m").files() / "memory.json").read_text()
 
 
 def test_a_script_that_the_encoder_lacks_is_pointed_out(learner, events):
@@ -198,9 +196,8 @@ def test_the_memory_answers_where_the_weights_have_forgotten(taught, tmp_path):
 
 def test_replay_grows_with_the_labels_and_leaves_out_what_the_memory_disputes(taught, tmp_path, monkeypatch):
     learner = Learner.open(shutil.copytree(taught, tmp_path / "m"), precision="fp32")
-    monkeypatch.setitem(recipes.RECIPES, "more", replace(RECIPES["aqf-rq-memory"], name="more"))
-    [per_label] = [part for part in RECIPES["more"].parts if isinstance(part, ReplayPerLabel)]
-    monkeypatch.setattr(per_label, "samples", 10)
+    more = RECIPES["aqf-rq-memory"].replacing("more", Rehearsal(generated, per_label=10))
+    monkeypatch.setitem(recipes.RECIPES, "more", more)
     assert learner.learn(tiny.animals(8), epochs=1, method="more").stages[0].replay["signals"].asked == 30
     learner.undo()
     assert {sample.example.answer for sample in learner.replay(30)} == {"stop", "go", "wait"}
@@ -220,7 +217,7 @@ def test_an_interrupted_stage_ends_with_the_same_memory(taught, tmp_path, monkey
     for path in (whole, cut):
         Learner.open(path).learn(pets(), epochs=1, probes=False)
     ours, theirs = (ModelFolder(path).versions[-1].checksums for path in (whole, cut))
-    assert all(ours[name] == theirs[name] for name in ("parts.safetensors", "model.safetensors"))
+    assert all(ours[name] == theirs[name] for name in ("memory.json", "model.safetensors"))
 
 
 def test_an_older_model_fills_the_memory_from_its_own_samples(base, encoder, tmp_path, events):
@@ -232,22 +229,13 @@ def test_an_older_model_fills_the_memory_from_its_own_samples(base, encoder, tmp
     assert {label for label, _ in next(learner.ask_many([RED], top=9)).top} == {*tiny.SIGNALS.values(), *PETS.values()}
 
 
-@pytest.mark.parametrize(("skill", "expected"), [(0.95, "a"), (0.5, "b")])
-def test_the_weights_decide_where_the_memory_is_weak(monkeypatch, skill, expected):
+@pytest.mark.parametrize(("trust", "expected"), [(1, "a"), (0, "b")])
+def test_the_weights_decide_where_the_memory_is_weak(monkeypatch, trust, expected):
     monkeypatch.setattr(combining, "label_log_probabilities", lambda model, inputs, labels: [{"a": math.log(0.1)}])
     task = SimpleNamespace(labels={"a": 9, "b": 9}, untaught=[], renamed={})
     view = Judgement({"a": math.log(0.8), "b": math.log(0.2)}, 0.5)
-    [found] = combining.combine(None, [task], [Answer("?", "text", "b", 0.9)], [view], skill)
+    [found] = combining.combine(None, [task], [Answer("?", "text", "b", 0.9)], [view], trust)
     assert found.answer == expected and sum(chance for _, chance in found.top) == pytest.approx(1)
-
-
-def test_a_plug_in_keeps_a_name_that_a_later_recipe_took(monkeypatch):
-    monkeypatch.setitem(recipes.RECIPES, "memory", RECIPES["memory"])
-    monkeypatch.setattr(recipes, "BUILT_IN", set(recipes.BUILT_IN))
-    register_recipe(mine := Recipe("memory"))
-    assert RECIPES["memory"] is mine
-    with pytest.raises(InputError, match="built-in"):
-        register_recipe(Recipe("ewc"))
 
 
 @pytest.mark.parametrize("named", [{}, {"method": "aqf-rq-memory"}])

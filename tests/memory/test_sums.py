@@ -16,12 +16,12 @@ def blobs(count, labels="abcd", noise=0.05, seed=0, width=12):
 
 
 def sums_of(labels, rows):
-    sums = Sums(torch.zeros(rows.shape[1], rows.shape[1]))
+    sums = Sums(lambda: torch.zeros(rows.shape[1], rows.shape[1]))
     sums.add([("task", label) for label in labels], rows)
     return sums
 
 
-def plain_chances(labels, rows, asked):
+def plain_log_probabilities(labels, rows, asked):
     own = [rows[[label == name for label in labels]].double() for name in sorted(set(labels))]
     centred = torch.cat([some - some.mean(0) for some in own])
     covariance = centred.T @ centred / (len(rows) - len(own))
@@ -36,13 +36,13 @@ ASKED = blobs(8, seed=1)[1]
 
 def assert_classifies_as(discriminant, labels, rows):
     """The scores are the plain ones but for a shift of each row and one scale."""
-    shifted = [one - one[:, :1] for one in (discriminant.scores(ASKED), plain_chances(labels, rows, ASKED))]
+    shifted = [one - one[:, :1] for one in (discriminant.scores(ASKED), plain_log_probabilities(labels, rows, ASKED))]
     torch.testing.assert_close(*(one / one.norm() for one in shifted), atol=1e-3, rtol=0)
 
 
 @given(order=st.permutations(range(60)), cuts=st.sets(st.integers(1, 59), max_size=8), tasks=st.integers(1, 3))
 def test_any_order_and_division_of_the_rows_gives_the_joint_classifier(order, cuts, tasks):
-    sums, ends = Sums(torch.zeros(12, 12)), [0, *sorted(cuts), 60]
+    sums, ends = Sums(lambda: torch.zeros(12, 12)), [0, *sorted(cuts), 60]
     for number, start in enumerate(ends[:-1]):
         some = order[start : ends[number + 1]]
         sums.add([(f"task {number % tasks}", LABELS[row]) for row in some], ROWS[some])

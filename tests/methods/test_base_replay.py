@@ -112,14 +112,12 @@ def test_the_server_and_the_export_take_a_request_with_no_system_message(kept, t
     assert found["generated_text"][-1]["content"].strip() == expected
 
 
-def test_a_base_that_writes_no_requests_is_refused_only_if_the_part_was_asked_for(tmp_path, monkeypatch):
-    base = tiny.save_base(tmp_path / "base", chat=True)
+def test_a_base_that_writes_no_requests_is_refused_with_the_remedy(tmp_path, monkeypatch):
     monkeypatch.setattr("askfirst.methods.base_writing._REQUEST_TOKENS", 2)
-    events, quick = [], {"base": base, "format": "chat", "epochs": 1, "probes": False}
-    Learner.create(tmp_path / "unasked", listener=events.append, **quick).learn(tiny.colours(8))
-    assert "requests to rehearse its skills on" in str(events)
-    with pytest.raises(InputError, match="Choose an instruction-tuned base"):
-        Learner.create(tmp_path / "asked", keep_base=0.2, **quick).learn(tiny.colours(8))
+    learner = Learner.create(tmp_path / "m", base=tiny.save_base(tmp_path / "base", chat=True), epochs=1, probes=False)
+    with pytest.raises(InputError, match="Choose an instruction-tuned base, or give --keep-base 0"):
+        learner.learn(tiny.colours(8))
+    assert learner.learn(tiny.colours(8), keep_base=0).stages
 
 
 def test_in_another_format_the_base_writes_free_text_and_chat_is_suggested(parts, tmp_path, monkeypatch):
@@ -134,7 +132,7 @@ def test_in_another_format_the_base_writes_free_text_and_chat_is_suggested(parts
 
 def test_the_guard_sees_labels_given_to_requests_that_resemble_the_task(parts, tmp_path, monkeypatch):
     monkeypatch.setattr("askfirst.training.objective._BASE_WEIGHT", 0)
-    monkeypatch.setattr("askfirst.methods.recipes._STRONGER_FOR_THE_BASE", 0)
+    monkeypatch.setattr("askfirst.methods.anchor._STRONGER_FOR_THE_BASE", 0)
     learner = Learner.create(tmp_path, **parts, **LEARNS)
     [stage] = learner.learn(tiny.signals(96)).stages
     assert chat_score(learner) < 0.2 and stage.retention[BASE_SKILLS].estimate < 20
@@ -171,7 +169,7 @@ def test_a_chat_model_stays_one_under_the_default_and_recipes_made_from_it(
 ):
     monkeypatch.setitem(RECIPES, "mine", RECIPES["aqf-rq-memory"].adding("mine"))
     [stage] = Learner.create(tmp_path, **parts, **settings, **QUICK).learn(tiny.colours(8)).stages
-    assert (stage.settings.format, stage.settings.keep_base) == (format, share)
+    assert (stage.settings.format, stage.settings.keep_base or 0) == (format, share)
     assert stage.passes == 8 + 16 * bool(share)
 
 

@@ -4,16 +4,16 @@ from itertools import cycle
 from types import SimpleNamespace
 
 import pytest
-from askfirst.methods.replay import generated
-from askfirst.methods.shortcuts import FewerTopUps
-from askfirst.training.sampling import Replay, attribute, can_tell
 
-from askfirst.data import Example
+from askfirst.data import Example, Task
 from askfirst.methods.recipes import recipe_for
+from askfirst.methods.rehearsal import Rehearsal, generated
 from askfirst.records import History, ReplayCount, TaskRecord
 from askfirst.records.settings import Settings
 from askfirst.training import quotas
 from askfirst.training.part import Stage
+from askfirst.training.replay import Replay, can_tell
+from askfirst.training.sampler import attribute
 
 
 def task(name, question, labels=(), slot=0):
@@ -30,7 +30,7 @@ GOOD, FREE = Example("Mood?", "fine", ("good",)), Example("who ran?", "Ann ran",
 
 @pytest.fixture(autouse=True)
 def _write_by_script(monkeypatch):
-    monkeypatch.setattr("askfirst.training.sampling.write", lambda model, drafts, progress, top_k: model.write(drafts))
+    monkeypatch.setattr("askfirst.training.sampler.write", lambda model, drafts, progress, top_k: model.write(drafts))
 
 
 def scripted(samples, tasks=(MOOD, ROLES), **settings):
@@ -46,8 +46,8 @@ def scripted(samples, tasks=(MOOD, ROLES), **settings):
     return SimpleNamespace(state={}, tasks=tasks, settings=history.settings, task=history.task, write=write, **asking)
 
 
-def replay_of(model, total):
-    return Replay(Stage(recipe_for(model.settings).stage([], model.settings), model), total)
+def replay_of(model, total, enough=1):
+    return Replay(Stage(recipe_for(model.settings).stage([], model.settings, 1), model), total, enough)
 
 
 def numbered(question, answers):
@@ -189,8 +189,7 @@ def test_a_stored_question_places_a_sample_unless_it_is_another_task_s_own():
 
 
 def with_fewer_top_ups(model, total):
-    recipe = recipe_for(model.settings).adding("short", FewerTopUps(2 / 3))
-    return Replay(Stage(recipe.stage([], model.settings), model), total)
+    return replay_of(model, total, 2 / 3)
 
 
 @pytest.mark.parametrize(
@@ -202,9 +201,13 @@ def test_free_answers_need_topping_up_only_when_far_short(formed, replay, rounds
     assert (len(replay(model, 12).generate("roles", 12)), len(model.batches)) == (kept, rounds)
 
 
-def test_the_samples_of_a_single_epoch_are_topped_up_in_full():
-    model = scripted([*numbered("who?", "yyy"), None], [ROLES], method="aqf-rq-plus", epochs=1)
-    assert len(with_fewer_top_ups(model, 12).generate("roles", 12)) == 12
+@pytest.mark.parametrize(("settings", "kept"), [({"epochs": 1}, 4), ({}, 9), ({"shortcuts": False}, 12)])
+def test_only_the_shortcuts_spare_samples_and_only_those_of_further_epochs(settings, kept):
+    model, found = scripted([*numbered("who?", "yyy"), None], [ROLES], gamma=0.5, **settings), []
+    model.layout.encode = list
+    plan = recipe_for(model.settings).stage([Task("new", [GOOD] * 8)], model.settings, 1)
+    Rehearsal(lambda replay: found.extend(generated(replay)) or [], 3, enough=2 / 3).before_stage(Stage(plan, model))
+    assert len(found) == kept
 
 
 def test_a_label_is_topped_up_however_little_it_lacks():

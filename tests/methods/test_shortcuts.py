@@ -8,11 +8,11 @@ import torch
 
 from askfirst import Example, Learner, Task
 from askfirst.events import Note, Progress
-from askfirst.learning import probes
 from askfirst.learning.forecast import Forecast
-from askfirst.methods import recipes, shortcuts
+from askfirst.methods import frozen_layers, recipes
 from askfirst.methods.anchor import Anchor
 from askfirst.records.settings import Settings
+from askfirst.training import sampler
 from askfirst.training import stage as stage_module
 from tests import tiny
 
@@ -21,7 +21,7 @@ LEARNS = {"lr": 4e-3, "precision": "fp32"}
 
 @pytest.fixture(scope="module")
 def parts(tmp_path_factory):
-    # The words' embeddings stay still, so they must be as far apart as a trained model's for an answer to be sure.
+    # The words' embeddings are frozen, so they must be as far apart as a trained model's for an answer to be sure.
     base = tiny.save_base(tmp_path_factory.mktemp("base"), spread=0.15)
     return {"base": base, "encoder": tiny.save_encoder(tmp_path_factory.mktemp("encoder"))}
 
@@ -29,8 +29,10 @@ def parts(tmp_path_factory):
 @pytest.fixture
 def drafts(monkeypatch):
     """The size of each round of samples that is written for the probes."""
-    sizes, write = [], probes.write
-    monkeypatch.setattr(probes, "write", lambda model, some, tick: sizes.append(len(some)) or write(model, some, tick))
+    sizes, write = [], sampler.write
+    monkeypatch.setattr(
+        sampler, "write", lambda model, some, *more: sizes.append(len(some)) or write(model, some, *more)
+    )
     return sizes
 
 
@@ -60,43 +62,43 @@ def test_the_test_rows_have_no_say_in_when_it_stops(parts, tmp_path):
     assert (first.epochs, first.loss) == (second.epochs, second.loss) and first.scores != second.scores
 
 
-@pytest.mark.parametrize(("settings", "still"), [({}, True), ({"shortcuts": False}, False)])
-def test_the_lower_layers_stay_the_base_s(base, settings, still):
+@pytest.mark.parametrize(("settings", "frozen"), [({}, True), ({"shortcuts": False}, False)])
+def test_the_lower_layers_stay_the_base_s(base, settings, frozen):
     lower, upper = tiny.trained([tiny.colours(8)], base=base, epochs=1, **settings).backbone.layers
     before = tiny.model().transformer.h
-    assert torch.equal(lower.mlp.c_fc.weight, before[0].mlp.c_fc.weight) == still
+    assert torch.equal(lower.mlp.c_fc.weight, before[0].mlp.c_fc.weight) == frozen
     assert not torch.equal(upper.mlp.c_fc.weight, before[1].mlp.c_fc.weight)
 
 
-@pytest.mark.parametrize(("times_as_wide", "pace"), [(0.5, 3), (1, 3), (2, 1.5), (8, 1)])
-def test_a_wider_model_s_upper_layers_get_less_of_the_pace(base, monkeypatch, times_as_wide, pace):
+@pytest.mark.parametrize(("times_as_wide", "multiplier"), [(0.5, 3), (1, 3), (2, 1.5), (8, 1)])
+def test_a_wider_model_s_upper_layers_get_less_of_the_higher_rate(base, monkeypatch, times_as_wide, multiplier):
     rates, train = [], stage_module.train
-    monkeypatch.setattr(shortcuts, "_TUNED_WIDTH", tiny.model().config.hidden_size / times_as_wide)
+    monkeypatch.setattr(frozen_layers, "_TUNED_WIDTH", tiny.model().config.hidden_size / times_as_wide)
     monkeypatch.setattr(
         stage_module, "train", lambda *given, **named: rates.append(given[2].lr) or train(*given, **named)
     )
     tiny.trained([tiny.colours(8)], base=base, epochs=1, lr=1e-3)
-    assert rates == [pytest.approx(pace * 1e-3)]
+    assert rates == [pytest.approx(multiplier * 1e-3)]
 
 
 @pytest.mark.parametrize(
-    ("settings", "paces", "pulls"),
-    [({}, [3, 2], [5, 3]), ({"shortcuts": False}, [1, 1], [1, 1]), ({"keep_base": 0.1}, [1, 1], [1, 1])],
+    ("settings", "multipliers", "strengths"),
+    [({}, [2], [15]), ({"shortcuts": False}, [1], [5]), ({"keep_base": 0.1}, [1, 1], [25, 25])],
 )
-def test_beside_replay_the_pace_is_lower_and_the_anchor_pulls_harder(
-    parts, tmp_path, monkeypatch, settings, paces, pulls
+def test_the_anchor_pulls_harder_on_faster_layers_and_for_the_base(
+    parts, tmp_path, monkeypatch, settings, multipliers, strengths
 ):
     seen = []
-    monkeypatch.setattr(Anchor, "after_stage", lambda self, stage, training: seen.append(training))
+    monkeypatch.setattr(Anchor, "after_stage", lambda self, stage, training: seen.append((self, training)))
     learner = Learner.create(tmp_path, epochs=8, probes=False, **parts, **LEARNS, **settings)
     learner.learn(tiny.signals(96), tiny.colours(24))
-    assert [one.optimisation.lr / LEARNS["lr"] for one in seen] == pytest.approx(paces)
-    assert [one.pull for one in seen] == pulls
+    assert [training.optimisation.lr / LEARNS["lr"] for _, training in seen] == pytest.approx(multipliers)
+    assert [anchor._strength for anchor, _ in seen] == pytest.approx(strengths)
 
 
 @pytest.mark.parametrize(("settings", "samples", "read"), [({}, 0, 1), ({}, 100, 24), ({"shortcuts": False}, 0, 24)])
 def test_the_anchor_reads_only_as_many_tokens_as_it_may(parts, tmp_path, monkeypatch, settings, samples, read):
-    reading = next(part for part in recipes.SHORTCUTS if isinstance(part, shortcuts.ShortReading))
+    reading = recipes.RECIPES["aqf-rq-memory"].parts[-1]
     monkeypatch.setattr(reading, "tokens", 1)
     monkeypatch.setattr(reading, "samples", samples)
     events = []

@@ -4,7 +4,7 @@ import openai
 import pytest
 
 from askfirst import Learner
-from askfirst.lm.answering import with_input
+from askfirst.records.answer import with_input
 from askfirst.serve.limits import LARGEST_BODY, LONGEST_LIST
 from askfirst.store.folder import ModelFolder
 from tests import tiny

@@ -127,3 +127,24 @@ def test_every_recorded_run_opens_and_keeps_its_name():
     folder = HERE.parents[1] / "results"
     names = [file.name.removesuffix(".run.json") for file in sorted(folder.rglob("*.run.json"))]
     assert names and [run.name for run, _ in results.find_runs(folder)] == names
+
+
+@pytest.mark.parametrize(
+    "name", ["format1/extended", "format1/lora", "format1/real", "format2/default", "format2/adapters"]
+)
+def test_every_kept_version_answers_alike_before_and_after_a_stage_is_undone(tmp_path, monkeypatch, name):
+    def answers():
+        learner = Learner.open(path, precision="fp32")
+        return list(learner.ask_many(["big old wet new red"], task=learner.history.tasks[0].name, top=3))
+
+    for format in ("format1", "format2"):
+        shutil.copytree(HERE / format, tmp_path / format)
+    monkeypatch.chdir((path := tmp_path / name).parent)
+    for left in reversed(range(len(ModelFolder(path).versions))):
+        before = answers()
+        Learner.open(path, precision="fp32").learn(tiny.colours(8), epochs=1, lr=1e-6, probes=False, keep_versions=9)
+        assert [one.answer for one in answers()] == [one.answer for one in before] != [None]
+        Learner.open(path).undo()
+        assert answers() == before
+        if left:
+            Learner.open(path).undo()

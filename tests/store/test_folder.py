@@ -92,7 +92,7 @@ def test_export_fills_an_empty_folder_and_spares_its_neighbours(path, tmp_path):
 def test_a_quantized_model_is_not_exported(path, tmp_path, monkeypatch):
     learner = Learner.open(path)
     model = current_model(ModelFolder(path), tiny.runtime(), print)
-    model.backbone.model.is_quantized = True
+    model.weights.backbone.model.is_quantized = True
     monkeypatch.setattr("askfirst.learner.current_model", lambda *ignored: model)
     with pytest.raises(InputError, match="quantized base"):
         learner.export(tmp_path / "out")

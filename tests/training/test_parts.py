@@ -3,15 +3,13 @@
 import subprocess
 import sys
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 import pytest
 import torch
-from askfirst.methods.replay import real
 from safetensors.torch import load_file
 
 from askfirst import InputError, Learner
-from askfirst.extend import RECIPES, OnlineEWC, Part, Recipe, Refinements, generated
+from askfirst.extend import RECIPES, Anchor, OnlineEWC, Part, Recipe, Rehearsal, real, register_recipe
 from askfirst.methods import recipes
 from askfirst.store.folder import ModelFolder
 from askfirst.store.weights import save_weights
@@ -55,7 +53,7 @@ def whole(writer, tmp_path_factory):
 
 @pytest.mark.parametrize("left_out", PLUS.parts, ids=lambda part: part.state_name)
 def test_every_part_of_a_recipe_moves_the_weights(writer, whole, tmp_path, register, left_out):
-    name = register(replace(PLUS, name="less", parts=[part for part in PLUS.parts if part is not left_out]))
+    name = register(PLUS.without("less", type(left_out)))
     Learner.create(tmp_path, base=writer, method=name, **QUICK).learn(tiny.signals(), tiny.animals())
     assert max((weight - whole[key]).abs().max() for key, weight in saved(tmp_path).items()) > 1e-4
 
@@ -63,7 +61,7 @@ def test_every_part_of_a_recipe_moves_the_weights(writer, whole, tmp_path, regis
 @pytest.mark.parametrize(
     ("recipe", "losses"),
     [
-        (replace(PLUS, replay=real, keeps_data=True), [5.50946, 5.94133]),
+        (replace(PLUS.replacing("real", Rehearsal(real, epochs=3)), keeps_data=True), [5.50946, 5.94133]),
         (RECIPES["lamol-real"], [5.46336, 4.28749]),
         (RECIPES["ewc"], [4.31881, 4.13518]),
     ],
@@ -115,20 +113,17 @@ def test_a_plugged_in_part_acts_at_each_moment_and_its_state_follows_the_weights
     assert learner.ask("big cat", question="Which animal?") == "none"
 
 
-class Heir:
-    def value(self, parameters, kept):
-        assert not kept
-
-    def keep(self, parameters, kept, gradients):
-        return {}
+class Heir(Part):
+    def before_training(self, stage, training):
+        assert not self.state
 
 
-@pytest.mark.parametrize("loss", [None, Heir()])
-def test_a_change_of_method_drops_the_state_of_the_parts_that_go(base, tmp_path, register, loss):
+@pytest.mark.parametrize("parts", [[], [Heir()]])
+def test_a_change_of_method_drops_the_state_of_the_parts_that_go(base, tmp_path, register, parts):
     learner = Learner.create(tmp_path, base=base, method="ewc", **QUICK)
     learner.learn(tiny.colours(8))
     assert saved(tmp_path, "parts")
-    learner.learn(tiny.animals(8), method=register(Recipe("next", loss=loss)))
+    learner.learn(tiny.animals(8), method=register(Recipe("next", parts=parts)))
     assert not saved(tmp_path, "parts")
 
 
@@ -155,21 +150,29 @@ def test_a_part_that_gives_back_the_wrong_thing_is_named(base, tmp_path, registe
 
 def test_what_a_part_notes_on_itself_stays_in_its_stage():
     part = Diary([])
-    with_state([part], SimpleNamespace(state={}))[0].hear.append(1)
+    with_state([part], {})[0].hear.append(1)
     assert part.hear == []
 
 
-def test_keywords_read_and_change_the_list_of_parts():
-    refinements = Refinements(from_question=True, soft_targets=8, pool=3, from_label=True, still_words=True, anchor=5)
-    assert Recipe(PLUS.name, lm_weight=0.25, replay=generated, rq_weight=0.2, refinements=refinements) == PLUS
-    assert (PLUS.lm_weight, PLUS.rq_weight, PLUS.replay, PLUS.refinements) == (0.25, 0.2, generated, refinements)
-    assert (PLUS.loss, PLUS.teacher_temperature, RECIPES["l2kd"].teacher_temperature) == (None, None, 2)
-    assert replace(PLUS, name="aqf-rq", refinements=Refinements()) == RECIPES["aqf-rq"]
-    assert replace(replace(PLUS, replay=None), replay=generated).refinements == refinements
-    assert replace(RECIPES["ewc"], loss=OnlineEWC(strength=3)).loss.strength == 3
-    assert len({PLUS, replace(PLUS)}) == 1
-    with pytest.raises(TypeError, match="lm_wieght"):
-        Recipe("slip", lm_wieght=1)
+def test_a_recipe_can_add_replace_or_leave_out_a_part():
+    assert PLUS.replacing("weak", Anchor(1)) == PLUS.without("", Anchor).adding("weak", Anchor(1))
+    assert PLUS.replacing("real", Rehearsal(real)).parts == (Rehearsal(real), *PLUS.parts[1:])
+    for slip in (lambda: PLUS.without("slip", OnlineEWC), lambda: PLUS.replacing("slip", OnlineEWC())):
+        with pytest.raises(InputError, match="has no part of the class"):
+            slip()
+
+
+@pytest.mark.parametrize("name", sorted(recipes.BUILT_IN))
+def test_no_plug_in_can_take_a_built_in_name(name):
+    with pytest.raises(InputError, match="built-in method"):
+        register_recipe(Recipe(name))
+
+
+@pytest.mark.parametrize("name", ["befor_stage", "after_training", "on_step", "answers", "losses"])
+def test_a_misspelt_moment_is_refused_and_a_helper_is_not(name):
+    assert type("Mine", (Part,), {"distance": lambda self: 0})
+    with pytest.raises(InputError, match=f"Mine.{name} is no moment"):
+        type("Mine", (Part,), {name: lambda self: 0})
 
 
 @pytest.mark.parametrize("parts", [[Diary], [Diary([]), Diary([])]], ids=["a class", "two of a kind"])

@@ -24,7 +24,8 @@ def forgetting(folder: ModelFolder, label: str | None, task: str | None, *, purg
     marks = {mark for stage in history.stages for mark in stage.forgot} if purge else set()
     if label is not None:
         meant = history.tasks if task is None else [history.task(task)]
-        former = {name for one in before if label in (*one.all_labels, *one.retired) for name in names_of(label, one)}
+        owners = [one for one, _ in before if label in (*one.all_labels, *one.retired)]
+        former = {name for one in owners for name in names_of(label, one)}
         was_known = former or tombstone(label) in marks or (purge and any(one.has_forgotten(label) for one in meant))
         is_known = any(label in (*one.all_labels, *one.retired) for one in meant)
         edit = (
@@ -32,7 +33,7 @@ def forgetting(folder: ModelFolder, label: str | None, task: str | None, *, purg
         )
         names = {label, *former, *edit.labels}.difference(*(one.all_labels for one in edit.tasks))
     elif task is not None:
-        was_known = task_tombstone(task) in marks or any(one.name == task for one in before)
+        was_known = task_tombstone(task) in marks or any(one.name == task and is_gone for one, is_gone in before)
         is_known = any(one.name == task for one in history.tasks)
         edit = Edit(FORGET, history.tasks) if was_known and not is_known else Edit.forgetting_task(history, task)
         names = {task}
@@ -41,14 +42,14 @@ def forgetting(folder: ModelFolder, label: str | None, task: str | None, *, purg
     return edit, Purge(names) if purge else None
 
 
-def _before_forgetting(folder: ModelFolder) -> list[TaskRecord]:
-    """The tasks that a kept version's `forget` took out or took a label from, as they were before."""
+def _before_forgetting(folder: ModelFolder) -> list[tuple[TaskRecord, bool]]:
+    """The tasks that a kept version's `forget` changed, as they were before, each with whether it went whole."""
     return [
-        task
+        (task, all(task.name != one.name for one in after.tasks))
         for before, after in pairwise(map(folder.history, folder.versions))
         if after.stages[-1].task == FORGET
         for task in before.tasks
-        if all((task.name, task.all_labels) != (one.name, one.all_labels) for one in after.tasks)
+        if task not in after.tasks
     ]
 
 

@@ -18,18 +18,18 @@ from tests.research.experiments.lab import ORDER, command
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 BROKEN = """
-from dataclasses import replace
-from askfirst.extend import RECIPES, register_recipe
-register_recipe(replace(RECIPES["aqf-rq"], name="broken", replay=lambda replay: 1 / 0))
+from askfirst.extend import RECIPES, Rehearsal, register_recipe
+register_recipe(RECIPES["aqf-rq"].replacing("broken", Rehearsal(lambda replay: 1 / 0)))
 """
 LOSS = """
-from askfirst.extend import Recipe, register_recipe
-class Surcharge:
-    def value(self, parameters, kept):
-        return kept["fee"] + 0 * next(iter(parameters.values())).sum() if kept else 0.0
-    def keep(self, parameters, kept, gradients):
-        return {"fee": next(iter(parameters.values())).new_tensor(100.0)}
-register_recipe(Recipe("surcharged", "bcqa", loss=Surcharge()))
+import torch
+from askfirst.extend import Part, Recipe, register_recipe
+class Surcharge(Part):
+    def loss(self, parameters):
+        return self.state["fee"] + 0 * next(iter(parameters.values())).sum() if self.state else 0.0
+    def after_stage(self, stage, training):
+        self.state["fee"] = torch.tensor(100.0)
+register_recipe(Recipe("surcharged", "bcqa", [Surcharge()]))
 """
 RED = """
 from dataclasses import dataclass, replace
@@ -139,7 +139,7 @@ def test_a_failed_run_is_named_and_does_not_stop_the_others(lab):
     file = lab.write({"method": ["broken", "aqf-rq"]}, plugins=["broken.py"])
     result = command("experiment", file, "--out", lab.out, "--cache", lab.cache, "--no-untrained")
     assert result.exit_code == 1
-    assert result.stderr.splitlines()[-1].startswith("Failed: broken") and "broken.py, line 4" in result.stderr
+    assert result.stderr.splitlines()[-1].startswith("Failed: broken") and "broken.py, line 3" in result.stderr
     assert [run.settings.method for run, _ in find_runs(lab.out)] == ["aqf-rq"]
 
 

@@ -36,7 +36,7 @@ def run(matrix, order=ORDER, scale="small", last=None, **changes):
                 loss=random.Random(repr((order, matrix[: index + 1]))).random(),
                 seconds=60,
                 training_seconds=50,
-                replay=dict.fromkeys(order[:index], count) if recipe.replay else {},
+                replay=dict.fromkeys(order[:index], count) if any(part.replays for part in recipe.parts) else {},
                 scores=dict(zip(order, row, strict=False)),
             )
         )

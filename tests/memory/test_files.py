@@ -1,0 +1,51 @@
+"""The memory's files, which a model's versions share."""
+
+from dataclasses import replace
+
+import pytest
+
+from askfirst import InputError, Learner, Task
+from askfirst.store.folder import ModelFolder
+from tests import tiny
+
+RED = "big old wet new red"
+
+
+def task(number, seed=0):
+    return Task(f"t{number}", [replace(one, question=f"Q{number}?") for one in tiny.signals(24, seed).train])
+
+
+def shared_files(path):
+    return {file.name: file.stat().st_mtime_ns for file in (path / "memory").iterdir()}
+
+
+@pytest.fixture
+def learner(tmp_path):
+    learner = Learner.create(tmp_path, method="memory", keep_versions=2)
+    learner.learn(task(0), task(1))
+    return Learner.open(tmp_path)
+
+
+def test_a_question_s_sums_are_written_only_when_they_change(learner, tmp_path):
+    before = shared_files(tmp_path)
+    learner.rename("t0", "first")
+    assert shared_files(tmp_path) == before and len(before) == 5
+    learner.learn(task(1, seed=1))
+    assert before.items() < shared_files(tmp_path).items() and len(shared_files(tmp_path)) == 7
+    learner.undo()
+    assert shared_files(tmp_path) == before
+
+
+def test_a_purge_leaves_no_file_of_the_question(learner, tmp_path):
+    learner.forget(task="t0", purge=True)
+    assert set(shared_files(tmp_path)) == set(ModelFolder(tmp_path).versions[0].shared)
+    assert len(shared_files(tmp_path)) == 3
+
+
+def test_a_changed_file_is_named_and_only_learning_reads_the_moment(learner, tmp_path):
+    expected = learner.ask(RED, task="t1")
+    moment = tmp_path / "memory" / ModelFolder(tmp_path).versions[-1].shared[-1]
+    moment.write_bytes(moment.read_bytes()[:-1])
+    assert Learner.open(tmp_path).ask(RED, task="t1") == expected
+    with pytest.raises(InputError, match=f"memory/{moment.name} is not as it was written.*askfirst undo"):
+        Learner.open(tmp_path).learn(task(1, seed=1))
