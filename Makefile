@@ -23,7 +23,7 @@ bench: .venv/installed
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 results: .venv/installed
-	$(BIN)/python -m askfirst.research.report.results_page results docs/results.md
+	$(BIN)/python -m paper.results_page results docs/results.md
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -m venv .venv

@@ -1,7 +1,6 @@
-"""Tables that compare runs of the same seed: each method with the default, and one objective with the other."""
+"""The table that compares each method with the default, seed by seed."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from askfirst.research.experiments.variants import default_variant
 from askfirst.research.report.study import Result, Study, grouped, spell_order
@@ -35,22 +34,6 @@ def beside_default(study: Study) -> Table:
             rows.append([spell_order(order), str(variant), finals, lead, *replay, *hardware])
     columns = ["Tasks", "Method", "Final average of each seed", "Difference", "Replayed passes", "Samples generated"]
     return Table("beside-default", f"Beside {default}", columns + ["Hardware"] * mixed, rows, _NOTE)
-
-
-def fused_beside_paper(found: Sequence[Study]) -> Table:
-    """A table of the methods that were run under both objectives at the `small` scale."""
-    small = {study.objective: study for study in found if study.scale == "small"}
-    rows: list[list[Cell]] = []
-    theirs = grouped(small["paper"].results, lambda r: (r.order, r.variant)) if len(small) == 2 else {}
-    for (order, variant), paper in theirs.items():
-        fused = small["fused"].select(variant, order)
-        pairs = [(a.final, b.final) for a in fused for b in paper if a.seed == b.seed]
-        if known := [(a, b) for a, b in pairs if a is not None and b is not None]:
-            means = [Figure.of(side) for side in zip(*known, strict=True)]
-            rows.append([spell_order(order), str(variant), len(known), *means, Figure.of(a - b for a, b in known)])
-    columns = ["Tasks", "Method", "Seeds", "Fused", "Paper", "Difference"]
-    note = "Final averages at the small scale, over the seeds that both have, ± the standard deviation."
-    return Table("objectives", "The fused objective against the paper's", columns, rows, note)
 
 
 def _hardware(result: Result) -> str:

@@ -44,10 +44,6 @@ class Result:
         return len(self.stages) == 1 < len(self.order)
 
     @property
-    def has_all_data(self) -> bool:
-        return not any(stage.settings.limit or stage.settings.test_limit for stage in self.stages)
-
-    @property
     def final(self) -> float | None:
         return mean_score(self.stages[-1].scores)
 

@@ -7,6 +7,7 @@ from askfirst.research.experiments.variants import Variant
 from askfirst.research.report.paper_tables import STAND_IN_NOTE
 from askfirst.research.report.study import Order, Study, grouped, spell_order
 from askfirst.research.report.table import Cell, Figure, Table
+from paper.full_data import with_all_data
 
 _PAPER_METHODS = published.finetune(), published.lamol(), published.aqf_rq(), published.multitask()
 
@@ -15,7 +16,7 @@ def full_size(found: Sequence[Study]) -> Table:
     """A table of the paper's three tasks learned by GPT-2 from all their data. In each order, ours come first."""
     ours, rows = dict[Order, list[Variant]](), list[list[Cell]]()
     for study in (study for study in found if study.base == "gpt2" and not str(study.stream)):
-        whole = [result for result in study.results if result.has_all_data]
+        whole = with_all_data(study)
         for (order, variant), same in grouped(whole, lambda result: (result.order, result.variant)).items():
             if order in published.ORDERS:
                 ours.setdefault(order, []).append(variant)

@@ -7,12 +7,12 @@ import pytest
 from askfirst.research.experiments.definition import read_experiment
 from askfirst.research.experiments.grid import Narrowing, expand, narrow
 from askfirst.research.experiments.variants import variant_of
-from askfirst.research.report.claims import CLAIMS
-from askfirst.research.report.full_data import widest_leads
-from askfirst.research.report.results_page import headline_plot, results_page
 from askfirst.research.report.study import studies
-from askfirst.research.report.verdicts import best_for, command, judge
 from askfirst.research.report.writing import read_results
+from paper.claims import CLAIMS
+from paper.full_data import widest_leads
+from paper.results_page import headline_plot, results_page
+from paper.verdicts import best_for, command, judge
 from tests.research.report.made_up import ending_at, run, write
 
 
@@ -157,7 +157,7 @@ def test_the_standard_benchmark_has_a_column_for_each_order_and_the_published_fi
 
 
 def test_the_committed_page_is_that_of_the_committed_results():
-    root = Path(__file__).parents[3]
+    root = Path(__file__).parents[2]
     page = results_page(studies(read_results(root / "results")), Path("results"))
     assert page == (root / "docs" / "results.md").read_text(encoding="utf-8"), "Run `make results`."
 

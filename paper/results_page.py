@@ -13,17 +13,19 @@ from askfirst.records.settings import Settings
 from askfirst.research.experiments import published
 from askfirst.research.experiments.scales import CUSTOM
 from askfirst.research.experiments.variants import default_variant
-from askfirst.research.report import headline, plots, provenance, retention, run_tables
-from askfirst.research.report.claims import CLAIMS
-from askfirst.research.report.comparison import beside_default, fused_beside_paper
-from askfirst.research.report.full_data import widest_leads
+from askfirst.research.report import plots, provenance, retention, run_tables
+from askfirst.research.report.comparison import beside_default
 from askfirst.research.report.paper_tables import paper_tables
-from askfirst.research.report.standard import standard_tables
 from askfirst.research.report.study import Order, Study, studies
 from askfirst.research.report.table import NOT_RUN, Cell, Figure, Table, escape_markdown, to_markdown
-from askfirst.research.report.verdicts import ONE_SEED_MARGIN, best_for, command
 from askfirst.research.report.writing import read_results
 from askfirst.store.files import write_text
+from paper import headline
+from paper.claims import CLAIMS
+from paper.full_data import widest_leads
+from paper.objectives import fused_beside_paper
+from paper.standard import standard_tables
+from paper.verdicts import ONE_SEED_MARGIN, best_for, command
 
 _MAIN_METHODS = {published.finetune(), published.lamol(), published.aqf_rq(), published.multitask(), default_variant()}
 _OPENING = """# Results
@@ -36,7 +38,7 @@ begins a replayed sample (T is the task's own, G a common one) and the [share of
 [objective](method.md#objective) is the loss as the paper computes it, or our faster *fused* one. A *scale* is a
 [set of sizes and settings](experiments.md): `paper` is the paper's, `small` is cut down, and `custom` is any other.
 
-`python -m askfirst.research.report.results_page {0} docs/results.md` computes this page from the result files. For plots and
+`python -m paper.results_page {0} docs/results.md` computes this page from the result files. For plots and
 every stage's scores, run `askfirst report {0}`.
 """
 _RULE = (

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from askfirst.research.report.claims import WIDEST_LEADS
-from askfirst.research.report.study import Study, spell_order
+from askfirst.research.report.study import Result, Study, spell_order
 from askfirst.research.report.table import Cell, Figure, Table
-from askfirst.research.report.verdicts import ONE_SEED_MARGIN, best_for
+from paper.claims import WIDEST_LEADS
+from paper.verdicts import ONE_SEED_MARGIN, best_for
 
 _NOTE = (
     "A difference favours the claim when positive, and the published one is in brackets. That comes from GPT-2 after "
@@ -16,10 +16,17 @@ _NOTE = (
 )
 
 
+def with_all_data(study: Study) -> list[Result]:
+    """The runs in which no stage had a limit on its training or test examples."""
+    return [
+        r for r in study.results if not any(stage.settings.limit or stage.settings.test_limit for stage in r.stages)
+    ]
+
+
 def widest_leads(found: Sequence[Study]) -> Table:
     """A verdict on each of those leads, or no rows if there is no study of the paper's streams."""
     usual = [study for study in found if not str(study.stream)]
-    whole = [replace(study, results=[result for result in study.results if result.has_all_data]) for study in usual]
+    whole = [replace(study, results=with_all_data(study)) for study in usual]
     rows: list[list[Cell]] = []
     for claim in WIDEST_LEADS if whole else ():
         verdict, [order] = best_for(claim, whole), claim.orders

@@ -7,9 +7,9 @@ from statistics import fmean, stdev
 
 from askfirst.records import known_mean
 from askfirst.research.experiments import published
-from askfirst.research.report.claims import Claim, final_average
 from askfirst.research.report.study import Study
 from askfirst.research.report.table import NOT_RUN
+from paper.claims import Claim, final_average
 
 ONE_SEED_MARGIN = 2.0
 # Student's t for a two-sided 95% interval, from two seeds up. The last serves for any more.
