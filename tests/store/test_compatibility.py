@@ -118,15 +118,9 @@ def test_data_keeps_its_digest():
 
 def test_an_experiment_opens_whole():
     [(run, samples)] = results.find_runs(folder := HERE / "format1" / "experiment")
-    answers = results.load(folder, run.name, results.Predictions)
+    answers = results.load(folder, results.saved_names(folder)[run.name], results.Predictions)
     assert (samples[0].context, list(run.untrained)) == ("old shy odd odd red", ["colours", "animals"])
     assert [len(found) for found in answers.stages[-1].final.values()] == [3, 3]
-
-
-def test_every_recorded_run_opens_and_keeps_its_name():
-    folder = HERE.parents[1] / "results"
-    names = [file.name.removesuffix(".run.json") for file in sorted(folder.rglob("*.run.json"))]
-    assert names and [run.name for run, _ in results.find_runs(folder)] == names
 
 
 @pytest.mark.parametrize(
@@ -148,3 +142,8 @@ def test_every_kept_version_answers_alike_before_and_after_a_stage_is_undone(tmp
         assert answers() == before
         if left:
             Learner.open(path).undo()
+
+
+def test_every_recorded_run_opens_and_has_a_name_of_its_own():
+    files = list((HERE.parents[1] / "results").glob("*/*.run.json"))
+    assert 0 < len(files) == sum(len(results.saved_names(folder)) for folder in {file.parent for file in files})

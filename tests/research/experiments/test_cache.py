@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from dataclasses import replace
@@ -12,7 +13,8 @@ from askfirst.lm.language_model import LanguageModel
 from askfirst.records.settings import Settings
 from askfirst.research.experiments.cache import StageCache
 from askfirst.research.experiments.estimate import estimate
-from askfirst.research.experiments.results import Predictions, load
+from askfirst.research.experiments.rescore import rescore_runs
+from askfirst.research.experiments.results import Predictions, find_runs, load
 from askfirst.research.report.study import studies
 from tests import tiny
 from tests.research.experiments.lab import ORDER, SETTINGS, figures
@@ -84,16 +86,38 @@ class WithANewSetting(Settings):
     novelty: int = 0
 
 
-def test_a_new_setting_changes_keys_and_names_only_once_it_leaves_its_default(lab):
+def test_a_new_setting_changes_keys_only_once_it_leaves_its_default(lab):
     runner = lab.runner(AQF)
     plan = runner.runs[0].plan
 
-    def named(**given):
+    def keys(**given):
         stages = [replace(one, settings=WithANewSetting(**dict(one.settings), **given)) for one in plan.stages]
-        return [*runner.shared.keys.of_stages(later := replace(plan, stages=stages)), later.name]
+        return runner.shared.keys.of_stages(replace(plan, stages=stages))
 
-    assert named() == [*lab.keys(AQF), plan.name]
-    assert not set(named(novelty=1)) & set(named())
+    assert keys() == lab.keys(AQF)
+    assert not set(keys(novelty=1)) & set(keys())
+
+
+def test_a_run_under_an_earlier_release_s_name_is_rescored_and_saved_in_place(lab):
+    [first] = lab.run({"method": "finetune"}, orders=[ORDER[:1]])
+    for file in lab.out.glob("*.json"):
+        file.rename(file.with_name(file.name.replace(first.name, "earlier")))
+    (lab.out / "damaged.run.json").write_text("{")
+    files = sorted(lab.out.iterdir())
+    rescore_runs([cached.plan for cached in lab.runner().runs], lab.out, "nf1")
+    [again] = lab.run()
+    assert list(again.rescored) == ["nf1"] and sorted(lab.out.iterdir()) == files
+
+
+def test_a_run_with_a_removed_setting_is_neither_replaced_nor_taken_for_a_plain_one(lab):
+    [first] = lab.run({"method": "finetune"}, orders=[ORDER[:1]])
+    file = (lab.out / f"{first.name}.run.json").rename(lab.out / "thinned.run.json")
+    content = json.loads(file.read_text())
+    content["stages"][0]["settings"]["softmax_floor"] = 0.003
+    file.write_text(json.dumps(content))
+    lab.run()
+    [study] = studies(find_runs(lab.out))
+    assert sorted("softmax_floor=0.003" in result.variant.other for result in study.results) == [False, True]
 
 
 def test_damaged_weights_are_trained_again(lab):

@@ -66,7 +66,7 @@ def test_the_small_scale_writes_out_the_defaults_of_learn():
     written = {
         k: v for k, v in scales()["small"].settings.items() if k not in {"base", "limit", "test_limit", "epochs"}
     }
-    assert {"lr", "batch_size", "adam_epsilon", "warmup", "dropout", "softmax_floor"} <= written.keys()
+    assert {"lr", "batch_size", "adam_epsilon", "warmup", "dropout"} <= written.keys()
     assert written == Settings().model_dump(include=set(written))
 
 

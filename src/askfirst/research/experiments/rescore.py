@@ -14,9 +14,10 @@ from askfirst.research.experiments.results import Predictions, Run
 
 def rescore_runs(plans: Sequence[RunPlan], out: Path, metric: str, listener: Listener = ignore) -> list[Run]:
     """Add the scores to each run's result in `out`, beside those by the tasks' own metrics."""
-    metric, runs = metric_named(metric), []
+    metric, saved, runs = metric_named(metric), results.saved_names(out), []
     for plan in plans:
-        run, answered = results.load(out, plan.name, Run), results.load(out, plan.name, Predictions)
+        name = saved.get(plan.name, plan.name)
+        run, answered = results.load(out, name, Run), results.load(out, name, Predictions)
         if run is None or answered is None:
             continue
         if answered.tests != plan.test_digests:
@@ -31,7 +32,7 @@ def rescore_runs(plans: Sequence[RunPlan], out: Path, metric: str, listener: Lis
             }
             for stage in answered.stages
         ]
-        results.save(out, plan.name, run)
+        results.save(out, name, run)
         runs.append(run)
     if not runs:
         raise InputError(f"{out} holds no predictions of these runs. Give the --scale and options that made it.")

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from askfirst.basics.hashing import hash_of
 from askfirst.errors import InputError
@@ -17,12 +18,6 @@ from askfirst.research.experiments.variants import variant_of
 from askfirst.store.files import write_text, writing_to
 
 FORMAT_VERSION = 1
-# Names were first made from all of these. The list is closed: a new setting never joins it.
-_FIRST_SETTINGS = (
-    "base format begin objective lora method gamma lm_weight rq_weight marker_weight top_k top_up_rounds epochs "
-    "batch_size lr adam_epsilon weight_decay warmup clip dropout new_token_pace softmax_floor max_length seed limit "
-    "test_limit token_budget"
-)
 Scores = dict[str, float | None]
 Answers = dict[str, list[str]]
 
@@ -49,7 +44,8 @@ class Stream(BaseModel, frozen=True):
 class Run(_ResultFile):
     """The result of a run. It holds no example, no generated text and no path, so it is fit to be published.
 
-    `rescored` has, for each further metric, the scores after each stage.
+    `rescored` has, for each further metric, the scores after each stage. `removed_settings` spells out any setting that
+    an earlier release ran with and this one lacks.
     """
 
     settings: Settings
@@ -60,11 +56,12 @@ class Run(_ResultFile):
     plugins: list[str] = []
     untrained: Scores = {}
     rescored: dict[str, list[Scores]] = {}
+    removed_settings: str = ""
     stages: list[StageRecord] = Field(min_length=1)
 
     @property
     def name(self) -> str:
-        return run_name([(stage.task, stage.settings) for stage in self.stages], self.stream)
+        return run_name([(stage.task, stage.settings) for stage in self.stages], self.stream, self.removed_settings)
 
     @property
     def examples_hash(self) -> str:
@@ -104,19 +101,14 @@ class Samples(_ResultFile):
 _SUFFIXES: dict[type[_ResultFile], str] = {Run: ".run.json", Predictions: ".predictions.json", Samples: ".samples.json"}
 
 
-def run_name(stages: Sequence[tuple[str, Settings]], stream: Stream) -> str:
+def run_name(stages: Sequence[tuple[str, Settings]], stream: Stream, removed_settings: str = "") -> str:
     """A file name that says what was run, and differs wherever the settings do."""
     settings = stages[-1][1]
-    content = hash_of([(task, _naming(portable(own))) for task, own in stages], stream.model_dump())
+    each = [(task, portable(own).model_dump(exclude={*BOOKKEEPING, "revision"})) for task, own in stages]
+    content = hash_of(each, stream.model_dump(), removed_settings)
     words = f"{variant_of(settings)._replace(other='')}_{' '.join(task for task, _ in stages)}".replace("γ=", "")
     readable = re.sub(r"[^\w.]+", "-", words, flags=re.ASCII)[:100]
     return f"{readable}_seed{settings.seed}_{content[:8]}"
-
-
-def _naming(settings: Settings) -> dict[str, object]:
-    """The settings that name a run: those of the first format, and any later one that is not at its default."""
-    changed = settings.model_dump(exclude_defaults=True)
-    return settings.model_dump(include={*_FIRST_SETTINGS.split(), *changed} - BOOKKEEPING - {"revision"})
 
 
 def portable(settings: Settings) -> Settings:
@@ -150,14 +142,31 @@ def load(folder: Path, name: str, kind: type[_Content]) -> _Content | None:
     try:
         content = json.loads(path.read_bytes())
         if (version := content["format_version"]) <= FORMAT_VERSION:
-            return kind.model_validate(content)
+            return kind.model_validate(migrate_run(content) if kind is Run else content)
     except FileNotFoundError:
         return None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
-    except (ValidationError, ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged. Delete it, and run its experiment again to restore it.") from None
     raise InputError(f"{path} was written by a newer askfirst (format {version}). Upgrade askfirst.")
+
+
+def migrate_run(content: dict[str, Any]) -> dict[str, Any]:
+    """An earlier release's run as this one reads it. One that thinned its gradients must not pass for a plain one."""
+    floor = max(stage["settings"].get("softmax_floor", 0) for stage in content["stages"])
+    return content | {"removed_settings": f"softmax_floor={floor}"} if floor else content
+
+
+def saved_names(folder: Path) -> dict[str, str]:
+    """For each run in `folder`, by its name, the name that its files have. Releases may name one run differently."""
+    names = {}
+    for path in sorted(folder.glob(f"*{_SUFFIXES[Run]}")):
+        saved = path.name.removesuffix(_SUFFIXES[Run])
+        with suppress(InputError):
+            if (run := load(folder, saved, Run)) and (run.name not in names or run.name == saved):
+                names[run.name] = saved
+    return names
 
 
 def find_runs(folder: Path) -> list[tuple[Run, list[Reading]]]:

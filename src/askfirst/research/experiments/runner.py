@@ -67,8 +67,10 @@ class Runner:
             raise InputError(f"{out} holds a model. Choose another folder for --out.")
         with writing_to(out):
             out.mkdir(parents=True, exist_ok=True)
+        saved = results.saved_names(out)
+        names = {cached: saved.get(cached.plan.name, cached.plan.name) for cached in self.runs}
         for cached in self.runs:
-            if _replaces_other_examples(cached.plan, out):
+            if _replaces_other_examples(cached.plan, out, names[cached]):
                 advice = "To keep both, stop and choose another --out."
                 self.shared.listener(Note(f"{cached.plan} will replace a run in {out} on other examples. {advice}"))
         keep_freed_memory()
@@ -89,11 +91,11 @@ class Runner:
                 traceback.clear_frames(error.__traceback__)
                 broken[cached.at.key if cached.at else ""] = error
                 raise
-            results_of[cached] = self._save(cached, out)
+            results_of[cached] = self._save(cached, out, names[cached])
 
         def add_untrained(cached: CachedRun) -> None:
             score_untrained(cached.plan, self.shared)
-            results_of[cached] = self._save(cached, out)
+            results_of[cached] = self._save(cached, out, names[cached])
 
         failures = self._each(self.runs, learn, announce=True)
         if untrained and results_of:
@@ -124,12 +126,10 @@ class Runner:
             runs, announce, told = waiting, False, True
         return failures
 
-    def _save(self, cached: CachedRun, out: Path) -> Run:
+    def _save(self, cached: CachedRun, out: Path, name: str) -> Run:
         plan = cached.plan
-        stages, untrained = (
-            [cached.stage(index) for index in range(len(plan.stages))],
-            cached_untrained(plan, self.shared),
-        )
+        stages = [cached.stage(index) for index in range(len(plan.stages))]
+        untrained = cached_untrained(plan, self.shared)
         run = Run(
             settings=results.portable(plan.settings),
             order=[task.name for task in plan.tasks],
@@ -146,17 +146,17 @@ class Runner:
             stages=[stage.answers for stage in stages],
         )
         with suppress(InputError):
-            before, answered = results.load(out, run.name, Run), results.load(out, run.name, Predictions)
+            before, answered = results.load(out, name, Run), results.load(out, name, Predictions)
             if before and answered and _answers(answered) == _answers(predictions):
                 run.rescored = before.rescored
         samples = Samples(samples=[sample for stage in stages for sample in stage.training.samples])
-        results.save(out, run.name, predictions, samples, run)
+        results.save(out, name, predictions, samples, run)
         return run
 
 
-def _replaces_other_examples(plan: RunPlan, out: Path) -> bool:
+def _replaces_other_examples(plan: RunPlan, out: Path, name: str) -> bool:
     with suppress(InputError):
-        if before := results.load(out, plan.name, Run):
+        if before := results.load(out, name, Run):
             return [stage.digests for stage in before.stages] != [list(stage.digests) for stage in plan.stages]
     return False
 

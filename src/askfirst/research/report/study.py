@@ -162,7 +162,7 @@ def _variant(run: Run, facts: _Facts, varying: set[tuple[str, str]], some_replay
     variant = variant_of(run.stages[-1].settings)
     if variant.method not in BUILT_IN and run.stages[1:] and not any(stage.replay for stage in run.stages):
         variant = variant._replace(begin=None, gamma=None)
-    other = [variant.other]
+    other = [variant.other, run.removed_settings]
     for name, keys in sorted(grouped(varying & facts.keys(), lambda key: key[1]).items()):
         other.append(f"{name}={'/'.join(sorted({facts[key] for key in keys}))}")
     if variant.gamma is not None and run.settings.gamma is None and some_replayed_more:
