@@ -36,6 +36,6 @@ def test_lora_as_a_switch_means_the_usual_rank_or_the_one_in_force():
     assert [Settings(lora=rank).updated({"lora": True}).lora for rank in (0, 4)] == [16, 4]
 
 
-def test_unfinished_work_keeps_its_key_from_release_to_release():
-    assert fingerprint(Settings(method="aqf-rq-plus")) == "e10808d43975dc4007310533" != fingerprint(Settings())
-    assert fingerprint(Settings(method="lamol", lr=0.1)) == "248a68154d16cbcd3b6ac03d"
+def test_the_key_of_unfinished_work_follows_only_what_decides_the_weights():
+    assert fingerprint(Settings(keep_versions=9, token_budget=64)) == fingerprint(Settings())
+    assert len({fingerprint(one) for one in (Settings(), Settings(method="aqf-rq-plus"), Settings(lr=0.1))}) == 3

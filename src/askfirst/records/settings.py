@@ -18,7 +18,6 @@ BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "k
 
 DEFAULT_GAMMA = 0.2
 _LORA_RANK = 16
-_FIRST_DEFAULT = ("method", "aqf-rq-plus")
 _LARGEST_SIZE_OWED_REPLAY = 2500
 # Neither a command line nor TOML can spell None.
 _LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto", "keep_base": "auto"}
@@ -154,11 +153,8 @@ class SettingChanges(TypedDict, total=False):
 
 
 def fingerprint(settings: Settings, *more: object) -> str:
-    """A hash of `more` and of the settings that decide a stage's weights, leaving out those at their defaults."""
-    changed = settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}, exclude_defaults=True)
-    # Format 1's stages record the hash of their request, which leaves out the default method of that format.
-    changed = changed | {"method": settings.method}
-    return hash_of({name: value for name, value in changed.items() if (name, value) != _FIRST_DEFAULT}, *more)[:24]
+    """A hash of `more` and of the settings that decide a stage's weights."""
+    return hash_of(settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}), *more)[:24]
 
 
 def _explain(error: ValidationError) -> str:
