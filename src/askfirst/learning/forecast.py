@@ -1,9 +1,10 @@
-"""The time that a whole stage has left: replay, training, scoring and probes."""
+"""How long a stage takes: the estimate that `learn` and a dry run share, and the time left as it goes on."""
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from askfirst.data import Task
 from askfirst.events import Event, Listener, Note, Progress
 from askfirst.records import TaskRecord, duration
 from askfirst.training.part import StagePlan
@@ -11,6 +12,28 @@ from askfirst.training.part import StagePlan
 # Rough costs, in passes of one example through training.
 _WRITING, _READING = 1.0, 0.4
 _STEPS_TO_TIME, _SECONDS_WORTH_A_NOTE = 3, 60
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The seconds that one example takes to be trained on, and to be generated."""
+
+    training: float
+    writing: float
+
+
+def examples_in_epoch(plan: StagePlan, old: Sequence[Task | TaskRecord]) -> int:
+    return plan.size + sum(part.workload(plan, old).replayed for part in plan.acting)
+
+
+def training_seconds(plan: StagePlan, old: Sequence[Task | TaskRecord], new: Cost, replay: Cost) -> float:
+    """The time to a stage's last step if it runs every epoch, from the cost of a new example and of a replayed one."""
+    epochs = plan.settings.epochs_for(examples_in_epoch(plan, old))
+    seconds = epochs * plan.size * new.training
+    for work in (part.workload(plan, old) for part in plan.acting):
+        seconds += (work.trained + work.read * _READING) * new.training
+        seconds += epochs * work.replayed * replay.training + work.written * replay.writing
+    return seconds
 
 
 class Forecast:
@@ -30,15 +53,14 @@ class Forecast:
         answer: int,
     ) -> None:
         self._listener, self._plan, self._began = listener, plan, time.monotonic()
-        loads = [part.workload(plan, old) for part in plan.acting]
-        size = plan.size + sum(load.replayed for load in loads)
-        self._batch, self._afterwards = plan.settings.batch_size_for(size), write * _WRITING + answer * _READING
+        self._batch = plan.settings.batch_size_for(examples_in_epoch(plan, old))
+        self._afterwards = write * _WRITING + answer * _READING
         self._first_step: tuple[int, float] | None = None
         self._end: float | None = None
         self._said: float | None = None
         if pace and plan.trains:
-            extra = sum(load.trained + load.written * _WRITING + load.read * _READING for load in loads)
-            self._expect(pace * (size * plan.settings.epochs_for(size) + extra + self._afterwards))
+            cost = Cost(pace, pace * _WRITING)
+            self._expect(training_seconds(plan, old, cost, cost) + pace * self._afterwards)
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Progress):

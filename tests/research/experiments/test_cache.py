@@ -186,6 +186,14 @@ def test_an_estimate_times_the_label_cues_too(lab, monkeypatch, method, sequence
     assert len(timed.call_args.args[1][0]) == sequences
 
 
+def test_an_estimate_times_steps_as_the_parts_prepare_them_and_trains_no_teacher(lab, monkeypatch):
+    monkeypatch.setattr("askfirst.research.experiments.estimate.train", timed := Mock(wraps=train))
+    monkeypatch.setattr("askfirst.lm.engine.training.train", teacher := Mock())
+    found = estimate(lab.runner({"method": ["o-lora", "l2kd"]}, orders=[ORDER[:1]]))
+    assert [bool(call.args[2].words) for call in timed.call_args_list] == [True, False] and not teacher.called
+    assert found.pending[0].bytes == found.pending[1].bytes
+
+
 def test_pruning_takes_the_least_recently_used_and_spares_what_is_in_use(tmp_path):
     cache, other = StageCache(tmp_path, gigabytes=4500e-9), StageCache(tmp_path)
     names = ["locked", "parent", "revived", "old", "new"]

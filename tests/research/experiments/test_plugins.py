@@ -12,6 +12,7 @@ from askfirst.errors import InputError
 from askfirst.extend import RECIPES
 from askfirst.methods.plugins import load_plugin
 from askfirst.research.experiments.definition import read_experiment
+from askfirst.research.experiments.estimate import estimate
 from askfirst.research.experiments.grid import expand
 from askfirst.research.experiments.results import Predictions, find_runs, load
 from tests.research.experiments.lab import ORDER, command
@@ -44,6 +45,15 @@ class Say(Part):
         return [replace(one, answer=self.word if self.state else "too early") for one in answers]
 register_recipe(Recipe("red", parts=[Say("red")]))
 """
+NEEDY = """
+from askfirst.extend import Part, Recipe, register_recipe
+class Needy(Part):
+    def before_stage(self, stage):
+        self.noted = 1
+    def before_training(self, stage, training):
+        self.noted += 1
+register_recipe(Recipe("needy", parts=[Needy()]))
+"""
 METRIC = "from askfirst.extend import register_metric\nregister_metric('fixed', lambda said, examples: 7)"
 
 
@@ -59,6 +69,12 @@ def test_the_example_runs_beside_the_built_in_methods_and_is_retrained_when_edit
     _, edited = lab.run(grid, plugins=[plugin.name])
     assert lab.trained == ["animals"] and edited.stages[1].replay["colours"].kept == 1
     assert len(expand(read_experiment(EXAMPLES / "agreeing_replay.toml"), "small")) == 3
+
+
+def test_a_part_that_needs_a_real_stage_does_not_stop_a_dry_run(lab):
+    (lab.path / "needy.py").write_text(NEEDY)
+    found = estimate(lab.runner({"method": "needy"}, plugins=["needy.py"]))
+    assert [stage.seconds > 0 for stage in found.pending] == [True, True]
 
 
 def test_the_example_part_draws_the_weights_back_and_shares_its_first_stage(lab):
