@@ -1,12 +1,16 @@
-"""Tables that set runs of any scale beside the paper's figures, and say how long each run was trained."""
+"""The page's main tables, which set runs of any scale beside the paper's figures."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
+from askfirst.records import known_mean
 from askfirst.research.experiments import published
 from askfirst.research.experiments.variants import Variant
-from askfirst.research.report.paper_tables import STAND_IN_NOTE
+from askfirst.research.report.paper_tables import SEEDS_NOTE, STAND_IN_NOTE
+from askfirst.research.report.run_tables import measured_figure
 from askfirst.research.report.study import Order, Study, grouped, spell_order
 from askfirst.research.report.table import Cell, Figure, Table
+from askfirst.research.report.transfer import forgetting
 from paper.full_data import with_all_data
 
 _PAPER_METHODS = published.finetune(), published.lamol(), published.aqf_rq(), published.multitask()
@@ -31,6 +35,26 @@ def full_size(found: Sequence[Study]) -> Table:
     columns = ["Tasks", "Method", "Run by", "Epochs", "Seeds", "Final average"]
     note = "Every row is GPT-2 with all the data. Settings differ, so a lead of a point or two may mean nothing."
     return Table("full-size", "At full size, beside the paper", columns, rows, note)
+
+
+def final_scores(study: Study, order: Order) -> Table:
+    """A table of each method's scores at the end of one order."""
+    rows: list[list[Cell]] = []
+    for variant, same in grouped(study.select(order=order), lambda result: result.variant).items():
+        scores = [known_mean(result.stages[-1].scores.get(task) for result in same) for task in order]
+        final = measured_figure((result.final for result in same), published.final_average(variant, order))
+        passes = round(fmean(sum(stage.passes for stage in result.stages) for result in same))
+        rows.append(
+            [str(variant), len(same), *scores, final, measured_figure(forgetting(r.stages) for r in same), passes]
+        )
+        if all(result.stages[-1].weights_alone for result in same):
+            scores = [known_mean(result.stages[-1].scores_of_weights.get(task) for result in same) for task in order]
+            final = measured_figure(result.final_of_weights for result in same)
+            rows.append([f"{variant}, weights alone", len(same), *scores, final, None, passes])
+    theirs = any(published.final_average(result.variant, order) for result in study.select(order=order))
+    note = f"{study.beside if theirs else ''} {SEEDS_NOTE if any(row[1] != 1 for row in rows) else ''}".strip()
+    columns = ["Method", "Seeds", *order, "Final average", "Forgetting", "Example passes"]
+    return Table("final", f"After {spell_order(order)}", columns, rows, note)
 
 
 def learned_alone(found: Sequence[Study]) -> Table:

@@ -57,7 +57,7 @@ def results_page(found: Sequence[Study], folder: Path) -> str:
     if fullest := _fullest_stream(found):
         study, order = fullest
         title = f"The methods compared at the {study.scale} scale, on {study.base}"
-        first.append(replace(run_tables.final_scores(study, order), title=title))
+        first.append(replace(headline.final_scores(study, order), title=title))
     first += [*standard_tables(found), headline.learned_alone(found), widest_leads(found)]
     parts = [_OPENING.format(where), *_markdown(first, 2)]
     if scaled := [study for study in found if study.scale != CUSTOM]:
@@ -95,7 +95,7 @@ def _folded(heading: str, summary: str, parts: Iterable[str]) -> list[str]:
 
 def _tables(study: Study) -> Iterator[Table]:
     for order in (order for order in study.orders if len(order) > 1):
-        yield run_tables.final_scores(study, order)
+        yield headline.final_scores(study, order)
         yield run_tables.watched(study.select(order=order))
     yield beside_default(study)
     # The page's other tables already hold Tables 2, 3 and 5.

@@ -6,8 +6,8 @@ from statistics import fmean
 from askfirst.records import StageRecord, duration, known_mean, mean_score
 from askfirst.research.experiments import published
 from askfirst.research.experiments.variants import variant_of
-from askfirst.research.report.paper_tables import SEEDS_NOTE, STAND_IN_NOTE
-from askfirst.research.report.study import Order, Result, Study, grouped, spell_order
+from askfirst.research.report.paper_tables import STAND_IN_NOTE
+from askfirst.research.report.study import Result, Study, grouped, spell_order
 from askfirst.research.report.table import Cell, Figure, Table
 from askfirst.research.report.transfer import backward_transfer, forgetting, forward_transfer
 
@@ -25,10 +25,12 @@ def summary(study: Study) -> Table:
                 spelled if len(orders) == 1 else f"{', '.join(tasks)} in {len(orders)} orders",
                 str(variant),
                 len(same),
-                _spread((result.final for result in same), theirs),
-                _spread(forgetting(result.stages) for result in same),
-                _spread(backward_transfer(result.stages) for result in same),
-                _spread(forward_transfer(r.stages, study.alone(variant.format, r.seed, variant.other)) for r in same),
+                measured_figure((result.final for result in same), theirs),
+                measured_figure(forgetting(result.stages) for result in same),
+                measured_figure(backward_transfer(result.stages) for result in same),
+                measured_figure(
+                    forward_transfer(r.stages, study.alone(variant.format, r.seed, variant.other)) for r in same
+                ),
                 duration(fmean(sum(stage.seconds for stage in result.stages) for result in same)),
             ]
         )
@@ -43,23 +45,6 @@ def summary(study: Study) -> Table:
     columns = ["Tasks", "Method", "Runs", "Final average", "Forgetting", "Backward transfer", "Forward transfer"]
     note = " ".join(filter(None, notes))
     return Table("summary", "Summary", [*columns, "Time a run"], rows, note, study.scale == "paper")
-
-
-def final_scores(study: Study, order: Order) -> Table:
-    rows: list[list[Cell]] = []
-    for variant, same in grouped(study.select(order=order), lambda result: result.variant).items():
-        scores = [known_mean(result.stages[-1].scores.get(task) for result in same) for task in order]
-        final = _spread((result.final for result in same), published.final_average(variant, order))
-        passes = round(fmean(sum(stage.passes for stage in result.stages) for result in same))
-        rows.append([str(variant), len(same), *scores, final, _spread(forgetting(r.stages) for r in same), passes])
-        if all(result.stages[-1].weights_alone for result in same):
-            scores = [known_mean(result.stages[-1].scores_of_weights.get(task) for result in same) for task in order]
-            final = _spread(result.final_of_weights for result in same)
-            rows.append([f"{variant}, weights alone", len(same), *scores, final, None, passes])
-    theirs = any(published.final_average(result.variant, order) for result in study.select(order=order))
-    note = f"{study.beside if theirs else ''} {SEEDS_NOTE if any(row[1] != 1 for row in rows) else ''}".strip()
-    columns = ["Method", "Seeds", *order, "Final average", "Forgetting", "Example passes"]
-    return Table("final", f"After {spell_order(order)}", columns, rows, note)
 
 
 def untrained(study: Study) -> Table:
@@ -204,6 +189,7 @@ def _spell_stage(stage: StageRecord, result: Result) -> str:
     return stage.task if own == variant_of(result.stages[-1].settings) else f"{stage.task}, by {own}"
 
 
-def _spread(values: Iterable[float | None], theirs: float | None = None) -> Figure | None:
+def measured_figure(values: Iterable[float | None], theirs: float | None = None) -> Figure | None:
+    """The values' mean and spread, or None where the measure does not apply, so that it is not shown as not run."""
     figure = Figure.of(values, theirs)
     return None if figure.value is None else figure
