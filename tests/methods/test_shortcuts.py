@@ -162,7 +162,7 @@ def test_a_time_that_the_first_steps_belie_is_corrected_once(monkeypatch, second
     monkeypatch.setattr("askfirst.learning.forecast.time", clock)
     settings = Settings(method="finetune", epochs=10)
     plan = recipes.recipe_for(settings).stage([tiny.signals(80)], settings)
-    forecast = Forecast(events.append, plan, [], pace=1.0, write=0, answer=0)
+    forecast = Forecast(events.append, plan, [], pass_seconds=1.0, write=0, answer=0)
     for done in range(1, 101):
         clock.monotonic = lambda now=done * seconds_a_step: now
         forecast(Progress(plan.activity, done, 100))

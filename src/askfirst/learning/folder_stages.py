@@ -52,9 +52,9 @@ class FolderStages:
         labels = [(task.renamed, task.retired) for task in model.tasks]
         key = fingerprint(plan.settings, folder.version, plan.digests, plan.name, labels)
         here = [stage for stage in stages if stage.passes and stage.hardware == str(model.runtime)]
-        pace = here[-1].training_seconds / here[-1].passes if here and here[-1].tasks else None
+        pass_seconds = here[-1].training_seconds / here[-1].passes if here and here[-1].tasks else None
         with self.workspace.unfinished(key, plan.settings) as checkpointer:
-            yield Start(model, eval_sets, folder.real_data(), folder.probes(), checkpointer, pace=pace)
+            yield Start(model, eval_sets, folder.real_data(), folder.probes(), checkpointer, pass_seconds=pass_seconds)
 
     def save(self, plan: StagePlan, outcome: Outcome) -> bool:
         folder = self.workspace.folder

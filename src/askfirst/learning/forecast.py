@@ -39,7 +39,7 @@ def training_seconds(plan: StagePlan, old: Sequence[Task | TaskRecord], new: Cos
 class Forecast:
     """A listener that passes events on, and adds to each `Progress` the time that the stage has left.
 
-    Until a few steps are timed it goes by `pace`, the seconds of a pass in the last stage, if that is known.
+    Until a few steps are timed it goes by `pass_seconds`, the seconds of a pass in the last stage, if that is known.
     After training, the stage has so many examples to `write` and to `answer`.
     """
 
@@ -48,7 +48,7 @@ class Forecast:
         listener: Listener,
         plan: StagePlan,
         old: Sequence[TaskRecord],
-        pace: float | None,
+        pass_seconds: float | None,
         write: int,
         answer: int,
     ) -> None:
@@ -58,9 +58,9 @@ class Forecast:
         self._first_step: tuple[int, float] | None = None
         self._end: float | None = None
         self._said: float | None = None
-        if pace and plan.trains:
-            cost = Cost(pace, pace * _WRITING)
-            self._expect(training_seconds(plan, old, cost, cost) + pace * self._afterwards)
+        if pass_seconds and plan.trains:
+            cost = Cost(pass_seconds, pass_seconds * _WRITING)
+            self._expect(training_seconds(plan, old, cost, cost) + pass_seconds * self._afterwards)
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Progress):
@@ -76,7 +76,7 @@ class Forecast:
         if step.done - done >= _STEPS_TO_TIME:
             each = (time.monotonic() - then) / (step.done - done)
             left = each * (step.total - step.done + self._afterwards / self._batch)
-            # The last stage's pace misleads if these examples are far longer or shorter, or if this stage is resumed.
+            # The last stage's speed misleads if these examples are far longer or shorter, or if this stage is resumed.
             whole = time.monotonic() - self._began + left
             if step.done - done == _STEPS_TO_TIME and self._said and not 1 / 2 < whole / self._said < 2:
                 self._listener(Note(f"Going by its first steps, the stage has about {duration(left)} left."))

@@ -35,7 +35,7 @@ class Start:
     probes: Probes
     checkpointer: Checkpointer
     trained: Trained | None = None
-    pace: float | None = None
+    pass_seconds: float | None = None
     """The seconds of a pass in the model's last training, if that was on this hardware."""
 
 
@@ -96,7 +96,7 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         asked = sum(len(one.examples) for one in (*start.eval_sets, *checks.watched))
         written = sum(samples_for_probes(task.labels) for task in plan.tasks) * checks.guard * checks.keep_probes
         probed = written + sum(map(len, start.probes.values()))
-        listener = Forecast(listener, plan, weights_know(model.tasks), start.pace, written, asked + probed)
+        listener = Forecast(listener, plan, weights_know(model.tasks), start.pass_seconds, written, asked + probed)
 
     alone = checks.as_published and not plan.remembers and not plan.answering
 

@@ -39,6 +39,12 @@ def history(stored: dict[str, Any], created_with: Settings) -> dict[str, Any]:
     return stored
 
 
+def run(stored: dict[str, Any]) -> dict[str, Any]:
+    """An experiment's result. One that thinned its gradients, as format 2 could, must not pass for a plain one."""
+    floor = max(stage["settings"].get("softmax_floor", 0) for stage in stored["stages"])
+    return stored | {"removed_settings": f"softmax_floor={floor}"} if floor else stored
+
+
 def model(loaded: Model, state: dict[str, dict[str, Tensor]], folder: Path) -> None:
     """Give a model what an older version keeps elsewhere. `state` has the tensors of its parts."""
     from safetensors.torch import load_file

@@ -64,7 +64,7 @@ def rebase(source: ModelFolder, old: SavedAnswerer, target: Workspace, settings:
         plan = replace(recipe_for(settings).stage(tasks, settings), repeated={task.name for task in tasks})
         eval_sets = [target.eval_sets.of(task, history.stages) for task in history.tasks]
         asked = sum(len(one.examples) for one in eval_sets) + sum(len(task.test) for task in tasks)
-        forecast = Forecast(listener, plan, [], pace=None, write=0, answer=asked)
+        forecast = Forecast(listener, plan, [], pass_seconds=None, write=0, answer=asked)
         trained = train_stage(Stage(plan, weights, derive(settings.seed, "rebase"), {}, checkpointer, forecast)).record
 
         answerer = Answerer(new, replace(plan, number=len(history.stages)).answering)

@@ -94,7 +94,7 @@ def _measure(plan: StagePlan, runtime: Runtime) -> _Measured:
     """Time a few steps and answers of the plan's one task, on a model of its own, since a part may change it."""
     [task], model = plan.tasks, LanguageModel.from_base(plan.settings, runtime)
     batch = min(plan.settings.batch_size_for(plan.size), plan.size)
-    trial, parts, asked = Stage(plan, model), with_state(plan.acting, model), task.test[:_ANSWERS]
+    trial, parts, asked = Stage(plan, model), with_state(plan.acting, {}), task.test[:_ANSWERS]
     training = prepare(trial, parts, {task.name: model.encode(random.Random(0).choices(task.train, k=batch * _STEPS))})
     size = sum(weight.nbytes for weight in model.backbone.trainable().values())
     # A part with a workload, such as training a teacher, is counted and not run.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from filelock import FileLock
 from pydantic import BaseModel, Field
@@ -15,6 +15,7 @@ from askfirst.errors import InputError
 from askfirst.records import StageRecord
 from askfirst.records.settings import BOOKKEEPING, Settings
 from askfirst.research.experiments.variants import variant_of
+from askfirst.store import migrate
 from askfirst.store.files import write_text, writing_to
 
 FORMAT_VERSION = 1
@@ -142,7 +143,7 @@ def load(folder: Path, name: str, kind: type[_Content]) -> _Content | None:
     try:
         content = json.loads(path.read_bytes())
         if (version := content["format_version"]) <= FORMAT_VERSION:
-            return kind.model_validate(migrate_run(content) if kind is Run else content)
+            return kind.model_validate(migrate.run(content) if kind is Run else content)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -150,12 +151,6 @@ def load(folder: Path, name: str, kind: type[_Content]) -> _Content | None:
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged. Delete it, and run its experiment again to restore it.") from None
     raise InputError(f"{path} was written by a newer askfirst (format {version}). Upgrade askfirst.")
-
-
-def migrate_run(content: dict[str, Any]) -> dict[str, Any]:
-    """An earlier release's run as this one reads it. One that thinned its gradients must not pass for a plain one."""
-    floor = max(stage["settings"].get("softmax_floor", 0) for stage in content["stages"])
-    return content | {"removed_settings": f"softmax_floor={floor}"} if floor else content
 
 
 def saved_names(folder: Path) -> dict[str, str]:
