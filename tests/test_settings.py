@@ -1,7 +1,7 @@
 import pytest
 
 from askfirst.errors import InputError
-from askfirst.records.settings import SettingChanges, Settings, fingerprint
+from askfirst.records.settings import BOOKKEEPING, FIXED, Settings, fingerprint
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,16 @@ def test_a_refused_value_is_told_all_that_the_setting_takes(name, value, message
     assert str(refusal.value) == message
 
 
-def test_an_editor_is_shown_every_setting():
-    assert list(SettingChanges.__annotations__) == list(Settings.model_fields)
+def test_what_is_fixed_and_what_changes_no_result_follow_from_the_fields():
+    assert FIXED == ("base", "revision", "format", "begin", "objective", "lora")
+    assert sorted(BOOKKEEPING) == ["gradient_checkpointing", "keep_versions", "min_retention", "probes"]
+
+
+def test_a_word_or_zero_lifts_a_setting():
+    given = Settings(gamma=0.3, keep_base=0.1, epochs=3, limit=5, test_limit=5)
+    lifting = {"gamma": "auto", "keep_base": "auto", "epochs": "auto", "limit": 0, "test_limit": 0}
+    assert given.updated(lifting) == Settings()
+    assert given.updated({"gamma": 0}).gamma == 0
 
 
 def test_numbers_from_a_command_line_are_kept_as_numbers():

@@ -6,9 +6,10 @@ import pytest
 
 from askfirst import InputError, Learner, load_task
 from askfirst.data import labels_in
+from askfirst.data.kinds.records import common_fields
 from askfirst.records import TaskRecord
 from askfirst.records.describe import advice
-from askfirst.records.structure import common_fields, conforming
+from askfirst.records.structure import conforming
 from askfirst.store.folder import ModelFolder
 from tests import tiny
 

@@ -5,14 +5,13 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial, wraps
-from inspect import signature
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack, cast
+from typing import Any, Self, TypeVar, cast
 
 from askfirst.answering.scoring import EvalSet, Evaluation, evaluate, question_scores
-from askfirst.data import Task, load_task
+from askfirst.data import Task, TaskOptions
 from askfirst.data.files.cells import unwrapped
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ignore
@@ -30,7 +29,7 @@ from askfirst.records import History, StageRecord, mean_score
 from askfirst.records.answer import Answer
 from askfirst.records.editing import Edit
 from askfirst.records.known_tasks import load_for, rows_to_ask
-from askfirst.records.settings import SettingChanges, Settings
+from askfirst.records.settings import Settings
 from askfirst.store.export import check_destination, export
 from askfirst.store.folder import ModelFolder
 from askfirst.store.models import current_model
@@ -94,7 +93,7 @@ class Learner:
         trust_remote_code: bool = False,
         data_dir: str | PathLike[str] | None = None,
         listener: Listener = ignore,
-        **settings: Unpack[SettingChanges],
+        **settings: Any,
     ) -> Self:
         """Start a model in a new or empty folder."""
         runtime = _runtime(device, precision, trust_remote_code)
@@ -140,11 +139,11 @@ class Learner:
         rename: Mapping[str, str] | None = None,
         retire: Collection[str] = (),
         watch: Sequence[Task | str] = (),
-        **settings: Unpack[SettingChanges],
+        **settings: Any,
     ) -> Learned:
         """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
         self._check_can_train()
-        if misplaced := [name for name in settings if name in signature(load_task).parameters]:
+        if misplaced := [name for name in settings if name in TaskOptions.model_fields]:
             raise InputError(f"{misplaced[0]} says how data is read. Give it to load_task, and learn that task.")
         if not isinstance(rename or {}, Mapping):
             raise InputError(f"rename cannot be {rename!r}. Give a dictionary, as in {{'old name': 'new name'}}.")
@@ -252,7 +251,7 @@ class Learner:
             save_edited(self._workspace, Edit.renaming(self._folder.history(), old, new))
 
     @_exclusive
-    def rebase(self, path: str | PathLike[str], **settings: Unpack[SettingChanges]) -> "Learner":
+    def rebase(self, path: str | PathLike[str], **settings: Any) -> "Learner":
         """Move every task to a new model at `path`, which may differ in its `base`, its format or any other setting."""
         self._check_can_train()
         self._check_taught()

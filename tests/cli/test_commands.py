@@ -81,7 +81,7 @@ def test_a_label_memory_from_the_command_line(askfirst, tmp_path, monkeypatch):
     assert askfirst("ask", model, "fox", "--abstain", 0.01).out == "null\n"
     run = askfirst("ask", model, "--input", tmp_path / "in.csv", "--top", 1, "--abstain", 0.001)
     usual, odd = csv.DictReader(run.out.splitlines())
-    assert list(usual) == ["text", "input_top", "answer", "confidence", "familiarity", "top"]
+    assert list(usual) == ["text", "input_top", "answer", "confidence", "familiarity", "top", "truncated"]
     assert (usual["answer"], json.loads(usual["top"])[0]["answer"], odd["answer"]) == ("stop", "stop", "")
 
 
@@ -145,8 +145,8 @@ def test_a_file_with_no_question_is_offered_the_known_tasks(askfirst, model, tmp
 def test_an_empty_text_gets_no_confidence_and_semicolons_can_stay(askfirst, learned, tmp_path):
     (tmp_path / "in.csv").write_text("id;text\n1;\n")
     shown = askfirst("ask", learned, "--task", "signals", "--input", tmp_path / "in.csv", "--separator", ";").out
-    assert shown.startswith("id;text;answer;confidence\n1;;")
-    assert shown.endswith(";0.0\n")
+    assert shown.startswith("id;text;answer;confidence;truncated\n1;;")
+    assert shown.endswith(";0.0;False\n")
     assert "use --input" in askfirst("ask", learned, tmp_path / "in.csv", "--task", "signals").err
 
 
@@ -175,7 +175,7 @@ def test_a_file_of_inputs_keeps_its_columns_and_is_safe_in_a_spreadsheet(askfirs
     source.write_text("id;text;answer;note\n007;big old wet new red;go;=1+1\n008;big old wet new green;;é\n", "utf-8")
     askfirst("ask", learned, "--task", "signals", "--input", source, "--output", target)
     rows = list(csv.reader(target.read_text("utf-8-sig").splitlines()))
-    assert [row[:-1] for row in rows] == [
+    assert [row[:-2] for row in rows] == [
         ["id", "text", "input_answer", "note", "answer"],
         ["007", "big old wet new red", "go", "'=1+1", "stop"],
         ["008", "big old wet new green", "", "é", "go"],

@@ -3,15 +3,10 @@ import os
 import re
 
 import pytest
-from typer import Typer
 from typer.testing import CliRunner
 
-from askfirst.cli import data
+from askfirst.cli import app
 from askfirst.errors import InputError
-
-app = Typer()
-app.command()(data.inspect)
-app.command()(data.score)
 
 
 def run(*arguments, piped=None):

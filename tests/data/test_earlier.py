@@ -41,7 +41,7 @@ def content(name):
 
 def stored(path, name, **fields):
     options = {"question": "q", **FILES[name][3]}
-    fields = {"hold_out_seed": 0, "held_out_digest": DIGESTS[name], **fields}
+    fields = {"hold_out_seed": 0, "held_out_digest": DIGESTS[name], "earlier_reading": True, **fields}
     return TaskSource(path=str(path), options=options, checksums={path.name: checksum(path)}, **fields)
 
 
@@ -68,10 +68,17 @@ def test_the_same_file_is_divided_as_it_was_and_a_new_one_as_today(write, name):
     again = load_for(history, path)
     assert again.source == source
     assert again.test == reload_test(source) != today.test
+    assert load_for(history, today.subset(10, None, seed=0)).test == again.test
     assert load_for(history, write("t.csv", content(name) + "\n")).test == today.test
 
 
-def test_a_source_whose_path_was_blanked_is_gone(write):
+def test_a_source_is_read_as_today_unless_it_says_otherwise(write):
+    task = load_task(write("t.csv", content("html")), question="q")
+    assert reload_test(TaskSource(**task.source.model_dump(exclude={"earlier_reading"}))) == task.test
+
+
+def test_a_source_whose_path_was_blanked_is_gone_unless_it_has_a_test_file(write):
     path = write("t.csv", content("plain"))
-    for options in ({}, {"test": path}):
-        assert reload_test(load_task(path, question="q", **options).source.model_copy(update={"path": None})) is None
+    held_out, given = load_task(path, question="q"), load_task(path, question="q", test=path)
+    assert reload_test(held_out.source.model_copy(update={"path": None})) is None
+    assert reload_test(given.source.model_copy(update={"path": None})) == given.test

@@ -167,7 +167,8 @@ def test_a_dataframe_keeps_its_labels_and_loses_its_missing_rows():
 
 
 def test_class_numbers_of_a_hugging_face_dataset_become_names(tmp_path):
-    datasets = pytest.importorskip("datasets")
+    import datasets
+
     features = datasets.Features({"text": datasets.Value("string"), "label": datasets.ClassLabel(names=["no", "yes"])})
     data = datasets.Dataset.from_dict({"text": ["a", "b", "c"], "label": [1, 0, -1]}, features)
     data.to_parquet(tmp_path / "t.parquet")
@@ -213,3 +214,18 @@ def test_lamols_woz_is_scored_by_dialogue_only_with_its_answers_file(write):
 def test_a_description_that_holds_the_data_is_refused(write):
     with pytest.raises(InputError, match="too long to describe a task"):
         load_task(write("t.toml", f'train = "a.csv"\nquestion = "{"why " * 30_000}"'))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"answer_colum": "label"}, "There is no keyword 'answer_colum'. Did you mean 'answer_column'?"),
+        ({"dev": None}, "There is no keyword 'dev'."),
+        ({"sheet": 2}, "sheet cannot be 2. It should be a valid string."),
+        ({"no_header": "perhaps"}, "no_header cannot be 'perhaps'. It should be true or false."),
+    ],
+)
+def test_a_wrong_keyword_is_refused_by_name(keywords, message):
+    with pytest.raises(InputError) as refusal:
+        load_task([{"text": "a", "label": "b"}], name="t", question="q", **keywords)
+    assert str(refusal.value).startswith(message)

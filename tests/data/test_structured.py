@@ -11,7 +11,6 @@ from askfirst.data import (
     TaskSource,
     check_task,
     load_task,
-    metrics,
     read_predictions,
     register_metric,
     reload_test,
@@ -48,7 +47,7 @@ def test_the_name_decides_what_a_list_is_unless_the_user_does():
     assert answers(load("answers", SETS, lists="set")) == CANONICAL
     assert "--lists set" in " ".join(load("desks", SETS).notes)
     assert load("labels", [["a"], ["b"]]).answer_kind == "text"
-    with pytest.raises(InputError, match="set or alternatives"):
+    with pytest.raises(InputError, match="'set' or 'alternatives'"):
         load("labels", SETS, lists="both")
 
 
@@ -151,12 +150,11 @@ def test_predictions_may_be_lists_or_objects_where_the_answers_are(write):
         read_predictions(path)
 
 
-def test_a_plug_in_may_take_the_name_of_a_metric_that_is_not_a_published_one(monkeypatch):
-    monkeypatch.setattr(metrics, "METRICS", dict(metrics.METRICS))
-    monkeypatch.setattr(metrics, "BUILT_IN_METRICS", set(metrics.BUILT_IN_METRICS))
-    register_metric("set-f1", lambda predictions, examples: 7)
-    assert score("set-f1", ["a"], [Example("q", "c", "a")]) == 7
-    assert {"em", "set-f1", "field-f1"} - metrics.BUILT_IN_METRICS == {"set-f1"}
+@pytest.mark.parametrize("name", ["set-f1", "Field-F1"])
+def test_a_plug_in_cannot_take_the_name_of_a_built_in_metric(name):
+    with pytest.raises(InputError, match="built-in"):
+        register_metric(name, lambda predictions, examples: 7)
+    assert score(name, ["a"], [Example("q", "c", "a")]) == 100
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from askfirst.cli import asking, changing, data, demo, learning, models, options, research, serving
 from askfirst.cli.display import say
+from askfirst.cli.option_groups import with_groups_spelled_out
 from askfirst.cli.streams import guarded_streams
 from askfirst.errors import InputError, RetentionError
 from askfirst.store.files import remedy_for
@@ -60,7 +61,8 @@ for command in (
     research.experiment,
     research.report,
 ):
-    app.command("eval" if command is asking.evaluate else command.__name__, cls=_Command)(command)
+    name = "eval" if command is asking.evaluate else command.__name__
+    app.command(name, cls=_Command)(with_groups_spelled_out(command))
 
 
 def _print_version(wanted: bool) -> None:

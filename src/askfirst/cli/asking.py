@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from askfirst.cli import options
 from askfirst.cli.answer_file import answer_file, survey
 from askfirst.cli.display import listening, out, print_json, say, table, visible
-from askfirst.cli.reading import file_options, read_tasks
+from askfirst.cli.reading import read_tasks
 from askfirst.data import LabelReport
 from askfirst.data.benchmarks import benchmark_named
-from askfirst.data.confusion import UNKNOWN
+from askfirst.data.kinds.labels import UNKNOWN
 from askfirst.errors import InputError
 from askfirst.events import Listener
 from askfirst.methods.plugins import load_plugins
@@ -25,9 +25,12 @@ from askfirst.store.folder import ModelFolder
 if TYPE_CHECKING:
     from askfirst.learner import Learner
 
+_INPUT_OPTIONS = options.reading(
+    only=["question_column", "context_column", "sheet", "encoding", "separator", "no_header", "no_quoting"]
+)
+
 
 def ask(
-    context: Context,
     model: options.Model,
     text: Annotated[
         str | None, Argument(metavar="CONTEXT", help="The text to read, or - for standard input.", show_default=False)
@@ -40,16 +43,9 @@ def ask(
     abstain: Annotated[
         float, Option(metavar="P", min=0, max=1, help="Give no answer to a text of a familiarity below P.")
     ] = 0.0,
-    question_column: options.QuestionColumn = None,
-    context_column: options.ContextColumn = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    no_header: options.NoHeader = None,
-    no_quoting: options.NoQuoting = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
+    *,
+    reading: Annotated[options.Given, _INPUT_OPTIONS],
+    hardware: options.Hardware,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
@@ -68,44 +64,29 @@ def ask(
             if os.path.isfile(str(text)):  # noqa: PTH113 (any text may be given, and this never raises)
                 say(f"Answering about the words {text!r}. To answer the rows of that file, use --input.")
             text = sys.stdin.read().strip() if text == "-" else str(text)
-            [answer] = open_learner(context, listener).ask_many(
+            [answer] = open_learner(model, listener, **hardware).ask_many(
                 [text], question=question, task=task, top=top, abstain=abstain
             )
             _show_answer(answer, as_json)
             return
-        given = {key: value for key, value in file_options(context.params).items() if key != "question"}
-        rows = partial(rows_to_ask, history, input, question, task, **given)
+        rows = partial(rows_to_ask, history, input, question, task, **reading)
         shape = survey(rows(note=say), input, output, history, task)
-        answer_all = partial(open_learner(context, listener).ask_many, task=task, top=top, abstain=abstain)
-        answer_file(rows(), shape, answer_all, output, as_json, separator, listener)
+        answer_all = partial(open_learner(model, listener, **hardware).ask_many, task=task, top=top, abstain=abstain)
+        answer_file(rows(), shape, answer_all, output, as_json, reading.get("separator"), listener)
     if output:
         say(f"Rows answered: {shape.rows:,}, in {output}.")
 
 
 def evaluate(
-    context: Context,
     model: options.Model,
     tasks: Annotated[
         list[str] | None, Argument(metavar="TASK", help="Benchmarks, files or learned tasks. Default: all learned.")
     ] = None,
     split: Annotated[str, Option(help="dev or test.")] = "test",
     test_limit: Annotated[int | None, Option(help="Score a seeded subset of this size.")] = None,
-    name: options.Name = None,
-    question: options.Question = None,
-    metric: options.Metric = None,
-    lists: options.Lists = None,
-    answers: options.Answers = None,
-    question_column: options.QuestionColumn = None,
-    context_column: options.ContextColumn = None,
-    answer_column: options.AnswerColumn = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    no_header: options.NoHeader = None,
-    no_quoting: options.NoQuoting = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
+    *,
+    reading: Annotated[options.Given, options.reading(without=["test", "train_on_all"])],
+    hardware: options.Hardware,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
@@ -116,17 +97,17 @@ def evaluate(
     history = folder.read(folder.history)
     read_anew = {task.name for task in history.tasks if task.benchmark and benchmark_named(task.name)}
     own = {task.name for task in history.tasks if task.name not in read_anew and not Path(task.name).is_file()}
-    unused = list(file_options(context.params))
-    if unused and own.issuperset(tasks or ()):
+    if reading and own.issuperset(tasks or ()):
         raise InputError(
-            f"--{unused[0].replace('_', '-')} is for a file, and a learned task is scored as it was learned. "
+            f"--{next(iter(reading)).replace('_', '-')} is for a file, and a learned task is scored as it was learned. "
             "Give the file as TASK, or leave the option out."
         )
     wanted = [
-        one if one in own else read_tasks([one], context.params, history, hold_out=False)[0] for one in tasks or ()
+        one if one in own else read_tasks([one], reading, history, data_dir, hold_out=False)[0] for one in tasks or ()
     ]
     with listening() as listener:
-        result = open_learner(context, listener).evaluate(*wanted, split=split, test_limit=test_limit)
+        learner = open_learner(model, listener, data_dir=data_dir, **hardware)
+        result = learner.evaluate(*wanted, split=split, test_limit=test_limit)
     for gone in (task for task, score in result.scores.items() if score is None):
         say(f"{gone} has no test data, or its file is gone or changed. Give a file to score it on.")
     if as_json:
@@ -153,22 +134,19 @@ def evaluate(
 
 
 def replay(
-    context: Context,
     model: options.Model,
     count: Annotated[int, Option("-n", "--count", min=1, help="How many samples.")] = 10,
     task: Annotated[str | None, Option(help="Only this task.")] = None,
     seed: Annotated[int, Option(help="Another seed gives other samples.")] = 0,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
+    *,
+    hardware: options.Hardware,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
     """Show samples of what the model remembers."""
     load_plugins(plugins)
-    ModelFolder(model)
     with listening() as listener:
-        samples = open_learner(context, listener).replay(count, task=task, seed=seed)
+        samples = open_learner(model, listener, **hardware).replay(count, task=task, seed=seed)
     if len(samples) < count:
         say(f"Well-formed samples: only {len(samples)} of the {count} asked for.")
     rows = [(s.task, s.example.question, s.example.context, s.example.answer) for s in samples]
@@ -179,12 +157,12 @@ def replay(
         out.print(table(["Task", "Question", "Context", "Answer"], rows))
 
 
-def open_learner(context: Context, listener: Listener) -> "Learner":
+def open_learner(model: Path, listener: Listener, **where: Any) -> "Learner":
+    # A wrong folder is refused before the wait for torch.
+    ModelFolder(model)
     from askfirst.learner import Learner
 
-    given: dict[str, Any] = context.params
-    where = {key: given[key] for key in ("device", "precision", "trust_remote_code", "data_dir") if key in given}
-    return Learner.open(given["model"], listener=listener, **where)
+    return Learner.open(model, listener=listener, **where)
 
 
 def _show_answer(answer: Answer, as_json: bool) -> None:
@@ -195,7 +173,7 @@ def _show_answer(answer: Answer, as_json: bool) -> None:
     familiarity = "" if answer.familiarity is None else f"; familiarity: {answer.familiarity:.2f}"
     say(f"Confidence: {answer.confidence:.2f}{familiarity}")
     if answer.top:
-        out.print(table(["Answer", "Confidence"], [(label, f"{chance:.3f}") for label, chance in answer.top]))
+        out.print(table(["Answer", "Confidence"], [(label, f"{confidence:.3f}") for label, confidence in answer.top]))
 
 
 def _show_labels(task: str, report: LabelReport) -> None:

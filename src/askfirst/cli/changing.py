@@ -1,33 +1,48 @@
 """The commands that change a model without a data file: `forget`, `rename` and `rebase`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from askfirst.cli import options
 from askfirst.cli.asking import open_learner
 from askfirst.cli.display import listening, out, print_json, say, table
+from askfirst.cli.option_groups import OptionGroup
 from askfirst.methods.plugins import load_plugins
+from askfirst.records.settings import Settings
 from askfirst.store.folder import ModelFolder
+
+_Hardware = Annotated[options.Given, options.hardware(without=["precision"])]
+# These have another meaning or default than in `learn`.
+_REBASE_HELP = {
+    "base": "The new base's hub name or folder. Default: the model's own.",
+    "revision": "The new base's branch, tag or commit.",
+    "format": "bqca, bcqa or chat. Default: the model's own.",
+    "epochs": "Default: from the number of examples.",
+    "lr": "The learning rate. Default: the model's own.",
+    "limit": "Write at most this many examples of each task; 0 for no limit.",
+    "min_retention": "Refuse an agreement below this, 0 to 100.",
+}
+_REBASE_SETTINGS = OptionGroup(
+    Settings, only=[*_REBASE_HELP, "keep_base", "shortcuts"], helps=_REBASE_HELP, panels=False
+)
 
 
 def forget(
-    context: Context,
     model: options.Model,
     label: Annotated[str | None, Option(help="The label to forget, in every task or only in --task.")] = None,
     task: Annotated[str | None, Option(help="The task to forget, or the one to forget --label in.")] = None,
     purge: Annotated[bool, Option("--purge", help="Delete the older versions too. This cannot be undone.")] = False,
-    device: options.Device = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
+    *,
+    hardware: _Hardware,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
 ) -> None:
     """Take a label or a task out of the model's memory, replay and answers. The weights are not untaught."""
     load_plugins(plugins)
-    ModelFolder(model)
     with listening() as listener:
-        learner = open_learner(context, listener)
+        learner = open_learner(model, listener, data_dir=data_dir, **hardware)
         before = {one.name: one.all_labels for one in learner.history.tasks}
         learner.forget(label=label, task=task, purge=purge)
     for changed in (one for one in learner.history.tasks if label and one.all_labels != before[one.name]):
@@ -37,40 +52,28 @@ def forget(
 
 
 def rename(
-    context: Context,
     model: options.Model,
     old: Annotated[str, Argument(metavar="OLD", help="A task's name.", show_default=False)],
     new: Annotated[str, Argument(metavar="NEW", help="Its new name.", show_default=False)],
-    device: options.Device = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
+    *,
+    hardware: _Hardware,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
 ) -> None:
     """Rename a task. For a label, use `learn --rename`."""
     load_plugins(plugins)
-    ModelFolder(model)
     with listening() as listener:
-        open_learner(context, listener).rename(old, new)
+        open_learner(model, listener, data_dir=data_dir, **hardware).rename(old, new)
     say(f"{old} is now called {new}.")
 
 
 def rebase(
-    context: Context,
     model: options.Model,
     new: Annotated[Path, Argument(metavar="NEW", help="A new or empty folder.", show_default=False)],
-    base: Annotated[str | None, Option(help="The new base's hub name or folder. Default: the model's own.")] = None,
-    revision: Annotated[str | None, Option(help="The new base's branch, tag or commit.")] = None,
-    format: Annotated[str | None, Option(help="bqca, bcqa or chat. Default: the model's own.")] = None,
+    *,
+    changes: Annotated[options.Given, _REBASE_SETTINGS],
     lora_rank: Annotated[int, Option(min=0, help="Train adapters of this rank, and not every weight.")] = 0,
-    epochs: Annotated[int | None, Option(min=1, help="Default: from the number of examples.")] = None,
-    lr: Annotated[float | None, Option(help="The learning rate. Default: the model's own.")] = None,
-    limit: Annotated[int | None, Option(help="Write at most this many examples of each task; 0 for no limit.")] = None,
-    keep_base: options.KeepBase = None,
-    shortcuts: options.Shortcuts = None,
-    min_retention: Annotated[float | None, Option(help="Refuse an agreement below this, 0 to 100.")] = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
+    hardware: options.Hardware,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
@@ -79,10 +82,9 @@ def rebase(
     load_plugins(plugins)
     folder = ModelFolder(model)
     stages = folder.read(folder.history).stages
-    named = ("base", "revision", "format", "epochs", "lr", "limit", "keep_base", "shortcuts", "min_retention")
-    changes: dict[str, Any] = {name: context.params[name] for name in named if context.params[name] is not None}
     with listening() as listener:
-        moved = open_learner(context, listener).rebase(new, lora=lora_rank, **changes).history.stages[-1]
+        learner = open_learner(model, listener, data_dir=data_dir, **hardware)
+        moved = learner.rebase(new, lora=lora_rank, **changes).history.stages[-1]
     agreement, before = {name: found.estimate for name, found in moved.retention.items()}, stages[-1].scores
     if as_json:
         print_json({"agreement": agreement, "old_scores": before, "scores": moved.scores})

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from askfirst import data
 from askfirst.cli import options
 from askfirst.cli.display import json_text, out, say, table
-from askfirst.cli.reading import columns_of, file_options
+from askfirst.cli.reading import columns_of
 from askfirst.errors import InputError
 from askfirst.methods.plugins import load_plugins
 
@@ -29,31 +29,17 @@ _SHOWN_LABELS = 30
 
 
 def inspect(
-    context: Context,
     task: TaskArgument,
     split: Annotated[str | None, Option(help="The examples to show: train (the default), dev, test or all.")] = None,
-    name: options.Name = None,
-    question: options.Question = None,
-    test: options.Test = None,
-    train_on_all: options.TrainOnAll = None,
-    metric: options.Metric = None,
-    question_column: options.QuestionColumn = None,
-    context_column: options.ContextColumn = None,
-    answer_column: options.AnswerColumn = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    no_header: options.NoHeader = None,
-    no_quoting: options.NoQuoting = None,
-    lists: options.Lists = None,
-    answers: options.Answers = None,
+    *,
+    reading: options.Reading,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
     """Show how a task is read, and check it before training. Loads no model."""
     load_plugins(plugins)
-    loaded = data.load_task(task, data_dir=data_dir, **file_options(context.params))
+    loaded = data.load_task(task, data_dir=data_dir, **reading)
     examples = loaded.split(split or ("train" if loaded.train or as_json else "test"))
     _print_notes(loaded)
     if not as_json:
@@ -64,24 +50,13 @@ def inspect(
 
 
 def score(
-    context: Context,
     task: TaskArgument,
     predictions: Annotated[
         Path, Argument(metavar="PREDICTIONS", help="One answer a line, in the examples' order.", show_default=False)
     ],
-    metric: options.Metric = None,
     split: Annotated[str, Option(help="The split of a benchmark that was answered.")] = "test",
-    question: options.Question = None,
-    question_column: options.QuestionColumn = None,
-    context_column: options.ContextColumn = None,
-    answer_column: options.AnswerColumn = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    no_header: options.NoHeader = None,
-    no_quoting: options.NoQuoting = None,
-    lists: options.Lists = None,
-    answers: options.Answers = None,
+    *,
+    reading: Annotated[options.Given, options.reading(without=["name", "test", "train_on_all"])],
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
@@ -90,7 +65,7 @@ def score(
     load_plugins(plugins)
     if task == str(predictions) == "-":
         raise InputError("Standard input can hold only one of TASK and PREDICTIONS. Give the other as a file.")
-    load = partial(data.load_task, task, data_dir=data_dir, hold_out=False, **file_options(context.params))
+    load = partial(data.load_task, task, data_dir=data_dir, hold_out=False, **reading)
     try:
         loaded = load()
     except data.MissingQuestionError:

@@ -21,8 +21,8 @@ _SETTINGS: dict[str, Any] = {"epochs": 2, "batch_size": 8, "keep_versions": 1}
 def demo(
     out: Annotated[Path, Option(help="Where to leave the model.")] = Path("askfirst-demo"),
     base: Annotated[str, Option(help="A model's hub name or folder.")] = "distilbert/distilgpt2",
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
+    *,
+    hardware: Annotated[options.Given, options.hardware(without=["trust_remote_code"])],
 ) -> None:
     """Learn three small synthetic tasks with the default method, and again with plain fine-tuning."""
     tasks = [task.subset(_EXAMPLES, None, seed=0) for task in demo_tasks()]
@@ -36,7 +36,7 @@ def demo(
     from askfirst.learner import Learner
 
     with listening() as listener, TemporaryDirectory() as scratch:
-        where: dict[str, Any] = {"device": device, "precision": precision, "listener": listener}
+        where: dict[str, Any] = hardware | {"listener": listener}
         say("Three synthetic tasks, one after another; each one's data is dropped once it is learned.")
         say("1 of 2: askfirst, whose model writes its own samples of the earlier tasks.")
         learner = Learner.open(out, **where) if exists else Learner.create(out, base=base, **where)

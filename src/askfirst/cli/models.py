@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from askfirst.cli import options
+from askfirst.cli.asking import open_learner
 from askfirst.cli.display import listening, out, print_json, say, score_matrix, stage_name, table, visible
 from askfirst.errors import InputError
 from askfirst.records import FOR_RESUMING, REBASE, TaskRecord, duration
@@ -104,14 +105,11 @@ def undo(model: options.Model, as_json: options.Json = False) -> None:
 def export(
     model: options.Model,
     destination: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.", show_default=False)],
-    trust_remote_code: options.TrustRemoteCode = False,
+    hardware: Annotated[options.Given, options.hardware(only=["trust_remote_code"])],
 ) -> None:
     """Write a plain Transformers model with a chat template and a model card."""
-    ModelFolder(model)
-    from askfirst.learner import Learner
-
     with listening() as listener:
-        Learner.open(model, device="cpu", trust_remote_code=trust_remote_code, listener=listener).export(destination)
+        open_learner(model, listener, device="cpu", **hardware).export(destination)
     say(f"Exported to {destination}.")
 
 

@@ -11,29 +11,6 @@ from askfirst.errors import InputError
 from askfirst.records import History
 from askfirst.records.known_tasks import load_for
 
-FILE_OPTIONS = (
-    "name",
-    "question",
-    "test",
-    "metric",
-    "question_column",
-    "context_column",
-    "answer_column",
-    "sheet",
-    "encoding",
-    "separator",
-    "no_header",
-    "no_quoting",
-    "lists",
-    "answers",
-    "train_on_all",
-)
-
-
-def file_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options for data files that a command was given, as arguments of `load_task`."""
-    return {option: given[option] for option in FILE_OPTIONS if given.get(option) not in (None, (), [])}
-
 
 def columns_of(task: Task) -> str:
     """Where each part of the task's examples was read from; empty for a benchmark."""
@@ -42,17 +19,16 @@ def columns_of(task: Task) -> str:
 
 
 def read_tasks(
-    names: Sequence[str], given: Mapping[str, Any], history: History, *, hold_out: bool = True
+    names: Sequence[str], reading: Mapping[str, Any], history: History, data_dir: Path | None, *, hold_out: bool = True
 ) -> list[Task]:
     """Where files and benchmarks are mixed, the options are for the files."""
-    reading = file_options(given)
     files = [name for name in names if name == "-" or Path(name).is_file()]
     if len(files) > 1 and "test" in reading:
         raise InputError("--test can serve only one file. Learn the files one by one, or describe each in a TOML file.")
     tasks = []
     for name in names:
         own = reading if name in files or not files else {}
-        tasks.append(load_for(history, name, data_dir=given.get("data_dir"), hold_out=hold_out, **own))
+        tasks.append(load_for(history, name, data_dir=data_dir, hold_out=hold_out, **own))
         columns = [f"{tasks[-1].name}: read with {shown}."] if (shown := columns_of(tasks[-1])) else []
         for note in (*columns, *tasks[-1].notes) if is_first_process() else ():
             say(note)

@@ -61,9 +61,8 @@ def experiment(
     ] = DEFAULT_GIGABYTES,
     plugins: options.Plugins = None,
     data_dir: options.DataDir = None,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
+    *,
+    hardware: options.Hardware,
 ) -> None:
     """Run a grid of methods and task orders, training no stage twice."""
     from askfirst.research.experiments.definition import find_experiment, read_experiment
@@ -93,17 +92,8 @@ def experiment(
         from askfirst.research.experiments.estimate import estimate
         from askfirst.research.experiments.runner import Runner
 
-        runner = Runner(
-            chosen,
-            cells,
-            cache=StageCache(cache, cache_gb),
-            guard=guard,
-            device=device,
-            precision=precision,
-            trust_remote_code=trust_remote_code,
-            data_dir=data_dir,
-            listener=listener,
-        )
+        stages = StageCache(cache, cache_gb)
+        runner = Runner(chosen, cells, cache=stages, guard=guard, data_dir=data_dir, listener=listener, **hardware)
         if dry_run or out is None:
             _print_settings([stage.settings for run in runner.runs for stage in run.plan.stages])
             _print_estimate(estimate(runner), len(cells), cache_gb)

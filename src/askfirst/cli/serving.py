@@ -20,9 +20,8 @@ def serve(
         "127.0.0.1"
     ),
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
-    device: options.Device = "auto",
-    precision: options.Precision = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
+    *,
+    hardware: options.Hardware,
     plugins: options.Plugins = None,
 ) -> None:
     """Answer over HTTP, at /ask and in OpenAI's form, always with the model's newest version."""
@@ -41,6 +40,7 @@ def serve(
         from askfirst.lm.engine.processes import Processes
         from askfirst.serve.server import run_server
 
-        runtime = Runtime(choose_hardware(device, precision, may_only_answer=True), Processes(), trust_remote_code)
+        chosen = choose_hardware(hardware["device"], hardware["precision"], may_only_answer=True)
+        runtime = Runtime(chosen, Processes(), hardware["trust_remote_code"])
         say(f"Listening at {url_of(socket)}, on {runtime}.")
         run_server(model, socket, key, runtime, listener)

@@ -2,19 +2,26 @@
 
 from askfirst.data.benchmarks import BENCHMARKS
 from askfirst.data.check import TaskCheck, check_task
-from askfirst.data.confusion import LabelReport, label_report
 from askfirst.data.copies import copy_check
 from askfirst.data.demo import demo_tasks
 from askfirst.data.example import Example, digest
 from askfirst.data.files.columns import MissingQuestionError
 from askfirst.data.inputs import read_predictions, spreadsheet_safe, stream_inputs
-from askfirst.data.labels import any_question_copies, doubt_about_new, near_duplicate_labels
+from askfirst.data.kinds import AnswerKind
+from askfirst.data.kinds.labels import (
+    LabelReport,
+    any_question_copies,
+    doubt_about_new,
+    label_report,
+    near_duplicate_labels,
+)
+from askfirst.data.kinds.records import record_in, record_text
+from askfirst.data.kinds.sets import labels_in, set_text
 from askfirst.data.load import load_task, reload_test
 from askfirst.data.metrics import METRICS, register_metric, score
 from askfirst.data.own_data import name_of_file
 from askfirst.data.questions import Telling, common_questions, set_strays_aside
-from askfirst.data.source import TaskSource
-from askfirst.data.structured import AnswerKind, labels_in, record_in, record_text, set_text
+from askfirst.data.source import TaskOptions, TaskSource
 from askfirst.data.task import Task, sample_tests
 
 __all__ = [
@@ -26,6 +33,7 @@ __all__ = [
     "MissingQuestionError",
     "Task",
     "TaskCheck",
+    "TaskOptions",
     "TaskSource",
     "Telling",
     "any_question_copies",

@@ -7,7 +7,8 @@ from statistics import median_low
 
 from askfirst.data.example import Example
 from askfirst.data.holdout import input_key, shared_inputs
-from askfirst.data.labels import near_duplicates_within, one_label_each
+from askfirst.data.kinds import one_label_each
+from askfirst.data.kinds.labels import near_duplicates_within
 from askfirst.data.task import Task
 from askfirst.data.words import fold, words
 

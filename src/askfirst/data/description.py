@@ -7,12 +7,12 @@ from askfirst.basics.toml_files import read_toml
 from askfirst.data.benchmarks import benchmark_named
 from askfirst.data.files.opening import DataFile
 from askfirst.data.files.text import TextFile
-from askfirst.data.source import ReadOptions
+from askfirst.data.source import TaskOptions
 from askfirst.errors import InputError, suggest
 
 _PATHS = ("source", "dev", "test", "data_dir")
-_KEYS = ("train", *_PATHS, "name", "metric", "hold_out", "train_on_all", *ReadOptions.model_fields)
-_SWITCHES = ("hold_out", "train_on_all", "no_header", "no_quoting")
+_KEYS = ("train", "source", "dev", *TaskOptions.model_fields)
+_SWITCHES = [name for name, field in TaskOptions.model_fields.items() if field.annotation is bool]
 _MAX_CHARACTERS = 100_000
 
 

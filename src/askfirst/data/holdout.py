@@ -1,11 +1,12 @@
 """Setting a tenth of the rows aside for testing."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from askfirst.data.example import Example
-from askfirst.data.labels import judge_labels
+from askfirst.data.kinds.labels import is_code, judge_labels, telling_rows
 from askfirst.data.source import HOLD_OUT_SEED
 from askfirst.data.words import words
 
@@ -36,6 +37,18 @@ def hold_out(
     places = held_out_rows(rows, HOLD_OUT_SEED, bool(judge_labels(rows).labels) if by_label is None else by_label)
     held = set(places)
     return tuple(one for row, one in enumerate(rows) if row not in held), tuple(rows[row] for row in places), places
+
+
+def has_few_short_labels(rows: Sequence[Example]) -> bool:
+    """Whether the answers are labels by the narrower rule that `ReadRules.earlier_reading` holds a tenth out by."""
+    telling = telling_rows(rows).rows
+    answers = {row.answer for row in telling}
+    return (
+        bool(judge_labels(rows).labels)
+        and len(answers) <= 4 * math.sqrt(len(telling))
+        and not any(len(answer) > 80 or is_code(answer) for answer in answers)
+        and sum(len(answer.split()) for answer in answers) <= 5 * len(answers)
+    )
 
 
 def held_out_rows(examples: Sequence[Example], seed: int, by_label: bool) -> tuple[int, ...]:

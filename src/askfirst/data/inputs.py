@@ -1,11 +1,12 @@
 """Files of inputs to answer, files of predictions to score, and text that is safe in a spreadsheet."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from askfirst.basics.declaring import check_names, validated
 from askfirst.data.files.cells import CellError, cell_text, plain
 from askfirst.data.files.columns import MissingQuestionError
 from askfirst.data.files.formats import read_table, shows_a_table
@@ -15,8 +16,10 @@ from askfirst.data.files.opening import STANDARD_INPUT, DataFile, plain_name
 from askfirst.data.files.rows import RowReader
 from askfirst.data.files.table import RecordTable
 from askfirst.data.files.text import TextFile
-from askfirst.data.source import ReadOptions
-from askfirst.data.structured import AnswerKind, record_text, set_text
+from askfirst.data.kinds import AnswerKind
+from askfirst.data.kinds.records import record_text
+from askfirst.data.kinds.sets import set_text
+from askfirst.data.source import ReadOptions, ReadRules
 from askfirst.errors import InputError
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
@@ -26,35 +29,18 @@ _NUMBER = re.compile(r"[+-](?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][+-]?[0-9]+)
 
 
 def stream_inputs(
-    source: Any,
-    *,
-    question: str | None = None,
-    question_column: str | None = None,
-    context_column: str | Sequence[str] | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    no_header: bool | None = None,
-    no_quoting: bool | None = None,
-    note: Callable[[str], None] = lambda text: None,
+    source: Any, *, note: Callable[[str], None] = lambda text: None, **given: Any
 ) -> Iterator[tuple[dict[str, Any], str, str]]:
     """Each row of a file, or of a table in memory, with its question and its context, which may be empty.
 
-    The file and its first rows are checked at once, and the others as they are read. Notes follow the last row.
+    What is `given` are `ReadOptions`. The file and its first rows are checked at once, and the others as they are read.
+    Notes follow the last row.
     """
-    options = ReadOptions(
-        question=question,
-        question_column=question_column,
-        context_column=context_column,
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        no_header=bool(no_header),
-        no_quoting=bool(no_quoting),
-    )
+    check_names(ReadOptions, given, "keyword")
+    options = validated(ReadOptions, {key: value for key, value in given.items() if value is not None})
     is_path = isinstance(source, str | PathLike)
     table = _table_of_file(Path(source).expanduser(), options) if is_path else table_of_object("the table", source)
-    blank, reader = dict.fromkeys(table.columns), RowReader(table, options, answers=False)
+    blank, reader = dict.fromkeys(table.columns), RowReader(table, options, ReadRules(), answers=False)
     if len(table.columns) > 1 and (column := reader.description.get("context")):
         table.notes.append(f"{table.name}: answering about {column!r}. --context-column changes that.")
 

@@ -1,12 +1,12 @@
 """Loading a task from whatever names it, and loading its test split again later."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from askfirst.basics.declaring import check_names, validated
 from askfirst.data.benchmarks import BENCHMARKS, benchmark_named, benchmark_test, load_benchmark
 from askfirst.data.description import read_description
 from askfirst.data.example import Example
@@ -14,80 +14,40 @@ from askfirst.data.files.opening import STANDARD_INPUT
 from askfirst.data.metrics import metric_named
 from askfirst.data.olora import describe_olora_folder, is_olora_folder
 from askfirst.data.own_data import RowUse, load_own_data, own_test
-from askfirst.data.source import ReadOptions, TaskSource
+from askfirst.data.source import ReadRules, TaskOptions, TaskSource
 from askfirst.data.task import CHOSEN_METRIC, ReadingChoices, Task
 from askfirst.errors import InputError
 
 
-def load_task(
-    source: Any,
-    *,
-    name: str | None = None,
-    question: str | None = None,
-    test: Any = None,
-    metric: str | None = None,
-    question_column: str | None = None,
-    context_column: str | Sequence[str] | None = None,
-    answer_column: str | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-    no_header: bool | None = None,
-    no_quoting: bool | None = None,
-    lists: str | None = None,
-    answers: str | None = None,
-    data_dir: str | Path | None = None,
-    hold_out: bool = True,
-    train_on_all: bool | None = None,
-) -> Task:
+def load_task(source: Any, *, hold_out: bool = True, **options: Any) -> Task:
     """Load a benchmark, a data file, a TOML description, a list of dicts, a DataFrame or a Hugging Face dataset.
 
+    The `options` are the fields of `askfirst.data.TaskOptions`, such as `name`, `question` and `answer_column`.
     With no `test` data, a tenth of the rows is held out. `train_on_all=True` makes every row a training row instead,
     and `hold_out=False` a test row, which `learn` trains on all the same.
     Arguments override what a TOML file says. The path `-` is standard input.
     """
-    given = {
-        "name": name,
-        "question": question,
-        "test": _path_or_data(test),
-        "metric": metric,
-        "question_column": question_column,
-        "context_column": context_column,
-        "answer_column": answer_column,
-        "sheet": sheet,
-        "encoding": encoding,
-        "separator": separator,
-        "no_header": no_header,
-        "no_quoting": no_quoting,
-        "lists": lists,
-        "answers": answers,
-        "train_on_all": train_on_all,
-        "data_dir": data_dir,
-    }
-    settings = {key: value for key, value in given.items() if value is not None}
+    check_names(TaskOptions, options, "keyword")
+    given = {key: value for key, value in options.items() if value is not None}
     source = _benchmark_path_or_data(source)
     if isinstance(source, Path) and source.suffix.lower() == ".toml":
-        settings = read_description(source) | settings
-        source = settings.pop("source")
+        given = read_description(source) | given
+        source = given.pop("source")
     if isinstance(source, Path) and is_olora_folder(source):
-        settings = describe_olora_folder(source) | settings
-        source = settings.pop("source")
+        given = describe_olora_folder(source) | given
+        source = given.pop("source")
+    for_files = [key for key in given if key not in ("name", "metric", "hold_out", "data_dir")]
+    dev = given.pop("dev", None)
+    chosen = validated(TaskOptions, given)
     for key in ("name", "question"):
-        if key in settings and not settings[key].strip():
+        if key in given and not given[key].strip():
             raise InputError(f"The {key} is empty. Give --{key} some text, or leave it out.")
-    if settings.get("lists", "set") not in ("set", "alternatives"):
-        raise InputError(f"--lists is {settings['lists']!r}. Give set or alternatives.")
-    if settings.get("answers", "text") not in ("labels", "text"):
-        raise InputError(f"--answers is {settings['answers']!r}. Give labels or text.")
-    name, data_dir = settings.pop("name", None), settings.pop("data_dir", None)
-    metric = metric_named(settings.pop("metric")) if "metric" in settings else None
-    hold_out = settings.pop("hold_out", True) and hold_out
+    name, metric = chosen.name, None if chosen.metric is None else metric_named(chosen.metric)
     if isinstance(source, str):
-        return _adjusted(load_benchmark(benchmark_named(source) or source, data_dir), name, metric, list(settings))
-    dev, test = settings.pop("dev", None), settings.pop("test", None)
-    train_on_all = settings.pop("train_on_all", False)
-    use: RowUse = "test" if not hold_out else "train" if train_on_all else "split"
-    return load_own_data(source, dev=dev, test=test, name=name, metric=metric, options=ReadOptions(**settings), use=use)
+        return _adjusted(load_benchmark(benchmark_named(source) or source, chosen.data_dir), name, metric, for_files)
+    use: RowUse = "test" if not (hold_out and chosen.hold_out) else "train" if chosen.train_on_all else "split"
+    test, reading = _path_or_data(chosen.test), chosen.for_reading
+    return load_own_data(source, ReadRules(), dev=dev, test=test, name=name, metric=metric, options=reading, use=use)
 
 
 def reload_test(source: TaskSource, *, data_dir: str | Path | None = None) -> tuple[Example, ...] | None:

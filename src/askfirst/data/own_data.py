@@ -7,35 +7,26 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Literal
 
-from askfirst.data.earlier import had_labels
 from askfirst.data.example import Example, digest
 from askfirst.data.files.columns import listed
 from askfirst.data.files.examples import FileExamples, read_examples
 from askfirst.data.files.formats import read_table
 from askfirst.data.files.in_memory import table_of_object
 from askfirst.data.files.opening import STANDARD_INPUT, plain_name, sha256
-from askfirst.data.holdout import held_out_rows, hold_out, shared_inputs
-from askfirst.data.labels import (
-    copied_from_context,
-    judge_labels,
-    known_spelling,
-    near_duplicates_within,
-    one_label_each,
-)
+from askfirst.data.holdout import has_few_short_labels, held_out_rows, hold_out, shared_inputs
+from askfirst.data.kinds import metric_for, one_label_each
+from askfirst.data.kinds.labels import judge_labels, known_spelling, near_duplicates_within
 from askfirst.data.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
 from askfirst.data.markup import with_visible_text
-from askfirst.data.source import HOLD_OUT_SEED, ReadOptions, TaskSource
-from askfirst.data.structured import AnswerKind
+from askfirst.data.source import HOLD_OUT_SEED, ReadOptions, ReadRules, TaskSource
 from askfirst.data.task import CHOSEN_METRIC, ReadingChoices, Task
-from askfirst.data.words import fold, words
+from askfirst.data.words import fold
 from askfirst.errors import InputError
 
 # What becomes of the rows when no test data is given: a tenth is held out, or all of them train, or all test.
 RowUse = Literal["split", "train", "test"]
-_SHORT_ANSWER_WORDS = 5
 
 
 @contextmanager
@@ -53,6 +44,7 @@ def _without_collection() -> Iterator[None]:
 @_without_collection()
 def load_own_data(
     data: Any,
+    rules: ReadRules,
     *,
     dev: Any,
     test: Any,
@@ -60,8 +52,6 @@ def load_own_data(
     metric: str | None,
     options: ReadOptions,
     use: RowUse,
-    plain_text: bool = False,
-    earlier: bool = False,
 ) -> Task:
     """Read a task whose `data`, `dev` and `test` are each a Path or an object in memory."""
     path = data if isinstance(data, Path) else None
@@ -77,12 +67,14 @@ def load_own_data(
     # An iterator could not be read a second time.
     data, dev, test = (list(one) if isinstance(one, Iterator) else one for one in (data, dev, test))
     again = partial(load_own_data, data, dev=dev, test=test, name=name, metric=metric, options=options, use=use)
+    # What the user says of lists comes first.
+    rules = rules._replace(plain_answers=False) if options.lists else rules
     notes: list[str] = []
-    read = partial(_read, options=options, notes=notes, plain_text=plain_text, earlier=earlier)
+    read = partial(_read, options=options, rules=rules, notes=notes)
     rows, columns, kind = read(data, name)
     held_out: tuple[int, ...] = ()
     if test is None:
-        train, test_rows, held_out = _divide(name, rows, use, notes, partial(_by_label, rows, options, earlier))
+        train, test_rows, held_out = _divide(name, rows, use, notes, partial(_by_label, rows, options, rules))
         test_kind = kind
     else:
         train, (test_rows, _, test_kind) = rows, read(test, f"the test data of {name}")
@@ -95,21 +87,19 @@ def load_own_data(
         test_rows = tuple(_spelled_like(labels, row) for row in test_rows)
     notes += _label_notes(name, labels, labelled, one_label_each(() if test is None else test_rows, kind))
     settled = _settle_metric(metric, lamol, test_rows, notes)
-    metric, reason = settled or _metric_for_answers(train or rows, labels, kind)
+    metric, reason = settled or metric_for(train or rows, labels, kind)
     if source := _source(path, dev, test, options, use):
         converted = bool(lamol and lamol.metric)
         as_read = {
             "held_out_digest": None if source.hold_out_seed is None else digest(test_rows),
             "structured_answers": test_kind != "text",
-            "earlier_reading": earlier,
+            "earlier_reading": rules.earlier_reading,
             "converted_benchmark": converted,
             "needs_dialogues": converted and any(example.group for example in test_rows),
         }
         source = source.model_copy(update=as_read)
-    if earlier:
+    if rules.earlier_reading:
         train, test_rows, dev_rows = map(with_visible_text, (train, test_rows, dev_rows))
-    could_be_text = kind != "text" and not options.lists and path != STANDARD_INPUT
-    as_text = partial(again, plain_text=True, earlier=earlier) if could_be_text else None
     return Task(
         name,
         train,
@@ -120,17 +110,9 @@ def load_own_data(
         answers=options.answers,
         source=source,
         notes=tuple(notes),
-        reading=ReadingChoices(columns, reason, held_out, as_text, partial(again, earlier=True) if source else None),
+        # Rows in memory are not held on to where no other rules could apply.
+        reading=ReadingChoices(columns, reason, held_out, again if source or kind != "text" else None),
     )
-
-
-def as_plain_text(task: Task) -> Task:
-    """The task read again with no sets or records, as before those were known."""
-    if task.reading.as_plain_text is None:
-        return task
-    again = task.reading.as_plain_text()
-    note = f"{task.name} was first learned without sets or records, so its answers are read that way again."
-    return replace(again, name=task.name, notes=(*again.notes, f"{note} To change that, use a new --name."))
 
 
 def _divide(
@@ -152,9 +134,9 @@ def _divide(
     return train, held, places
 
 
-def _by_label(rows: Sequence[Example], options: ReadOptions, earlier: bool) -> bool:
+def _by_label(rows: Sequence[Example], options: ReadOptions, rules: ReadRules) -> bool:
     """Whether the tenth is held out label by label."""
-    return had_labels(rows) if earlier else bool(judge_labels(rows, options.answers).labels)
+    return has_few_short_labels(rows) if rules.earlier_reading else bool(judge_labels(rows, options.answers).labels)
 
 
 def _spelled_like(labels: dict[str, int], row: Example) -> Example:
@@ -170,23 +152,21 @@ def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     path = Path(source.test_path or source.path or "")
     if source.trained_on_all or not path.is_file() or sha256(path) != source.checksum_of(path):
         return None
-    options, earlier = source.options, source.earlier_reading
-    rows = _read(path, path.name, options, [], not source.structured_answers, earlier).examples
+    options, rules = source.options, source.rules
+    rows = _read(path, path.name, options, rules, []).examples
     if source.needs_dialogues and not any(example.group for example in rows):
         return None
     if source.hold_out_seed is not None:
-        rows = tuple(rows[row] for row in held_out_rows(rows, source.hold_out_seed, _by_label(rows, options, earlier)))
+        rows = tuple(rows[row] for row in held_out_rows(rows, source.hold_out_seed, _by_label(rows, options, rules)))
         if not rows or digest(rows) != source.held_out_digest:
             return None
     # Rows that were found by an earlier reading are still scored as they would be asked today.
     return with_visible_text(rows)
 
 
-def _read(
-    data: Any, name: str, options: ReadOptions, notes: list[str], plain_text: bool, earlier: bool
-) -> FileExamples:
+def _read(data: Any, name: str, options: ReadOptions, rules: ReadRules, notes: list[str]) -> FileExamples:
     table = read_table(data, options) if isinstance(data, Path) else table_of_object(name, data)
-    found = read_examples(table, options, plain_text=plain_text, earlier=earlier)
+    found = read_examples(table, options, rules)
     notes += table.notes
     lamol = LamolFile.at(data) if isinstance(data, Path) else None
     if lamol and (lamol.task, lamol.split) == ("woz", "test"):
@@ -233,23 +213,6 @@ def _settle_metric(
     if lamol and lamol.metric:
         return lamol.metric, "the benchmark's own"
     return ("dsem", "the answers are dialogue states") if has_dialogues else None
-
-
-def _metric_for_answers(examples: Sequence[Example], labels: dict[str, int], kind: AnswerKind) -> tuple[str, str]:
-    if kind == "set":
-        return "set-f1", "the answers are sets of labels"
-    if kind == "record":
-        return "field-f1", "the answers are JSON records"
-    if labels:
-        return "em", "the answers are a closed set of labels"
-    if copied_from_context(examples):
-        return "nf1", "the answers are passages of their contexts"
-    length = fmean(len(words(example.answer)) for example in examples[:: len(examples) // 1000 + 1])
-    if length == 1:
-        return "em", "the answers are single words"
-    if length <= _SHORT_ANSWER_WORDS:
-        return "nf1", "the answers are short free text"
-    return "rouge", "the answers are long free text"
 
 
 def _is_file(data: Any) -> bool:

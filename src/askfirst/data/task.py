@@ -7,9 +7,9 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 
 from askfirst.data.example import Example
-from askfirst.data.labels import LabelVerdict, judge_labels, one_label_each
-from askfirst.data.source import Answers, TaskSource
-from askfirst.data.structured import AnswerKind
+from askfirst.data.kinds import AnswerKind, one_label_each
+from askfirst.data.kinds.labels import LabelVerdict, judge_labels
+from askfirst.data.source import Answers, ReadRules, TaskSource
 from askfirst.errors import InputError
 
 CHOSEN_METRIC = "you chose it"
@@ -18,17 +18,12 @@ SPLITS = ("train", "dev", "test", "all")
 
 @dataclass(frozen=True)
 class ReadingChoices:
-    """The choices made in reading a task, for `inspect` to show.
-
-    Where the answers were taken for sets or records, `as_plain_text` reads the same data without them.
-    `as_earlier` reads it as formats 1 and 2 did.
-    """
+    """The choices made in reading a task, for `inspect` to show. `again` reads the same data by other rules."""
 
     columns: dict[str, str] = field(default_factory=dict)
     metric_reason: str = CHOSEN_METRIC
     held_out_rows: tuple[int, ...] = ()
-    as_plain_text: "Callable[[], Task] | None" = None
-    as_earlier: "Callable[[], Task] | None" = None
+    again: "Callable[[ReadRules], Task] | None" = None
 
 
 @dataclass(frozen=True)
@@ -132,15 +127,26 @@ class Task:
         _check_limit("--limit", limit)
         rows, labels = one_label_each(self.train, self.answer_kind), self._verdict.labels
         strays = frozenset(example.answer for example in rows if example.answer not in labels) if labels else None
-        plain = self.reading.as_plain_text and partial(_subset_of, self.reading.as_plain_text, limit, test_limit, seed)
+        again = self.reading.again and partial(_subset_of, self.reading.again, limit, test_limit, seed)
         return replace(
             self,
             train=self._sample_train(limit, seed),
             dev=sample_tests(self.dev, test_limit, seed),
             test=sample_tests(self.test, test_limit, seed),
-            reading=replace(self.reading, held_out_rows=(), as_plain_text=plain, as_earlier=None),
+            reading=replace(self.reading, held_out_rows=(), again=again),
             whole=WholeTask(self.question is not None, strays, self.label_reason),
         )
+
+    def read_by(self, rules: ReadRules) -> "Task":
+        """The task read again by the rules that it was first learned by, where those could make a difference."""
+        matters = rules.earlier_reading or (rules.plain_answers and self.answer_kind != "text")
+        if not (matters and self.reading.again):
+            return self
+        task = replace(self.reading.again(rules), name=self.name)
+        if not rules.plain_answers or task.answer_kind == self.answer_kind:
+            return task
+        note = f"{self.name} was first learned without sets or records, so its answers are read that way again."
+        return replace(task, notes=(*task.notes, f"{note} To change that, use a new --name."))
 
     def for_learning(self) -> "Task":
         """The task to train on. A user's data from which nothing was held out is all trained on, and not scored."""
@@ -191,8 +197,10 @@ def sample_tests(examples: tuple[Example, ...], limit: int | None, seed: int) ->
     return tuple(examples[row] for row in sorted(chosen or shortest))
 
 
-def _subset_of(read: Callable[[], Task], limit: int | None, test_limit: int | None, seed: int) -> Task:
-    return read().subset(limit, test_limit, seed)
+def _subset_of(
+    read: Callable[[ReadRules], Task], limit: int | None, test_limit: int | None, seed: int, rules: ReadRules
+) -> Task:
+    return read(rules).subset(limit, test_limit, seed)
 
 
 def _check_limit(option: str, value: int | None) -> None:

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from askfirst.basics.hashing import hash_of
 from askfirst.data import LabelReport, TaskSource
-from askfirst.data.labels import WHOLE_NUMBER
-from askfirst.data.structured import AnswerKind
+from askfirst.data.kinds import AnswerKind
+from askfirst.data.kinds.labels import WHOLE_NUMBER
 from askfirst.errors import InputError, suggest
 from askfirst.records.settings import Settings
 

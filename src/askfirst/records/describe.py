@@ -17,11 +17,12 @@ from askfirst.data import (
     near_duplicate_labels,
     set_strays_aside,
 )
-from askfirst.data.labels import one_label_each, private_code
+from askfirst.data.kinds import one_label_each
+from askfirst.data.kinds.labels import private_code
+from askfirst.data.kinds.records import common_fields
 from askfirst.errors import InputError
 from askfirst.records import TaskRecord
 from askfirst.records.relabel import current_label, forgotten_for
-from askfirst.records.structure import common_fields
 
 _ROWS_TO_SHOW_A_LABEL = 5
 _KINDS = {"text": "labels or plain text", "set": "sets of labels", "record": "JSON records"}

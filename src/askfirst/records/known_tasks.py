@@ -12,7 +12,7 @@ from askfirst.data import MissingQuestionError, Task, TaskSource, load_task, nam
 from askfirst.data.description import read_description
 from askfirst.data.files.columns import MissingColumnError
 from askfirst.data.markup import with_visible_text
-from askfirst.data.own_data import as_plain_text
+from askfirst.data.source import ReadRules
 from askfirst.errors import InputError, suggest
 from askfirst.records import History
 
@@ -28,10 +28,10 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
         train, dev, test = map(with_visible_text, (task.train, task.dev, task.test))
         task = replace(task, train=train, dev=dev, test=test)
     for old in (old for old in history.tasks if old.name == task.name):
-        # The very file that an earlier format divided is divided so again, or rows would change sides.
-        if task.reading.as_earlier and any(_divided_earlier(test.source, task.source) for test in old.tests):
-            task = replace(task.reading.as_earlier(), name=task.name, answers=None if old.all_labels else "text")
-        task = as_plain_text(task) if old.plain_answers else task
+        # The very file that earlier rules divided is divided so again, or rows would change sides.
+        earlier = any(_divided_earlier(test.source, task.source) for test in old.tests)
+        task = task.read_by(ReadRules(plain_answers=old.plain_answers, earlier_reading=earlier))
+        task = replace(task, answers=None if old.all_labels else "text") if earlier else task
     return task
 
 

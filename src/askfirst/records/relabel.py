@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 
 from askfirst.data import Example, Task, labels_in, set_text
-from askfirst.data.labels import known_spelling
+from askfirst.data.kinds.labels import known_spelling
 from askfirst.errors import InputError, suggest
 from askfirst.records import LOOSE, TaskRecord, loose_tombstone, tombstone, tombstones_of
 

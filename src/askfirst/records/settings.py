@@ -2,91 +2,118 @@
 
 import math
 from collections.abc import Mapping
-from os import PathLike
-from typing import Any, Literal, Self, TypedDict
+from functools import partial
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict
 
+from askfirst.basics.declaring import check_names, declare, traits_of, validated
 from askfirst.basics.hashing import hash_of
-from askfirst.errors import InputError, suggest
-
-FIXED = ("base", "revision", "format", "begin", "objective", "lora")
-"""What cannot change once a model's weights have learned something."""
-
-BOOKKEEPING = frozenset({"gradient_checkpointing", "probes", "min_retention", "keep_versions"})
-"""What changes no result."""
+from askfirst.errors import InputError
 
 DEFAULT_GAMMA = 0.2
 _LORA_RANK = 16
 _LARGEST_SIZE_OWED_REPLAY = 2500
-# Neither a command line nor TOML can spell None.
-_LIFTED_BY = {"limit": 0, "test_limit": 0, "epochs": "auto", "gamma": "auto", "keep_base": "auto"}
-_SWITCHES = {"lora", "gradient_checkpointing", "probes", "shortcuts"}
-_ALSO_TAKES = {"batch_size": "paper", "dropout": "base"}
-# Pydantic's own words for these speak of parsing.
-_KINDS = {"int": "a whole number", "float": "a number", "bool": "true or false"}
+
+FIXED_PANEL = "Fixed when the model is created"
+TRAINING_PANEL = "Training (kept for later stages)"
+GUARD_PANEL = "Labels and the forgetting guard"
+_fixed = partial(declare, panel=FIXED_PANEL)
+_training = partial(declare, panel=TRAINING_PANEL)
+_memory = partial(declare, panel="Memory (kept for later stages)")
+_guard = partial(declare, panel=GUARD_PANEL, changes_results=False)
 
 
 class Settings(BaseModel):
-    """All the settings. None leaves `format` and the loss weights to the method, and the others to the data."""
+    """All the settings. None leaves `format` and the loss weights to the method, and the others to the data.
+
+    One that has a help text is also an option of `askfirst learn`.
+    """
 
     # A stored setting that this release does not know is ignored; `updated` refuses one from a user.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    base: str = Field("openai-community/gpt2", min_length=1)
-    revision: str | None = None
-    format: Literal["bqca", "bcqa", "chat"] | None = None
-    begin: Literal["task", "gen"] = "task"
-    objective: Literal["fused", "paper"] = "fused"
-    lora: int = Field(0, ge=0)
+    base: str = _fixed("openai-community/gpt2", "A model's hub name or folder. Default: {default}.", min_length=1)
+    revision: str | None = _fixed(None, "The base's branch, tag or commit.")
+    format: Literal["bqca", "bcqa", "chat"] | None = _fixed(None, "bqca, bcqa or chat. Default: the method's.")
+    begin: Literal["task", "gen"] = _fixed(
+        "task", "A begin token for each task, or gen for one in common. Default: {default}."
+    )
+    objective: Literal["fused", "paper"] = _fixed("fused", "fused, or paper for the exact loss. Default: {default}.")
+    lora: int = _fixed(0, ge=0)
 
-    method: str = "aqf-rq-memory"
-    encoder: str = Field("sentence-transformers/all-MiniLM-L12-v2", min_length=1)
-    gamma: float | None = Field(None, ge=0, le=1)
-    keep_base: float | None = Field(None, ge=0, le=1)
-    lm_weight: float | None = Field(None, ge=0)
-    rq_weight: float | None = Field(None, ge=0)
-    marker_weight: float = Field(1.0, gt=0)
-    top_k: int = Field(20, ge=1)
-    top_up_rounds: int = Field(4, ge=0)
+    method: str = _training("aqf-rq-memory")
+    encoder: str = _training(
+        "sentence-transformers/all-MiniLM-L12-v2",
+        "The label memory's sentence encoder. Default: {default}.",
+        min_length=1,
+    )
+    gamma: float | None = _training(
+        None,
+        "Samples replayed for each new example, 0 to 1. Default: auto, which is 0.2, or more for a small task.",
+        metavar="SHARE",
+        unset_by="auto",
+        ge=0,
+        le=1,
+    )
+    keep_base: float | None = declare(
+        None,
+        "The base's own texts replayed for each new example, to keep its skills. "
+        "Default: 0.05 for chat under the default method, else 0.",
+        metavar="SHARE",
+        unset_by="auto",
+        ge=0,
+        le=1,
+    )
+    lm_weight: float | None = _training(None, "λ. Default: the method's.", ge=0)
+    rq_weight: float | None = _training(None, "η. Default: the method's.", ge=0)
+    marker_weight: float = _training(1.0, gt=0)
+    top_k: int = _training(20, ge=1)
+    top_up_rounds: int = _training(4, ge=0)
 
-    epochs: int | None = Field(None, ge=1)
-    batch_size: int | Literal["paper"] = 8
-    lr: float = Field(2e-4, gt=0)
-    adam_epsilon: float = Field(1e-8, gt=0)
-    weight_decay: float = Field(0.01, ge=0)
-    warmup: float = Field(0.05, ge=0, le=1)
-    clip: float = Field(1.0, gt=0)
-    dropout: float | Literal["base"] = 0.0
-    new_token_pace: float = Field(25.0, gt=0)
-    shortcuts: bool = True
-    softmax_floor: float = Field(0.0, ge=0, lt=1)
-    max_length: int = Field(1024, ge=16)
-    seed: int = 0
-    limit: int | None = Field(None, ge=1)
-    test_limit: int | None = Field(None, ge=1)
+    epochs: int | None = _training(
+        None,
+        "Passes over each task. Default: auto, from its size and how fast it is learned.",
+        metavar="N",
+        unset_by="auto",
+        ge=1,
+    )
+    batch_size: int | Literal["paper"] = _training(8, "Examples a step, over all processes. Default: {default}.")
+    lr: float = _training(2e-4, "The learning rate, which shortcuts multiply. Default: {default}.", gt=0)
+    adam_epsilon: float = _training(1e-8, gt=0)
+    weight_decay: float = _training(0.01, ge=0)
+    warmup: float = _training(0.05, ge=0, le=1)
+    clip: float = _training(1.0, gt=0)
+    dropout: float | Literal["base"] = _training(0.0)
+    new_token_pace: float = _training(25.0, gt=0)
+    shortcuts: bool = declare(True, "The default method's approximations, which save much of its time. Default: on.")
+    softmax_floor: float = _training(0.0, ge=0, lt=1)
+    max_length: int = _training(1024, "Tokens in an example. Default: {default}.", ge=16)
+    seed: int = _training(0, "Decides all that is random. Default: {default}.")
+    limit: int | None = _training(None, "Train on this many examples of each task; 0 for all.", unset_by=0, ge=1)
+    test_limit: int | None = _training(None, "Score on this many examples of each task; 0 for all.", unset_by=0, ge=1)
 
-    token_budget: int | None = Field(None, ge=1)
-    gradient_checkpointing: bool = False
-    probes: bool = True
-    min_retention: float | None = Field(None, ge=0, le=100)
-    keep_versions: int = Field(3, ge=1)
+    token_budget: int | None = _memory(None, "Tokens in one pass; lower it to save memory.", metavar="N", ge=1)
+    gradient_checkpointing: bool = _memory(
+        False, "Trade time for memory.", flags=("--gradient-checkpointing/--keep-activations",), changes_results=False
+    )
+    probes: bool = _guard(True, "Keep generated probes for the guard. Default: keep.")
+    min_retention: float | None = _guard(None, "Refuse a stage that leaves a task below this, 0 to 100.", ge=0, le=100)
+    keep_versions: int = _guard(3, "Versions kept, the current one too. Default: {default}.", ge=1)
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A checked copy. Anything wrong is an InputError that names the setting."""
-        if unknown := [name for name in changes if name not in Settings.model_fields]:
-            raise InputError(f"There is no setting {unknown[0]!r}. {suggest(unknown[0], Settings.model_fields)}")
+        check_names(Settings, changes, "setting")
+        meant: dict[str, Any] = {}
         for name, value in changes.items():
+            field = Settings.model_fields[name]
             # Pydantic would read true as 1.
-            if isinstance(value, bool) and name not in _SWITCHES:
+            if isinstance(value, bool) and field.annotation is not bool and name != "lora":
                 raise InputError(f"{name} cannot be {str(value).lower()}, as it is no switch. Give it a value.")
-        meant: dict[str, int | None] = {name: None for name, word in _LIFTED_BY.items() if changes.get(name) == word}
+            meant[name] = None if value == traits_of(field).unset_by else value
         if changes.get("lora") is True:
             meant["lora"] = self.lora or _LORA_RANK
-        try:
-            new = self.model_validate({**self.model_dump(), **changes, **meant})
-        except ValidationError as error:
-            raise InputError(_explain(error)) from None
+        new = validated(type(self), self.model_dump() | meant)
         if isinstance(new.batch_size, int) and new.batch_size < 1:
             raise InputError(f"batch_size is {new.batch_size}. Give a number of at least 1.")
         if isinstance(new.dropout, float) and not 0 <= new.dropout < 1:
@@ -112,57 +139,13 @@ class Settings(BaseModel):
         return math.ceil(round(DEFAULT_GAMMA * max(new, min(largest_old, _LARGEST_SIZE_OWED_REPLAY)), 6))
 
 
-class SettingChanges(TypedDict, total=False):
-    """The settings as the keywords of `Learner.create` and `learn`, for editors and type checkers."""
+FIXED = tuple(name for name, field in Settings.model_fields.items() if traits_of(field).panel == FIXED_PANEL)
+"""What cannot change once a model's weights have learned something."""
 
-    base: str | PathLike[str]
-    revision: str | None
-    format: Literal["bqca", "bcqa", "chat"] | None
-    begin: Literal["task", "gen"]
-    objective: Literal["fused", "paper"]
-    lora: int | bool
-    method: str
-    encoder: str | PathLike[str]
-    gamma: float | Literal["auto"] | None
-    keep_base: float | Literal["auto"] | None
-    lm_weight: float | None
-    rq_weight: float | None
-    marker_weight: float
-    top_k: int
-    top_up_rounds: int
-    epochs: int | Literal["auto"] | None
-    batch_size: int | Literal["paper"]
-    lr: float
-    adam_epsilon: float
-    weight_decay: float
-    warmup: float
-    clip: float
-    dropout: float | Literal["base"]
-    new_token_pace: float
-    shortcuts: bool
-    softmax_floor: float
-    max_length: int
-    seed: int
-    limit: int | None
-    test_limit: int | None
-    token_budget: int | None
-    gradient_checkpointing: bool
-    probes: bool
-    min_retention: float | None
-    keep_versions: int
+BOOKKEEPING = frozenset(name for name, field in Settings.model_fields.items() if not traits_of(field).changes_results)
+"""What changes no result."""
 
 
 def fingerprint(settings: Settings, *more: object) -> str:
     """A hash of `more` and of the settings that decide a stage's weights."""
     return hash_of(settings.model_dump(exclude={*BOOKKEEPING, "token_budget"}), *more)[:24]
-
-
-def _explain(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    name, kind = str(problem["loc"][0]), problem["type"].partition("_")[0]
-    # A number out of range may have come from a command line, as text.
-    given = problem["input"] if kind in ("greater", "less") else repr(problem["input"])
-    rule = f"It should be {_KINDS[kind]}" if kind in _KINDS else problem["msg"].replace("Input", "It", 1)
-    if (word := (_LIFTED_BY | _ALSO_TAKES).get(name)) is not None:
-        rule += f", or {word!r}"
-    return f"{name} cannot be {given}. {rule}."

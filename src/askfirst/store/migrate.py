@@ -29,7 +29,7 @@ def history(stored: dict[str, Any], created_with: Settings) -> dict[str, Any]:
     for task in stored["tasks"]:
         task["plain_answers"] = task.pop("predates_kinds", True)
         for test in task.get("tests", ()):
-            test["source"]["earlier_reading"] = True
+            test["source"]["earlier_reading"] = bool(test["source"].get("path"))
     for settings in (stored["settings"], *(stage["settings"] for stage in stored["stages"])):
         if (settings["format"], settings["method"], settings.get("keep_base")) == ("chat", "aqf-rq-memory", None):
             settings["keep_base"] = 0.05

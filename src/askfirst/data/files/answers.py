@@ -7,8 +7,9 @@ from typing import Any
 from askfirst.data.files.cells import UNANSWERABLE, CellError, cell_text, nested, plain, unwrapped
 from askfirst.data.files.columns import key
 from askfirst.data.files.table import RecordTable
-from askfirst.data.source import ReadOptions
-from askfirst.data.structured import SET_SEPARATOR, labels_in, record_text, set_text
+from askfirst.data.kinds.records import record_text
+from askfirst.data.kinds.sets import SET_SEPARATOR, divider_in, joins_labels, labels_in, set_text
+from askfirst.data.source import ReadOptions, ReadRules
 from askfirst.errors import InputError
 
 _SET_NAME = re.compile(r"(.* )?((label|tag|intent|topic|genre|emotion)s?|class(es)?|categor(y|ies))( names?)?")
@@ -18,29 +19,28 @@ _ALTERNATIVES_NAME = re.compile(r"(.* )?(answer|output|reference|response|comple
 class AnswerReader:
     """Reads the cells of one column. Afterwards, `found_sets` tells whether any held other than exactly one label.
 
-    A `repeated` column has one of the answers in each of its cells. With `plain_text`, only `--lists set` makes a set,
-    and a list is never refused for what it looks like.
+    A `repeated` column has one of the answers in each of its cells.
     """
 
     def __init__(
-        self, table: RecordTable, column: str, options: ReadOptions, *, plain_text: bool, repeated: bool
+        self, table: RecordTable, column: str, options: ReadOptions, rules: ReadRules, *, repeated: bool
     ) -> None:
         self._name, self._told = key(column), options.lists
         sample = table.values(column)
         self._records = any(map(self._is_record, sample))
         all_hold = _SET_NAME.fullmatch(self._name) or (repeated and not _ALTERNATIVES_NAME.fullmatch(self._name))
-        self._sets = self._told == "set" if self._told or plain_text else bool(all_hold)
+        self._sets = self._told == "set" if self._told or rules.plain_answers else bool(all_hold)
         self.found_sets = self._told == "set"
         texts = {cell.strip() for cell in sample if isinstance(cell, str)}
-        self._divider = next((sign for sign in ";|" if any(sign in text for text in texts)), ",")
-        if self._sets and not self._told and _joins_labels(texts, self._divider):
+        self._divider = divider_in(texts)
+        if self._sets and not self._told and joins_labels(texts, self._divider):
             table.notes.append(
                 f"{table.name}: each cell of {column!r} is read as one label. If {self._divider!r} divides several, "
                 "give --lists set."
             )
         settled = self._told == "alternatives" if self._told else _ALTERNATIVES_NAME.fullmatch(self._name)
         lists = [items for items in map(self._parsed, sample) if isinstance(items, list)]
-        if settled or plain_text or self._records or all(len(items) < 2 for items in lists):
+        if settled or rules.plain_answers or self._records or all(len(items) < 2 for items in lists):
             return
         _refuse_vectors_and_sequences(table, column, lists)
         if not self._sets:
@@ -52,7 +52,7 @@ class AnswerReader:
     def __call__(self, cell: Any) -> tuple[str, ...]:
         value = self._parsed(cell)
         if isinstance(value, str) and self._told == "set":
-            value = labels_in(value.replace(self._divider, SET_SEPARATOR)) if value.strip() else None
+            value = labels_in(value, self._divider) if value.strip() else None
         if not isinstance(value, Mapping | list):
             return (text,) if (text := cell_text(value)) else ()
         if self._records or self._is_record(value):
@@ -88,11 +88,6 @@ class AnswerReader:
             return False
         only_text = len(value) == 1 and self._name in ("answer", "answers")
         return not ("text" in value and ("answer_start" in value or only_text))
-
-
-def _joins_labels(texts: set[str], divider: str) -> bool:
-    """Whether some text has several parts, one of which is a whole text elsewhere."""
-    return any(part.strip() in texts for text in texts if divider in text for part in text.split(divider))
 
 
 def _refuse_vectors_and_sequences(table: RecordTable, column: str, lists: list[list[Any]]) -> None:

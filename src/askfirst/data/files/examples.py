@@ -10,8 +10,9 @@ from askfirst.data.files.columns import is_bookkeeping, key, listed
 from askfirst.data.files.rows import RowReader, cell_of
 from askfirst.data.files.table import RecordTable, no_rows
 from askfirst.data.files.unread import bad_marks, check_unread, mark
-from askfirst.data.source import ReadOptions
-from askfirst.data.structured import AnswerKind, record_in, record_text
+from askfirst.data.kinds import AnswerKind
+from askfirst.data.kinds.records import as_records
+from askfirst.data.source import ReadOptions, ReadRules
 from askfirst.errors import InputError
 
 
@@ -23,9 +24,9 @@ class FileExamples(NamedTuple):
     answer_kind: AnswerKind
 
 
-def read_examples(table: RecordTable, options: ReadOptions, *, plain_text: bool, earlier: bool) -> FileExamples:
-    """Read the complete rows, noting on the table what was dropped. `plain_text` looks for no sets or records."""
-    reader = RowReader(table, options, answers=True, plain_text=plain_text, earlier=earlier)
+def read_examples(table: RecordTable, options: ReadOptions, rules: ReadRules) -> FileExamples:
+    """Read the complete rows, noting on the table what was dropped."""
+    reader = RowReader(table, options, rules, answers=True)
     check_unread(table, reader.columns, context_given=options.context_column is not None)
     examples = _complete_rows(table, reader, options)
     notes = reader.notes()
@@ -37,7 +38,7 @@ def read_examples(table: RecordTable, options: ReadOptions, *, plain_text: bool,
     if any(example.group for example in examples) and not any(state_change(example.answer) for example in examples):
         # Only dialogue states depend on earlier turns.
         examples = [replace(example, group=None) for example in examples]
-    if not plain_text and (records := _as_records(examples)):
+    if not rules.plain_answers and (records := as_records(examples)):
         return FileExamples(records, reader.description, "record")
     return FileExamples(tuple(examples), reader.description, "set" if reader.answers.found_sets else "text")
 
@@ -74,17 +75,6 @@ def _complete_rows(table: RecordTable, reader: RowReader, options: ReadOptions) 
         for number in without_context:
             tally.add("dropped {rows} with no context", number)
     return examples
-
-
-def _as_records(examples: list[Example]) -> tuple[Example, ...]:
-    """The examples with their answers in the canonical form of a record; none unless every answer is a record."""
-    canonical = []
-    for example in examples:
-        records = [record_in(answer) for answer in example.answers]
-        if None in records:
-            return ()
-        canonical.append(replace(example, answers=tuple(map(record_text, records))))
-    return tuple(canonical)
 
 
 def _one_question(examples: list[Example]) -> bool:

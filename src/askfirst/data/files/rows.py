@@ -13,7 +13,7 @@ from askfirst.data.files.columns import MissingQuestionError, choose_columns, co
 from askfirst.data.files.table import Record, RecordTable, Tally
 from askfirst.data.files.toss_ups import refuse_toss_ups
 from askfirst.data.markup import visible_text
-from askfirst.data.source import ReadOptions
+from askfirst.data.source import ReadOptions, ReadRules
 from askfirst.errors import InputError
 
 _Read = TypeVar("_Read")
@@ -24,21 +24,13 @@ _PRINTED = re.compile(r"""(\[?\{'|\[['"]|\[[\d.]+,? |array\(\[).*[\]})]""", re.D
 class RowReader:
     """Reads each record of a table as an example, complete or not, and keeps a `tally` of what deserves a note.
 
-    With `answers`, a chat whose reply the file marks as unwanted is left out. `plain_text` is for `AnswerReader`,
-    and `earlier` is `TaskSource.earlier_reading`.
+    With `answers`, a chat whose reply the file marks as unwanted is left out.
     """
 
-    def __init__(
-        self,
-        table: RecordTable,
-        options: ReadOptions,
-        *,
-        answers: bool,
-        plain_text: bool = False,
-        earlier: bool = False,
-    ) -> None:
+    def __init__(self, table: RecordTable, options: ReadOptions, rules: ReadRules, *, answers: bool) -> None:
         self._table, self._question, self._wants_answers = table, (options.question or "").strip(), answers
         self.columns = columns = choose_columns(table, options, answers=answers)
+        earlier = rules.earlier_reading
         if not earlier:
             refuse_toss_ups(table, columns, options)
         self._visible = str if earlier else visible_text
@@ -47,7 +39,7 @@ class RowReader:
         self._dialogue = column_called(table, "dialogue id", "dialogue idx")
         self._answer_is_turn = any("assistant" in speakers(cell) for cell in table.values(columns.answer or ""))
         repeated = len(self._answer_columns) > 1
-        self.answers = AnswerReader(table, columns.answer or "", options, plain_text=plain_text, repeated=repeated)
+        self.answers = AnswerReader(table, columns.answer or "", options, rules, repeated=repeated)
         # A chat that is named as the context is answered whole, as it is learned whole beside an answer column.
         self._last_reply_answers = not columns.answer and (answers or not options.context_column)
         self._replaced_systems: set[int] = set()

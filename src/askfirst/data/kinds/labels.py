@@ -1,22 +1,25 @@
-"""Whether a task's answers are a closed set of labels, and which labels look like slips for others."""
+"""Answers that are labels: whether they are a closed set, which look like slips for others, and how each fared."""
 
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain, combinations, islice
+from statistics import fmean
 from typing import NamedTuple
 
+from pydantic import BaseModel
 from rapidfuzz.distance import OSA
 
 from askfirst.data.dialogue import state_change
 from askfirst.data.example import Example
+from askfirst.data.kinds.text import check_answered, copied_from_context
 from askfirst.data.questions import Telling, common_questions, set_strays_aside
 from askfirst.data.source import Answers
-from askfirst.data.structured import AnswerKind, labels_in
 from askfirst.data.words import fold, words
 
 WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+)?")
+OTHER, UNKNOWN = "(other)", "(unknown)"
 _OVERRIDE = "; --answers labels overrides that"
 _MAX_LABELS = 1000
 _MAX_STEP_LENGTH, _MAX_PATH_LENGTH = 80, 240
@@ -66,13 +69,6 @@ def telling_rows(examples: Sequence[Example]) -> Telling:
     return set_strays_aside(examples, common_questions(examples) if _mixes_questions(examples) else {})
 
 
-def one_label_each(examples: Sequence[Example], kind: AnswerKind) -> Sequence[Example]:
-    """Rows whose answers may be single labels: one for each label of a set, and none for a record."""
-    if kind == "set":
-        return [Example(e.question, e.context, (label,)) for e in examples for label in labels_in(e.answer)]
-    return examples if kind == "text" else ()
-
-
 def is_code(answer: str) -> bool:
     """Whether an answer has five digits or an e-mail address, and so may be someone's details."""
     return bool(_FIVE_DIGITS.search(answer) or _ADDRESS.search(answer))
@@ -94,7 +90,7 @@ def _too_rare(counts: Counter[str]) -> str | None:
     most = int(min(rows / 2, max(4 * math.sqrt(rows), rows / 4), _MAX_LABELS))
     if len(counts) > most:
         return f"{len(counts):,} different answers are more than the {most:,} allowed in {rows:,} rows{_OVERRIDE}"
-    # Answers seen once estimate the chance that the next row has a new one (Good-Turing).
+    # Answers seen once estimate the probability that the next row has a new one (Good-Turing).
     once = sum(count == 1 for count in counts.values())
     if once > min(max(2, rows / 20), len(counts) / 2):
         return f"{once:,} of the {len(counts):,} different answers come only once{_OVERRIDE}"
@@ -141,18 +137,6 @@ def _spells(text: str, code: str) -> bool:
     if _ADDRESS.search(code):
         return fold(code) in fold(text)
     return re.sub(r"\D", "", fold(code))[-5:] in re.sub(r"\D", "", fold(text))
-
-
-def copied_from_context(examples: Sequence[Example]) -> bool:
-    """Whether most of the distinct answers are nearly always found, as whole words, in their own context."""
-    seen: Counter[str] = Counter()
-    found: Counter[str] = Counter()
-    for example in examples:
-        answer = example.answer
-        if seen[answer] < _ENOUGH_TO_TELL and (answer in seen or len(seen) < _MAX_LABELS):
-            seen[answer] += 1
-            found[answer] += f" {' '.join(words(answer))} " in f" {' '.join(words(example.context))} "
-    return sum(found[answer] >= 0.9 * count for answer, count in seen.items()) > 2 / 3 * len(seen)
 
 
 def any_question_copies(examples: Sequence[Example]) -> bool:
@@ -202,3 +186,42 @@ def _alike(first: str, second: str) -> bool:
     if min(len(first), len(second)) < 5 or OSA.distance(first, second) > 1:
         return False
     return re.findall(r"\d+", first) == re.findall(r"\d+", second)
+
+
+class LabelReport(BaseModel):
+    """Scores from 0 to 100 for a set of labels, and confusions as (true, predicted, count), commonest first."""
+
+    macro_f1: float
+    recall: dict[str, float]
+    confusions: list[tuple[str, str, int]]
+
+
+def label_report(
+    predictions: Sequence[str], examples: Sequence[Example], labels: Iterable[str] = (), others: Iterable[str] = ()
+) -> LabelReport:
+    """Compare as exact match does. `labels` are the task's; by default, the examples' answers.
+
+    A wrong prediction is also named if it is among the `others`, which are the labels of other tasks.
+    Any other prediction is reported as "(other)" and any other true answer as "(unknown)", so only labels are stored.
+    """
+    check_answered(predictions, examples)
+    spelling: dict[str, str] = {}
+    for label in list(labels) or [example.answer for example in examples]:
+        spelling.setdefault(fold(label).strip(), label)
+    nameable = {fold(label).strip(): label for label in others} | spelling
+    pairs: Counter[tuple[str, str]] = Counter()
+    for prediction, example in zip(predictions, examples, strict=True):
+        said = fold(prediction).strip()
+        label = spelling.get(fold(example.answer).strip(), UNKNOWN)
+        right = any(said == fold(answer).strip() for answer in example.answers)
+        pairs[label, label if right else nameable.get(said, OTHER)] += 1
+    true: Counter[str] = Counter()
+    predicted: Counter[str] = Counter()
+    for (label, guess), count in pairs.items():
+        true[label] += count
+        predicted[guess] += count
+    return LabelReport(
+        macro_f1=100 * fmean(2 * pairs[label, label] / (true[label] + predicted[label]) for label in true),
+        recall={label: 100 * pairs[label, label] / true[label] for label in sorted(true)},
+        confusions=[(label, guess, count) for (label, guess), count in pairs.most_common() if label != guess],
+    )
