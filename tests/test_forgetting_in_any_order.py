@@ -123,7 +123,8 @@ class Desk(RuleBasedStateMachine):
     def rename_task(self, task, name):
         if name not in self.tasks:
             self.learner.rename(old := pick(self.tasks, task), name)
-            self.next_version()[name] = self.tasks.pop(old)
+            tasks = self.next_version()
+            tasks[name] = tasks.pop(old)
 
     @rule(task=picks, label=picks, everywhere=st.booleans(), purge=st.booleans())
     def forget_label(self, task, label, everywhere, purge):

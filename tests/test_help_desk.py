@@ -108,7 +108,10 @@ def test_later_files_are_read_by_the_columns_that_were_named_for_their_task(tmp_
     assert april.train[0].context.endswith("\nsee photo") and set(april.labels) == set(tiny.SIGNALS.values())
     [found] = learner.ask_many(pd.DataFrame({"subject": ["big old wet new red"], "body": ["see photo"]}))
     assert (found.context, found.answer) == ("big old wet new red\nsee photo", "stop")
-    assert load_for(learner.history, write("may.csv", 2, "text,id,label"), name="desk").labels
+    renamed = write("may.csv", 2, "subject,body,tags")
+    with pytest.raises(InputError, match=r"no column called 'queue'.* desk is read with"):
+        load_for(learner.history, renamed, name="desk")
+    assert load_for(learner.history, renamed, name="desk", answer_column="tags").train[0].context.endswith("photo")
 
 
 def test_a_whole_number_is_its_known_label_in_a_watched_file_and_in_a_new_task(tmp_path):

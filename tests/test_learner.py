@@ -187,10 +187,9 @@ def test_a_model_s_only_task_keeps_to_its_labels_however_it_is_asked(base, tmp_p
     learner = Learner.create(tmp_path, base=base, method="finetune", lr=1e-9, **QUICK)
     learner.learn(tiny.signals())
     texts = [example.context for example in tiny.signals().test]
-    assert not set(learner.evaluate().predictions["signals"]) & set(tiny.SIGNALS.values())
+    assert learner.evaluate().weights_alone == {"signals": 0}
     for inputs in (texts, [("Which signal?", text) for text in texts]):
         assert {found.answer for found in learner.ask_many(inputs)} <= set(tiny.SIGNALS.values())
-    assert learner.ask(texts[0], question="Which animal?") not in tiny.SIGNALS.values()
 
 
 def test_a_task_whose_test_file_is_gone_scores_none(base, tmp_path):
@@ -463,7 +462,8 @@ def test_an_input_that_is_no_text_is_refused(learner, given):
 def test_a_data_frame_is_asked_row_by_row_and_one_question_needs_no_naming(learner):
     frame = pandas.DataFrame({"text": ["big old wet new red", "big old wet new green"], "id": [1, 2]})
     assert [found.answer for found in learner.ask_many(frame)] == ["stop", "go"]
-    assert {found.question for found in learner.ask_many(frame.assign(question="Why?"))} == {"Why?"}
+    with pytest.raises(InputError, match="No task asks 'Why"):
+        next(learner.ask_many(frame.assign(question="Why?")))
     with pytest.raises(InputError, match="a dictionary"):
         next(learner.ask_many({"text": ["red"]}))
 
@@ -494,6 +494,8 @@ def test_threads_that_share_a_learner_get_the_answers_of_one(learner):
 
 
 def test_an_overlong_question_costs_its_own_row_alone(learner, events):
+    free = [replace(one, question=one.context, context="") for one in tiny.animals(8).train]
+    learner.learn(Task("free", free), epochs=1, lr=1e-9)
     usual, overlong = ("Which signal?", "big old wet new red"), ("big " * 200, "red")
     assert [found.answer for found in learner.ask_many([usual, overlong, usual])] == ["stop", None, "stop"]
     assert "Input 2 has no answer" in notes_of(events)

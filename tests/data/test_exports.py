@@ -154,6 +154,12 @@ HTML = {
     '<p style="display: none">Teaser</p><table><tr><td>One</td><td>Two</td></tr></table>': "One\nTwo",
     "<p>&lt;div&gt;Mine&lt;/div&gt;</p>": "`<div>Mine</div>`",
     '<html><body><img src="a.png"></body></html>': "",
+    "<html><body><p>Late</p></body></html>\nThis mail is confidential.": "Late\nThis mail is confidential.",
+    "<p>Hi,</p><p>it is late</p>\n\nSent from my phone": "Hi,\nit is late\nSent from my phone",
+    "My order\n<html><body><p>It is late</p></body></html>": "My order\nIt is late",
+    "<div> my card is lost</div>": "my card is lost",
+    "Dear team<br>my card is lost<br>Is it blocked?": "Dear team\nmy card is lost\nIs it blocked?",
+    "Hello,<br />\nit is late<br />\nThanks": "Hello,\nit is late\nThanks",
 }
 
 
@@ -167,7 +173,7 @@ def test_html_is_read_as_its_visible_text(html):
     [
         "Why is <div>this</div> blank?",
         "Should I write <br> or <br/>",
-        "Why does a<br>b<br>c break?",
+        "<!-- Describe the bug -->\nCrash in List<String> when mail is from <bob@example.org>",
         "<html> is missing from my page",
         "<div> is not closed by </div>",
         "<b>this</b> is not bold",
@@ -191,3 +197,9 @@ def test_text_about_markup_stays_as_typed(text):
 def test_a_second_reading_changes_nothing(pieces):
     once = visible_text("".join(pieces))
     assert visible_text(once) == once
+
+
+def test_tags_beside_a_desk_s_group_are_a_toss_up():
+    rows = [{"Description": f"text {n}", "Group": "ab"[n % 2], "Tags": "vip"} for n in range(9)]
+    with pytest.raises(InputError, match="each of 'Group', 'Tags' could be the answer"):
+        read(rows)

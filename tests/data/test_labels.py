@@ -4,7 +4,7 @@ import pytest
 
 from askfirst.data import load_task, reload_test
 from askfirst.errors import InputError
-from askfirst.records.describe import check_extension, describe
+from askfirst.records.describe import advice, check_extension, describe
 
 
 def task_of(row, count=60, **options):
@@ -110,3 +110,13 @@ def test_the_override_is_read_from_toml_and_finds_its_tenth_again(write):
 def test_a_test_file_takes_the_training_files_spelling_of_a_whole_number():
     test = [{"text": "a", "label": label} for label in ("1.0", "01", "1.5")]
     assert [row.answer for row in task_of(lambda n: (f"mail {n}", n % 2), test=test).test] == ["1", "01", "1.5"]
+
+
+@pytest.mark.parametrize("stray", ["call 555-0199", "ann@example.org", "a remark " * 12])
+def test_one_stray_cell_is_named_and_not_stored_and_the_rest_stay_labels(stray):
+    task = task_of(lambda n: code(n) if n else ("a note", stray.strip()))
+    first = describe(task, [], repeated=False)
+    check_extension(task, [first])
+    for known in ([], [first]):
+        assert len(describe(task, known, repeated=False).labels) == 3
+        assert "whose answer is no label" in " ".join(advice(task, known))

@@ -150,7 +150,7 @@ def test_without_a_key_only_loopback_names_are_answered(server):
 
 
 def test_no_text_reaches_the_log_or_the_metrics(server):
-    server.chat("umbrella", "Umbrella?")
+    server.chat("umbrella", "Umbrella?", model="desk/colours")
     server.call("/ask?context=umbrella", {"context": "umbrella " * 500, "task": "umbrella"})
     server.call("/v1/models/umbrella")
     assert "mbrella" not in server.log + server.call("/metrics")[1]

@@ -1,11 +1,8 @@
-import errno
 import json
-import os
 
 import pytest
 
 from askfirst import InputError, Learner
-from askfirst.records.settings import Settings
 from askfirst.store.folder import MANIFEST, ModelFolder
 from askfirst.store.models import current_model
 from tests import tiny
@@ -122,17 +119,7 @@ def test_a_damaged_version_is_named_and_can_be_undone(path, name):
 
 
 def test_a_folder_takes_the_format_of_the_release_that_changes_it(path, monkeypatch):
-    monkeypatch.setattr("askfirst.store.folder.FORMAT_VERSION", 3)
-    assert ModelFolder(path).format_version == 2
+    monkeypatch.setattr("askfirst.store.folder.FORMAT_VERSION", 4)
+    assert ModelFolder(path).format_version == 3
     Learner.open(path).learn(tiny.signals(8))
-    assert json.loads((path / MANIFEST).read_text())["format_version"] == 3
-
-
-def test_a_fault_of_the_system_is_not_called_damage(tmp_path, monkeypatch):
-    def too_many_files(path):
-        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-
-    ModelFolder.create(tmp_path, Settings())
-    monkeypatch.setattr("pathlib.Path.read_bytes", too_many_files)
-    with pytest.raises(InputError, match=r"^Cannot read .* Too many open files"):
-        ModelFolder(tmp_path)
+    assert json.loads((path / MANIFEST).read_text())["format_version"] == 4

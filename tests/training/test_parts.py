@@ -110,7 +110,7 @@ def test_a_plugged_in_part_acts_at_each_moment_and_its_state_follows_the_weights
     assert learner.ask("big cat", question="Which animal?") == "red"
     assert learner.evaluate(tiny.colours()).scores == {"colours": pytest.approx(100 / 3)}
     learner.undo()
-    assert learner.ask("big cat", question="Which animal?") == "none"
+    assert learner.ask("big cat") == "none"
 
 
 class Heir(Part):

@@ -28,8 +28,11 @@ def read_tasks(
     tasks = []
     for name in names:
         own = reading if name in files or not files else {}
-        tasks.append(load_for(history, name, data_dir=data_dir, hold_out=hold_out, **own))
-        columns = [f"{tasks[-1].name}: read with {shown}."] if (shown := columns_of(tasks[-1])) else []
-        for note in (*columns, *tasks[-1].notes) if is_first_process() else ():
+        tasks.append(task := load_for(history, name, data_dir=data_dir, hold_out=hold_out, **own))
+        choices = [f"{task.name}: read with {shown}."] if (shown := columns_of(task)) else []
+        is_new = all(old.name != task.name for old in history.tasks)
+        if choices and is_new and hold_out and task.answer_kind == "text" and not task.labels:
+            choices.append(f"{task.name}: the answers are not labels, as {task.label_reason}.")
+        for note in (*choices, *task.notes) if is_first_process() else ():
             say(note)
     return tasks

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from askfirst.data.dialogue import state_change
 from askfirst.data.example import Example
 from askfirst.data.kinds.labels import is_code, judge_labels, telling_rows
 from askfirst.data.source import HOLD_OUT_SEED
@@ -46,7 +47,7 @@ def has_few_short_labels(rows: Sequence[Example]) -> bool:
     return (
         bool(judge_labels(rows).labels)
         and len(answers) <= 4 * math.sqrt(len(telling))
-        and not any(len(answer) > 80 or is_code(answer) for answer in answers)
+        and not any(len(answer) > 80 or is_code(answer) or state_change(answer) for answer in answers)
         and sum(len(answer.split()) for answer in answers) <= 5 * len(answers)
     )
 

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 from askfirst.data.example import Example
 
-# A file's export may cut a long document short, so its start alone decides.
-_DOCUMENT = re.compile(r"(<\?xml[^>]*>\s*)?<(!doctype html|html|head)\b[^<>]*>\s*<", re.IGNORECASE)
-_OPENING = r"html|body|meta|style|div|p|br|span|font|table|center|blockquote|h[1-6]|[ou]l|b|strong|img"
-# A sentence about a tag goes on after a space, as in "<div> is not closed by </div>".
-_FRAGMENT = re.compile(rf"(?i:<!--|<({_OPENING})([\s/][^<>]*)?>)(?! [a-z])")
-# Mail may begin with bare words that run into a line break, as in "Hello,<br>". A chat's turns and code may not.
-_GREETING = re.compile(r"(?!user: |assistant: )[^<`\n]*(\w|(?P<stop>[,.!?]))<(br|div|p)[\s/>]", re.IGNORECASE)
+_BLOCKS = r"!doctype|html|head|body|meta|style|div|p|br|table|t[dr]|center|blockquote|h[1-6]|[ou]l|li|span|font"
+_TAG = re.compile(rf"</?({_BLOCKS}|b|i|a|strong|img)([\s/][^<>]*)?>", re.IGNORECASE)
+# Mail has a block at the start of a line, or words that run into one, as in "Hello,<br>".
+_LAID_OUT = re.compile(rf"(^|[\w,.!?>])<({_BLOCKS})([\s/][^<>]*)?>", re.IGNORECASE | re.MULTILINE)
+_PLAIN_ENDS = re.compile(r"^[^<]*\n(?=<)|(?<=>)\n[^<>]*$")
 _HIDDEN = '[hidden], [style*="display:none" i], [style*="display: none" i]'
 
 
@@ -22,7 +20,8 @@ def visible_text(text: str) -> str:
         return text
     import turbohtml
 
-    page = turbohtml.parse(text)
+    # A subject before the markup, or a signature after it, keeps its own lines.
+    page = turbohtml.parse(_PLAIN_ENDS.sub(_as_lines, text))
     for element in page.select(_HIDDEN):
         element.extract()
     # Mail is laid out in tables, whose cells would be run together and padded to the widest.
@@ -38,12 +37,14 @@ def with_visible_text(examples: Iterable[Example]) -> tuple[Example, ...]:
     return tuple(replace(one, context=visible_text(one.context)) if "<" in one.context else one for one in examples)
 
 
+def _as_lines(plain: re.Match[str]) -> str:
+    return "<div>" + plain[0].replace("\n", "<br>") + "</div>"
+
+
 def _is_html(text: str) -> bool:
-    """Whether the text is markup from end to end. One that asks about markup has words before or after it."""
-    tail = text.rpartition(">")[2]
-    if _DOCUMENT.match(text):
-        return not tail or "</html>" not in text.lower()
-    if text.count("<") < 2 or (tail and not tail[0].isalnum()):
-        return False
-    greeting = _GREETING.match(text)
-    return bool(_FRAGMENT.match(text) or (greeting and (greeting["stop"] or not tail)))
+    """Whether the text is laid out in markup, perhaps with a subject or a signature, and is not talk about markup."""
+    is_quoted = text.startswith(("`", "user: ", "assistant: ")) or "```" in text
+    # A sentence about a tag leads up to it, or goes on after it on the same line.
+    before, after = text.partition("<")[0], text.rpartition(">")[2]
+    is_talk = before.rstrip("\n").endswith((" ", ":")) or after.startswith(" ") or re.search(r"\w </\w+>$", text)
+    return not (is_quoted or is_talk) and len(_TAG.findall(text)) > 1 and bool(_LAID_OUT.search(text))

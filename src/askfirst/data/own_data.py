@@ -1,11 +1,13 @@
 """A task from the user's own files or objects."""
 
 import gc
+import glob
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -149,8 +151,10 @@ def name_of_file(path: Path) -> str:
 
 def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     """The test split again, if the one file that it came from is unchanged."""
-    path = Path(source.test_path or source.path or "")
-    if source.trained_on_all or not path.is_file() or sha256(path) != source.checksum_of(path):
+    stored = "" if source.trained_on_all else source.test_path or source.path or ""
+    # A purge leaves a wildcard where the path spelt a name.
+    files = filter(Path.is_file, map(Path, chain([stored], glob.iglob(stored))))  # noqa: PTH207
+    if not (path := next((file for file in files if sha256(file) == source.checksum_of(Path(stored))), None)):
         return None
     options, rules = source.options, source.rules
     rows = _read(path, path.name, options, rules, []).examples

@@ -18,7 +18,7 @@ from askfirst.data import (
     set_strays_aside,
 )
 from askfirst.data.kinds import one_label_each
-from askfirst.data.kinds.labels import private_code
+from askfirst.data.kinds.labels import odd_answers, too_many
 from askfirst.data.kinds.records import common_fields
 from askfirst.errors import InputError
 from askfirst.records import TaskRecord
@@ -95,6 +95,10 @@ def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
     """What the user should be told before the task is learned."""
     if blank := sum(not example.question.strip() for example in task.train):
         yield f"Examples of {task.name} that cannot be replayed, as they have no question: {blank:,}. Give them one."
+    record = describe(task, known, repeated=False)
+    if record.has_label_question and (odd := [row.answer for row in task.train if row.answer not in record.labels]):
+        cause = "too long, or may be a customer's number or address"
+        yield f"Rows of {task.name} whose answer is no label, as it is {cause}: {len(odd):,}, such as {odd[0][:40]!r}."
     if extension := _Extension.of(task, known):
         yield from extension.advice()
         return
@@ -155,7 +159,7 @@ class _Extension:
                 f"{len(others):,}. From now on `ask` needs --question for it, and does not keep to its labels. "
                 "If that is a slip, stop or `undo`, and give the old question with --question."
             )
-        found = self._answers if self.old.set_labels else self._labels
+        found = self._usual_answers if self.old.set_labels else self._labels
         if self._ends_labels:
             yield f"{name} now has a question whose answers are not labels, so it no longer keeps a list of them."
         elif self.old.all_labels and (new := [label for label in found if label not in self.old.all_labels]):
@@ -172,12 +176,12 @@ class _Extension:
             "labels": {}
             if self._ends_labels or old.answer_kind != "text"
             else dict(Counter(old.labels) + self._labels),
-            "set_labels": dict(Counter(old.set_labels) + self._answers) if old.set_labels else {},
+            "set_labels": dict(Counter(old.set_labels) + self._usual_answers) if old.set_labels else {},
             "fields": sorted({*old.fields, *new.fields}),
             "examples": old.examples + new.examples,
         }
         measured = {
-            "columns": new.columns or old.columns,
+            "columns": old.columns | new.columns,
             "longest_example": max(old.longest_example, new.longest_example),
             "longest_answer": max(old.longest_answer, new.longest_answer),
             "tests": [*(test for test in old.tests if test.source != self.task.source), *new.tests],
@@ -204,7 +208,7 @@ class _Extension:
         if not old.labels:
             too_few_to_tell = not old.free_text and old.examples <= _ROWS_TO_SHOW_A_LABEL * len(task.labels)
             return Counter(task.labels if too_few_to_tell and (self._keeps_question or not old.questions) else {})
-        return Counter({label: count for label, count in self._answers.items() if label not in self._telling.stray})
+        return Counter({one: count for one, count in self._usual_answers.items() if one not in self._telling.stray})
 
     @cached_property
     def _telling(self) -> Telling:
@@ -223,13 +227,21 @@ class _Extension:
         return Counter({answer: count for answer, count in self._answers.items() if answer not in self.old.all_labels})
 
     @cached_property
-    def _doubt(self) -> str | None:
-        """Why the new answers are not labels, if they are not."""
+    def _odd(self) -> dict[str, str]:
         task, rows = self.task, one_label_each(self.task.train + self.task.test, self.old.answer_kind)
         # A subset may have few rows of a code that the whole file has shown to be a label.
         unproven = [answer for answer in self._new_answers if answer not in (task.labels or task.set_labels)]
-        doubt = None if task.answers else doubt_about_new(self._new_answers, len(task.train))
-        return doubt or private_code(unproven, rows)
+        return odd_answers(unproven, rows, task.answers)
+
+    @cached_property
+    def _usual_answers(self) -> Counter[str]:
+        return Counter({answer: count for answer, count in self._answers.items() if answer not in self._odd})
+
+    @cached_property
+    def _doubt(self) -> str | None:
+        """Why the new answers are not labels, if they are not."""
+        rows, usual = len(self.task.train), self._new_answers & self._usual_answers
+        return too_many(self._odd, self._answers, rows) or (None if self.task.answers else doubt_about_new(usual, rows))
 
     @property
     def _ends_labels(self) -> bool:

@@ -1,12 +1,11 @@
 """Reading a file in the light of what a model already knows."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from askfirst.data import MissingQuestionError, Task, TaskSource, load_task, name_of_file, stream_inputs
 from askfirst.data.description import read_description
@@ -16,14 +15,19 @@ from askfirst.data.source import ReadRules
 from askfirst.errors import InputError, suggest
 from askfirst.records import History
 
-_Read = TypeVar("_Read")
-
 
 def load_for(history: History, source: Any, **options: Any) -> Task:
     """As `load_task`, except that a file of a known task asks that task's question, and is read as its others were."""
     is_file = isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml"
     name = (options.get("name") or name_of_file(Path(source))) if is_file else None
-    task = _in_known_columns(partial(_with_question, history, source), history, name, options)
+    given = {key: value for key, value in options.items() if value is not None}
+    known = {role: column for role, column in _columns_of(history, name).items() if role not in given}
+    known = {role: column for role, column in known.items() if role != "question_column" or "question" not in given}
+    try:
+        task = _with_question(history, source, **given, **known)
+    except MissingColumnError as error:
+        before = " ".join(f"--{role.replace('_', '-')} {column!r}" for role, column in known.items())
+        raise InputError(f"{error} Unless you name others, {name} is read with {before}." if known else error) from None
     if not task.source and not task.reading.columns:  # made by hand, so no reader has seen its texts
         train, dev, test = map(with_visible_text, (task.train, task.dev, task.test))
         task = replace(task, train=train, dev=dev, test=test)
@@ -40,8 +44,11 @@ def rows_to_ask(
 ) -> Iterator[tuple[dict[str, Any], str, str]]:
     """Each row with its question and context. The question is the given one, the task's, the row's or the only one."""
     name = history.tasks[0].name if task is None and len(history.tasks) == 1 else task
-    read = partial(_rows_to_ask, history, source, question, task)
-    return _in_known_columns(read, history, name, options, roles={"context_column"})
+    if not options.get("context_column") and (column := _columns_of(history, name).get("context_column")):
+        # A file of inputs may well be a plainer one than those that were learned.
+        with suppress(MissingColumnError):
+            return _rows_to_ask(history, source, question, task, **options | {"context_column": column})
+    return _rows_to_ask(history, source, question, task, **options)
 
 
 def _rows_to_ask(
@@ -56,20 +63,8 @@ def _rows_to_ask(
     return ((row, asked, context) for row, _, context in stream_inputs(source, question=asked or "?", **options))
 
 
-def _in_known_columns(
-    read: Callable[..., _Read], history: History, task: str | None, options: dict[str, Any], roles: Container[str] = ()
-) -> _Read:
-    """Read by the columns that were last named for the task, in any or only these `roles`, if the data has them."""
-    known = next((old.columns for old in history.tasks if old.name == task), {})
-    given = {key: value for key, value in options.items() if value is not None}
-    # A column that is named now may have had another role.
-    if known and not any(key.endswith("_column") for key in given):
-        wanted = {role: name for role, name in known.items() if role in (roles or known)}
-        if "question" in given:
-            wanted.pop("question_column", None)
-        with suppress(MissingColumnError):
-            return read(**given | wanted)
-    return read(**given)
+def _columns_of(history: History, task: str | None) -> dict[str, str | tuple[str, ...]]:
+    return next((old.columns for old in history.tasks if old.name == task), {})
 
 
 def _divided_earlier(old: TaskSource, new: TaskSource | None) -> bool:

@@ -17,6 +17,12 @@ def refuse_toss_ups(table: RecordTable, columns: Columns, options: ReadOptions) 
             f"In {table.name} no column is clearly the answer, as {columns.answer!r} may be only a title. "
             f"Give --answer-column one of {listed([*likeliest, str(columns.answer)])}."
         )
+    desk = column_called(table, "group", "queue", "component/s", "components")
+    if not options.answer_column and key(columns.answer or "") in ("tag", "tags", "labels") and desk in unread:
+        raise InputError(
+            f"In the header of {table.name}, each of {desk!r}, {columns.answer!r} could be the answer. "
+            "Choose with --answer-column."
+        )
     rival = column_called(table, "description")
     if not options.context_column and key(columns.context or "") == "comment" and rival in unread:
         raise InputError(

@@ -50,10 +50,13 @@ def judge_labels(
         return LabelVerdict({}, "you gave --answers text")
     examples, stray = telling_rows(examples)
     counts = Counter(example.answer for example in examples)
-    doubt = None if told else _too_rare(counts) or _unlike_names(counts) or _copied(examples)
-    if doubt := doubt or private_code(counts, chain(examples, tests)):
+    odd = odd_answers(counts, chain(examples, tests), told)
+    usual = Counter({answer: count for answer, count in counts.items() if answer not in odd})
+    doubt = None if told else _too_rare(counts) or _wordy(usual) or _copied(examples)
+    # Beside one usual answer, such as "none", the odd ones are what the task is about.
+    if doubt := too_many(odd, counts, len(examples) * (len(usual) > 1)) or doubt:
         return LabelVerdict({}, doubt)
-    labels = {label: count for label, count in counts.most_common() if label not in stray}
+    labels = {label: count for label, count in usual.most_common() if label not in stray}
     return LabelVerdict(
         labels, "you gave --answers labels" if told else "they repeat, are short and are not in the texts"
     )
@@ -62,7 +65,7 @@ def judge_labels(
 def doubt_about_new(new: Counter[str], rows: int) -> str | None:
     """Why answers that a labelled task has not had before, in a file of so many rows, are not names too, if so."""
     once = sum(count == 1 for count in new.values())
-    return _unlike_names(new) or (f"{once:,} of them come only once{_OVERRIDE}" if once > max(5, rows / 20) else None)
+    return _wordy(new) or (f"{once:,} of them come only once{_OVERRIDE}" if once > max(5, rows / 20) else None)
 
 
 def telling_rows(examples: Sequence[Example]) -> Telling:
@@ -97,16 +100,25 @@ def _too_rare(counts: Counter[str]) -> str | None:
     return None
 
 
-def _unlike_names(answers: Collection[str]) -> str | None:
-    """A path such as `Cards > Lost card` is as long as its longest step."""
-    length = 0
-    for answer in answers:
-        steps = _PATH_STEP.split(answer)
-        if len(answer) > _MAX_PATH_LENGTH or max(map(len, steps)) > _MAX_STEP_LENGTH:
-            return f"{answer[:40]!r}... is too long for a name{_OVERRIDE}"
-        if _ADDRESS.search(answer) or state_change(answer):
-            return f"{answer[:40]!r} looks like an e-mail address or a dialogue state{_OVERRIDE}"
-        length += max(len(step.split()) for step in steps)
+def odd_answers(answers: Collection[str], examples: Iterable[Example], told: Answers | None) -> dict[str, str]:
+    """The answers that can be no label, each with the reason. One stray cell must not decide for a whole file."""
+    odd = _private_codes(answers, examples)
+    for answer in () if told else answers:
+        # A path such as `Cards > Lost card` is as long as its longest step.
+        if len(answer) > _MAX_PATH_LENGTH or max(map(len, _PATH_STEP.split(answer))) > _MAX_STEP_LENGTH:
+            odd[answer] = f"{answer[:40]!r}... is too long for a name{_OVERRIDE}"
+        elif _ADDRESS.search(answer) or state_change(answer):
+            odd[answer] = f"{answer[:40]!r} looks like an e-mail address or a dialogue state{_OVERRIDE}"
+    return odd
+
+
+def too_many(odd: dict[str, str], counts: Counter[str], rows: int) -> str | None:
+    """The reason against the first odd answer, if they are more than a twentieth of the rows."""
+    return next(iter(odd.values())) if sum(counts[answer] for answer in odd) > rows / 20 else None
+
+
+def _wordy(answers: Collection[str]) -> str | None:
+    length = sum(max(len(step.split()) for step in _PATH_STEP.split(answer)) for answer in answers)
     wordy = length > _MAX_MEAN_WORDS * len(answers)
     return f"they have more than {_MAX_MEAN_WORDS} words on average{_OVERRIDE}" if wordy else None
 
@@ -115,21 +127,22 @@ def _copied(examples: Sequence[Example]) -> str | None:
     return f"they are taken from their texts{_OVERRIDE}" if any_question_copies(examples) else None
 
 
-def private_code(answers: Iterable[str], examples: Iterable[Example]) -> str | None:
-    """Why a code may be a customer's, if one may. A class's covers several texts, and most do not spell it."""
+def _private_codes(answers: Iterable[str], examples: Iterable[Example]) -> dict[str, str]:
+    """The codes that may be a customer's. A class's covers several texts, and most do not spell it."""
     texts: dict[str, dict[str, Example]] = {answer: {} for answer in answers if is_code(answer)}
     for example in examples if texts else ():
         if example.answer in texts and len(texts[example.answer]) < _ENOUGH_TO_TELL:
             texts[example.answer]["".join(words(example.context or example.question))] = example
+    private = {}
     for code, own in texts.items():
         free = sum(not _spells(f"{example.question} {example.context}", code) for example in own.values())
         if free < _TEXTS_FOR_A_CODE or 2 * free <= len(own):
             cause = "is found in its texts" if free < len(own) else f"covers fewer than {_TEXTS_FOR_A_CODE} texts"
-            return (
+            private[code] = (
                 f"{code[:40]!r} has five digits or an address and {cause}, so it may be a customer's; "
                 "leave its rows out, or give it a name in words"
             )
-    return None
+    return private
 
 
 def _spells(text: str, code: str) -> bool:
