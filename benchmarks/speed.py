@@ -32,7 +32,6 @@ def measure_training(job: Job) -> dict[str, Any]:
         "authors, our batch": alone(training.authors, job, BATCH, False),
         "paper": alone(training.ours, job, "paper"),
         "fused": alone(training.ours, job, "fused"),
-        "fused, thinned": alone(training.ours, job, "fused", softmax_floor=3e-3),
         "default, later stage": alone(training.later_stage, job),
     }
     if find_spec("trl"):

@@ -7,8 +7,6 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from unittest.mock import patch
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -18,7 +16,6 @@ from askfirst.lm.engine.hardware import Hardware, Runtime, choose_hardware, keep
 from askfirst.lm.engine.packing import pack, within_budget
 from askfirst.lm.engine.processes import Processes
 from askfirst.lm.engine.sequences import Weighted
-from askfirst.lm.engine.thinning import Thinning
 from askfirst.lm.engine.training import train
 from askfirst.lm.frame import ANS, SEP
 from askfirst.lm.language_model import LanguageModel
@@ -95,19 +92,14 @@ def batches_of(learner: LanguageModel, items: list[Item], batch_size: int) -> li
     return [step[0] for step in steps]
 
 
-def ours(job: Job, objective: str, **settings: object) -> dict[str, object]:
+def ours(job: Job, objective: str) -> dict[str, object]:
     keep_freed_memory()
-    learner, clock = new_model(job, objective=objective, **settings), Clock(BATCH)
+    learner, clock = new_model(job, objective=objective), Clock(BATCH)
     batches = batches_of(learner, sst_with_replay(learner, BATCH + job.examples), BATCH)
-    training, kept, columns = optimisation(learner), [], Thinning.columns
-    with patch.object(Thinning, "columns", lambda *given: kept.append(columns(*given)) or kept[-1]):
-        train(learner.backbone, batches, training, 0, progress=clock)
+    train(learner.backbone, batches, optimisation(learner), 0, progress=clock)
     passes = [one for batch in batches[1:] for one in _passes(learner, batch)]
-    # The tokens kept are counted once for each chunk of logits, and the chunks are of like size.
-    backward = fmean(map(len, kept)) if kept else learner.backbone.vocabulary_size
     described = f"batch {BATCH}, dropout {learner.settings.dropout:g}, {job.hardware.precision}, memory kept"
-    described += f", softmax floor {training.softmax_floor:g}" if kept else ""
-    return _row(job, clock, described) | {"flops": _matmul_flops(learner, passes, backward)}
+    return _row(job, clock, described) | {"flops": _matmul_flops(learner, passes)}
 
 
 def later_stage(job: Job) -> dict[str, object]:
@@ -256,12 +248,12 @@ def _passes(learner: LanguageModel, batch: list[Weighted]) -> list[tuple[int, in
     return passes
 
 
-def _matmul_flops(learner: LanguageModel, passes: list[tuple[int, int]], backward_tokens: float) -> float:
+def _matmul_flops(learner: LanguageModel, passes: list[tuple[int, int]]) -> float:
     """Only work that is really done counts: no shared token twice, no skipped row, and no attention."""
     config = learner.backbone.model.config
     width, vocabulary = config.hidden_size, config.vocab_size
     body, last_mlp = 6 * 12 * width**2 * config.num_hidden_layers, 6 * 8 * width**2
-    head = 2 * width * (vocabulary + 2 * backward_tokens)
+    head = 6 * width * vocabulary
     return sum(
         nodes * body + targets * head - (nodes - targets) * last_mlp * (targets < 0.8 * nodes)
         for nodes, targets in passes

@@ -1,4 +1,4 @@
-"""Whole streams on a GPU."""
+"""Whole streams on a GPU, under the default method and with a task that has labels."""
 
 import pytest
 
@@ -14,6 +14,7 @@ pytestmark = tiny.on_a_gpu
 )
 def test_a_stream_is_learned_and_remembered(tmp_path, architecture, options):
     base = tiny.save_base(tmp_path / "base", architecture, "format" in options, spread=0.1)
+    options = options | {"encoder": tiny.save_encoder(tmp_path / "encoder")}
     learner = Learner.create(tmp_path / "model", base=base, epochs=20, lr=5e-3, gamma=0.5, top_k=8, **options)
     result = learner.learn(tiny.signals(96), tiny.animals(96))
     assert "CPU" not in result.stages[-1].hardware

@@ -203,13 +203,16 @@ def test_a_task_whose_test_file_is_gone_scores_none(base, tmp_path):
 
 
 def test_one_call_equals_two_and_the_seed_decides(base, tmp_path):
-    settings = {"base": base, **LEARNS, "epochs": 8, "dropout": 0.1}
-    first = Learner.create(tmp_path / "one", **settings).learn(tiny.colours(), tiny.animals())
-    assert first.stages[1].replay["colours"].kept
-    Learner.create(tmp_path / "two", **settings).learn(tiny.colours())
+    settings = {"base": base, "encoder": tiny.save_encoder(tmp_path / "encoder"), **LEARNS, "epochs": 8, "dropout": 0.1}
+    first = Learner.create(tmp_path / "one", **settings).learn(tiny.signals(), tiny.animals())
+    assert first.stages[1].replay["signals"].kept
+    Learner.create(tmp_path / "two", **settings).learn(tiny.signals())
     Learner.open(tmp_path / "two", precision="fp32").learn(tiny.animals())
     torch.testing.assert_close(weights_of(tmp_path / "one"), weights_of(tmp_path / "two"), atol=0, rtol=0)
-    other = Learner.create(tmp_path / "other", **settings, seed=1).learn(tiny.colours())
+    texts = [example.context for example in tiny.signals().test]
+    one, two = (list(Learner.open(tmp_path / name).ask_many(texts, task="signals", top=3)) for name in ("one", "two"))
+    assert one == two and one[0].familiarity is not None
+    other = Learner.create(tmp_path / "other", **settings, seed=1).learn(tiny.signals())
     assert other.stages[0].loss != first.stages[0].loss
 
 

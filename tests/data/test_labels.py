@@ -53,7 +53,7 @@ def test_the_part_that_decided_is_named_and_can_be_overridden(row, reason):
 
 
 CUSTOMERS = {
-    "rare": lambda n: (f"mail {n}", "7700123" if n < 2 else "late"),
+    "rare": lambda n: (f"mail {n}", f"770012{n // 2}" if n < 4 else "late"),
     "one text, often": lambda n: ("Call me!" + "!" * n, "7700123") if n < 9 else (f"mail {n}", "late"),
     "copied": lambda n: (f"mail {n}: ring 0770 01-23", "+447700123") if n < 9 else (f"mail {n}", "late"),
     "address": lambda n: (f"mail {n} by Ann@example.org", "ann@example.org") if n < 9 else (f"mail {n}", "late"),

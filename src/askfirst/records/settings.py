@@ -87,7 +87,6 @@ class Settings(BaseModel):
     dropout: float | Literal["base"] = _training(0.0)
     new_token_pace: float = _training(25.0, gt=0)
     shortcuts: bool = declare(True, "The default method's approximations, which save much of its time. Default: on.")
-    softmax_floor: float = _training(0.0, ge=0, lt=1)
     max_length: int = _training(1024, "Tokens in an example. Default: {default}.", ge=16)
     seed: int = _training(0, "Decides all that is random. Default: {default}.")
     limit: int | None = _training(None, "Train on this many examples of each task; 0 for all.", unset_by=0, ge=1)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from askfirst.answering.answerer import Query, Read, SavedAnswerer
+from askfirst.lm.engine.continuous_batching import ContinuousBatch
 from askfirst.lm.engine.decoding import Decoding
-from askfirst.lm.engine.rolling import RollingBatch
 from askfirst.records.answer import Answer
 
 
@@ -28,7 +28,7 @@ class Worker:
     def __init__(self, answerer: SavedAnswerer, observe_batch: Callable[[int], None]) -> None:
         self._answerer, self._observe_batch = answerer, observe_batch
         model = answerer.model.weights
-        self._batch = RollingBatch(model.backbone, model.layout.end) if model else None
+        self._batch = ContinuousBatch(model.backbone, model.layout.end) if model else None
         self.jobs: dict[Job, tuple[Read, list[Decoding]]] = {}
 
     def step(self, new: Sequence[Job], withdrawn: Sequence[Job]) -> Outcomes:

@@ -176,7 +176,6 @@ def optimisation(model: LanguageModel) -> Optimisation:
         warmup=settings.warmup,
         clip=settings.clip,
         dropout=None if settings.dropout == "base" else settings.dropout,
-        softmax_floor=settings.softmax_floor if settings.objective == "fused" else 0.0,
         new_tokens=tuple(map(model.layout.token, reserved_tokens(len(model.tasks)))),
         new_token_pace=settings.new_token_pace,
         gradient_checkpointing=settings.gradient_checkpointing,

@@ -63,7 +63,6 @@ def test_a_quantized_base_is_refused(tmp_path, quantization):
 
 
 def test_a_bitsandbytes_base_learns_only_with_lora(tmp_path):
-    pytest.importorskip("bitsandbytes")
     plain, base = save(tmp_path / "plain", "llama", **tiny.GROUPED | {"hidden_size": 64}), tmp_path / "base"
     options = {"quantization_config": BitsAndBytesConfig(load_in_4bit=True), "device_map": "cpu", "use_kernels": False}
     AutoModelForCausalLM.from_pretrained(plain, **options).save_pretrained(base)

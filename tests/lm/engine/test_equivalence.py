@@ -1,7 +1,6 @@
 """Every fast path against the plain way, on each architecture."""
 
 import copy
-from dataclasses import replace
 from functools import cache
 from unittest.mock import Mock
 
@@ -19,7 +18,6 @@ from askfirst.lm.engine.hardware import choose_hardware
 from askfirst.lm.engine.likelihood import likeliest, log_probabilities
 from askfirst.lm.engine.loss import backpropagate
 from askfirst.lm.engine.sequences import Prompt, Teacher, Weighted
-from askfirst.lm.engine.thinning import Thinning
 from tests import tiny
 
 VOCABULARY = 24
@@ -101,8 +99,8 @@ def test_greedy_decoding_matches_generate(architecture, prompts, budget, end):
         expected = plain.generate(inputs, attention_mask=torch.ones_like(inputs), **options)[0, len(prompt) :].tolist()
         assert found.tokens + [end] * found.ended == expected
         weights = (0.0,) * (len(prompt) - 1) + (1.0,) * len(expected)
-        chance = -float(one_at_a_time(plain, [Weighted((*prompt, *expected), weights)]))
-        assert found.log_probability == pytest.approx(chance, abs=1e-3)
+        log_probability = -float(one_at_a_time(plain, [Weighted((*prompt, *expected), weights)]))
+        assert found.log_probability == pytest.approx(log_probability, abs=1e-3)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "mistral", "mamba"])
@@ -120,9 +118,9 @@ def test_samples_follow_the_top_k_distribution():
     fast.token_budget = 1000
     best, allowed = plain(torch.tensor([[1, 2]])).logits[0, -1].detach().topk(3)
     drawn = decode(fast, [Prompt((1, 2), 1, seed) for seed in range(3000)], end=-1, top_k=3)
-    shares = torch.bincount(torch.tensor([sample.tokens[0] for sample in drawn]), minlength=VOCABULARY) / 3000
-    assert float(shares[allowed].sum()) == pytest.approx(1)
-    torch.testing.assert_close(shares[allowed], best.softmax(0), atol=0.03, rtol=0)
+    frequencies = torch.bincount(torch.tensor([sample.tokens[0] for sample in drawn]), minlength=VOCABULARY) / 3000
+    assert float(frequencies[allowed].sum()) == pytest.approx(1)
+    torch.testing.assert_close(frequencies[allowed], best.softmax(0), atol=0.03, rtol=0)
 
 
 def test_a_sample_does_not_depend_on_its_batch():
@@ -135,6 +133,15 @@ def test_a_sample_does_not_depend_on_its_batch():
 def test_decoding_stops_at_the_models_last_position():
     results = decode(pair("gpt2")[1], [Prompt((1,) * 125, 50), Prompt((1,) * 128, 50)], end=-1)
     assert [len(result.tokens) for result in results] == [3, 0]
+
+
+def test_a_padded_model_writes_past_its_own_end_token_without_a_warning(monkeypatch):
+    monkeypatch.setattr("transformers.generation.utils.logger.warning", warn := Mock())
+    fast = Backbone(tiny.model("bloom", VOCABULARY, spread=0.3), tiny.runtime().hardware)
+    [before] = decode(fast, [Prompt((1, 2), 6)], end=-1)
+    fast.model.generation_config.eos_token_id = fast.model.config.eos_token_id = before.tokens[0]
+    assert decode(fast, [Prompt((1, 2), 6)], end=-1) == [before]
+    assert len(before.tokens) == 6 and not warn.called
 
 
 def test_logits_changed_in_a_way_we_do_not_know_mean_padding():
@@ -155,38 +162,18 @@ def test_padding_without_a_mask_draws_no_warning(monkeypatch):
     assert warn.call_count == 1
 
 
-def thinned_gradients(fast, batch, seeds, floor=0.2):
+@pytest.mark.parametrize("architecture", ["gpt2", "gemma2", "bloom"])
+def test_a_teachers_sequences_have_the_gradient_of_the_divergence_from_it(architecture):
+    (plain, fast), other = pair(architecture), tiny.model(architecture, VOCABULARY, spread=0.3, seed=1)
+    teacher = Teacher(Backbone(copy.deepcopy(other), fast.hardware), 2.0)
+    hard, taught = Weighted((1, 2, 3, 2), (0.2, 0.1, 0.2)), Weighted((1, 2, 7, 4), (0.1,) * 3, teacher)
+    expected = one_at_a_time(plain, [hard])
+    ours, theirs = ((model(torch.tensor([[1, 2, 7]])).logits / 2).log_softmax(-1) for model in (plain, other))
+    (divergence := 0.1 * 2**2 * functional.kl_div(ours, theirs, reduction="sum", log_target=True)).backward()
     fast.model.zero_grad()
-    for seed in seeds:
-        loss = backpropagate(fast, batch, thinning=Thinning.draw(floor, VOCABULARY, seed))
-    return loss, torch.cat([weight.grad.flatten() for weight in fast.model.parameters()]) / len(seeds)
-
-
-THINNED = [Weighted((1, 2, 3, 2), (0.2, 0.1, 0.2)), Weighted((1, 2, 7, 4), (0.1, 0.2, 0.2))]
-
-
-@pytest.mark.parametrize("architecture", ["gpt2", "gemma2", "phi"])
-def test_thinning_leaves_the_loss_exact_and_the_gradient_unbiased(architecture):
-    fast = pair(architecture)[1]
-    fast.token_budget = 1000
-    teacher = Teacher(Backbone(tiny.model(architecture, VOCABULARY, spread=0.3, seed=1), fast.hardware), 2.0)
-    batch = [THINNED[0], replace(THINNED[1], teacher=teacher)]
-    fast.model.zero_grad()
-    expected = backpropagate(fast, batch)
-    exact = torch.cat([weight.grad.flatten() for weight in fast.model.parameters()])
-    torch.testing.assert_close(thinned_gradients(fast, batch, [0], 1e-12)[1], exact)
-    loss, once = thinned_gradients(fast, batch, [0])
-    mean = thinned_gradients(fast, batch, range(200))[1]
-    torch.testing.assert_close(loss, expected)
-    assert (mean - exact).norm() < (once - exact).norm() / 5
-
-
-def test_thinning_does_not_depend_on_how_a_batch_is_divided():
-    fast, batch = pair("gpt2")[1], THINNED
-    fast.token_budget = 1000
-    together = thinned_gradients(fast, batch, [0])
-    fast.token_budget = 1
-    torch.testing.assert_close(thinned_gradients(fast, batch, [0]), together)
+    torch.testing.assert_close(backpropagate(fast, [hard, taught]), expected + divergence.detach())
+    for found, wanted in zip(fast.model.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(found.grad, wanted.grad, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "bloom"])
@@ -224,4 +211,4 @@ def test_the_tokens_noted_in_decoding_are_the_likeliest_along_the_text(architect
             logits = plain(torch.tensor([text[:-1]])).logits[0, len(prompt.tokens) - 1 :].detach()
             best, chosen = logits.softmax(-1).topk(prompt.noted)
             assert one.likeliest().tokens.tolist() == chosen.tolist()
-            torch.testing.assert_close(torch.from_numpy(one.likeliest().shares), best, atol=1e-4, rtol=0)
+            torch.testing.assert_close(torch.from_numpy(one.likeliest().probabilities), best, atol=1e-4, rtol=0)

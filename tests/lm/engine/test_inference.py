@@ -1,4 +1,4 @@
-"""A frozen model, and the server's way of decoding, answer as the plain ones do."""
+"""A model that is prepared for inference, and the server's way of decoding, answer as the plain ones do."""
 
 import random
 from types import SimpleNamespace
@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from askfirst import InputError
-from askfirst.lm.engine.inference import _has_onednn, frozen_product, linear
+from askfirst.lm.engine.continuous_batching import ContinuousBatch
+from askfirst.lm.engine.inference import _has_onednn, inference_product, linear
 from askfirst.lm.engine.resuming import quiet
-from askfirst.lm.engine.rolling import RollingBatch
 from askfirst.lm.engine.sequences import Prompt
 from askfirst.lm.language_model import LanguageModel
 from askfirst.records.settings import Settings
@@ -28,7 +28,7 @@ def model_of(architecture, precision="fp32", **settings):
     [*((name, {}) for name in tiny.ARCHITECTURES), ("gpt2", {"lora": 2}), ("llama", {"lora": 2, "precision": "bf16"})],
     ids=str,
 )
-def test_freezing_changes_no_answer(architecture, options):
+def test_preparing_changes_no_answer(architecture, options):
     model = model_of(architecture, **options)
     with torch.no_grad():
         for weight in model.backbone.trainable().values():
@@ -63,21 +63,36 @@ def test_products_need_none_of_torchs_private_calls(monkeypatch, request, name, 
     _has_onednn.cache_clear()
     request.addfinalizer(_has_onednn.cache_clear)
     weight, bias, rows = torch.randn(24, 64), torch.randn(24), torch.randn(4, 64)
-    for found in (linear(rows, weight, bias), frozen_product(weight, bias, torch.float32, int8=False)(rows)):
+    for found in (linear(rows, weight, bias), inference_product(weight, bias, torch.float32, int8=False)(rows)):
         assert torch.allclose(found, rows @ weight.T + bias, atol=1e-4)
 
 
-def test_int8_is_near_the_exact_product_and_the_same_in_any_batch():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("onednn", {False, _has_onednn()})
+def test_int8_is_near_the_exact_product_and_the_same_in_any_batch(monkeypatch, onednn):
+    monkeypatch.setattr("askfirst.lm.engine.inference._has_onednn", lambda: onednn)
     torch.manual_seed(0)
-    weight, bias, rows = torch.randn(24, 64), torch.randn(24), torch.randn(4, 64)
-    rows[0], rows[1] = rows[0].abs(), 100 * rows[1]
-    product, exact = frozen_product(weight, bias, torch.float32, int8=True), rows @ weight.T + bias
+    weight, bias, rows = torch.randn(27, 70), torch.randn(27), torch.randn(40, 70)
+    # The first row and output have the largest sums that there can be.
+    weight[0], rows[0], rows[1], rows[2] = 1, 1, 100 * rows[1], 0
+    product, exact = inference_product(weight, bias, torch.float32, int8=True), rows @ weight.T + bias
     assert ((product(rows) - exact).norm(dim=1) < 0.04 * exact.norm(dim=1)).all()
     assert torch.equal(product(rows), torch.cat([product(row[None]) for row in rows]))
 
 
+def test_int8_logits_keep_the_small_features_beside_an_outlier_in_any_batch():
+    backbone = model_of("gpt2").backbone
+    hidden = torch.randn(5, backbone.width)
+    hidden[:, 0] = backbone.model.lm_head.weight.data[:, 0] = 0
+    exact, hidden[:, 0] = backbone.head().logits(hidden), 200
+    backbone.prepare_for_inference(int8=True)
+    found = backbone.head().logits(hidden)
+    assert (found - exact).norm() < 0.04 * exact.norm()
+    assert torch.equal(found, torch.cat([backbone.head().logits(row[None]) for row in hidden]))
+
+
 @pytest.mark.parametrize("architecture", ["gpt2", "mistral", "gemma2", "bloom"])
-def test_rows_that_join_a_rolling_batch_at_any_step_are_decoded_as_they_would_be_alone(architecture):
+def test_rows_that_join_a_continuous_batch_at_any_step_are_decoded_as_they_would_be_alone(architecture):
     model, rng = model_of(architecture, token_budget=64), random.Random(0)
     prompts = [Prompt(tuple(rng.choices(range(3, 9), k=rng.choice([2, 7, 90]))), rng.randrange(40)) for _ in range(24)]
     prompts.insert(1, prompts[0])
@@ -85,7 +100,7 @@ def test_rows_that_join_a_rolling_batch_at_any_step_are_decoded_as_they_would_be
     prompts[9:9] = [Prompt((3, 4, 5, 6, 7)[:length], 60) for length in (5, 4, 5, 2, 5, 3, 1)]
     alone = [model.decode([prompt], quiet)[0] for prompt in prompts]
     model.backbone.prepare_for_inference()
-    batch, rows, sizes = RollingBatch(model.backbone, model.layout.end), [], []
+    batch, rows, sizes = ContinuousBatch(model.backbone, model.layout.end), [], []
     for start in range(0, len(prompts), 3):
         rows += batch.add(prompts[start : start + 3])
         sizes += [batch.step() for _ in range(rng.choice([1, 4, 45]))]
@@ -98,7 +113,7 @@ def test_rows_that_join_a_rolling_batch_at_any_step_are_decoded_as_they_would_be
 
 def test_a_long_list_holds_up_no_other_caller_and_can_be_abandoned():
     model = model_of("gpt2")
-    batch = RollingBatch(model.backbone, -1)
+    batch = ContinuousBatch(model.backbone, -1)
     many, [one] = batch.add([Prompt((5, 9), 3)] * 500), batch.add([Prompt((7, 8), 3)])
     assert [batch.step() for _ in range(2)] == [64, 64]
     for row in many:

@@ -1,4 +1,4 @@
-"""Several processes give one process's figures."""
+"""Several processes give one process's figures, under the default method and with a task that has labels."""
 
 import json
 import os
@@ -52,13 +52,22 @@ def on_two_processes(path, files, config):
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("processes")
-    settings = SETTINGS | {"base": tiny.save_base(folder / "base", spread=0.1)}
+    models = {"base": tiny.save_base(folder / "base", spread=0.1), "encoder": tiny.save_encoder(folder / "encoder")}
+    settings = SETTINGS | models
     (folder / "config.toml").write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items()))
-    files = [tiny.write_csv(folder / f"{task.name}.csv", task.train) for task in (tiny.colours(37), tiny.animals(37))]
+    files = [tiny.write_csv(folder / f"{task.name}.csv", task.train) for task in (tiny.signals(37), tiny.animals(37))]
     alone = Learner.create(folder / "alone", device="cpu", precision="fp32", **settings).learn(*files).stages
     assert alone[0].examples % 8 == 1
-    assert alone[1].replay["colours"].kept
+    assert alone[1].replay["signals"].kept
     return settings, files, folder / "config.toml", alone
+
+
+def confidences(path):
+    """The probabilities of labels, which the memory has a part in."""
+    texts = [example.context for example in tiny.signals().test]
+    answers = list(Learner.open(path, precision="fp32").ask_many(texts, task="signals"))
+    assert all(one.familiarity is not None for one in answers)
+    return {(one.context, one.answer): one.confidence for one in answers}
 
 
 def assert_same(stages, alone):
@@ -72,6 +81,8 @@ def assert_same(stages, alone):
 def test_two_processes_train_replay_and_score_as_one(job, tmp_path):
     _, files, config, alone = job
     assert_same(on_two_processes(tmp_path / "model", files, config)[0], alone)
+    two, one = (confidences(path) for path in (tmp_path / "model", config.parent / "alone"))
+    assert two == pytest.approx(one, abs=1e-3)
 
 
 def test_a_stage_begun_by_one_process_is_finished_by_two(job, tmp_path, monkeypatch):

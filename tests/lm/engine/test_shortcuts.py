@@ -1,4 +1,4 @@
-"""The candidates, still layers and early stopping, each against the plain way."""
+"""Sampled softmax, frozen layers and early stopping, each against the plain way."""
 
 import copy
 from dataclasses import replace
@@ -30,14 +30,14 @@ def logits_of(model):
     return model(torch.tensor([sequence.tokens[:-1] for sequence in BATCH])).logits
 
 
-def shortlist_of(fast, size=32):
+def candidates_of(fast, size=32):
     return Candidates.of(fast, [sequence.tokens for sequence in BATCH], size)
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2", "phi"])
-def test_a_shortlist_s_gradient_is_that_of_a_softmax_over_its_tokens(architecture):
+def test_a_sampled_softmax_s_gradient_is_that_of_a_softmax_over_its_tokens(architecture):
     plain, fast = pair(architecture)
-    draw = shortlist_of(fast).draw(BATCH, seed=0)
+    draw = candidates_of(fast).draw(BATCH, seed=0)
     assert len(draw.tokens) == 32
     offsets = torch.full((VOCABULARY,), -torch.inf).index_copy(0, draw.tokens, draw.offsets)
     targets = torch.tensor([sequence.tokens[1:] for sequence in BATCH])
@@ -48,17 +48,17 @@ def test_a_shortlist_s_gradient_is_that_of_a_softmax_over_its_tokens(architectur
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-5, rtol=1e-4)
 
 
-def test_a_shortlist_estimates_the_normaliser_without_bias():
+def test_a_sampled_softmax_estimates_the_normaliser_without_bias():
     plain, fast = pair("gpt2")
-    candidates, shares = shortlist_of(fast), logits_of(plain).detach().flatten(0, 1).softmax(-1)
+    candidates, probs = candidates_of(fast), logits_of(plain).detach().flatten(0, 1).softmax(-1)
     draws = [candidates.draw(BATCH, seed) for seed in range(2000)]
-    assert shares[:, draws[0].tokens].sum(1).mean() < 0.8
-    estimates = torch.stack([shares[:, draw.tokens] @ draw.offsets.exp() for draw in draws])
-    torch.testing.assert_close(estimates.mean(0), torch.ones(len(shares)), atol=0.03, rtol=0)
+    assert probs[:, draws[0].tokens].sum(1).mean() < 0.8
+    estimates = torch.stack([probs[:, draw.tokens] @ draw.offsets.exp() for draw in draws])
+    torch.testing.assert_close(estimates.mean(0), torch.ones(len(probs)), atol=0.03, rtol=0)
 
 
-def test_a_shortlist_has_every_soft_target_and_gives_way_to_a_step_that_needs_most_tokens():
-    candidates = shortlist_of(pair("gpt2")[1])
+def test_a_sampled_softmax_has_every_soft_target_and_gives_way_to_a_step_that_needs_most_tokens():
+    candidates = candidates_of(pair("gpt2")[1])
     draw = candidates.draw([replace(BATCH[0], soft=[[(150, 0.1), (151, 0.2)]])], 0)
     assert {2, 3, 90, 5, 150, 151} <= set(draw.tokens[draw.offsets == 0].tolist())
     assert candidates.draw([Weighted(tuple(range(120)), (0.1,) * 119)], 0) is None
@@ -69,14 +69,14 @@ def test_a_shortlist_has_every_soft_target_and_gives_way_to_a_step_that_needs_mo
 def test_an_open_rest_is_one_more_class_and_leaves_the_targets_own_model_at_rest(architecture, own):
     plain, fast = pair(architecture)
     giver = plain if own else tiny.model(architecture, VOCABULARY, spread=0.3, seed=1)
-    shares, tokens = logits_of(giver).detach().softmax(-1).topk(3)
+    probs, tokens = logits_of(giver).detach().softmax(-1).topk(3)
     soft = [
         [list(zip(t.tolist(), s.tolist(), strict=True)) for t, s in zip(*row, strict=True)]
-        for row in zip(tokens, shares, strict=True)
+        for row in zip(tokens, probs, strict=True)
     ]
     batch = [replace(sequence, soft=places, open_rest=True) for sequence, places in zip(BATCH, soft, strict=True)]
     ours = logits_of(plain).softmax(-1).gather(-1, tokens)
-    losses = -(shares * ours.log()).sum(-1) - (1 - shares.sum(-1)) * (1 - ours.sum(-1)).log()
+    losses = -(probs * ours.log()).sum(-1) - (1 - probs.sum(-1)) * (1 - ours.sum(-1)).log()
     (expected := (losses * torch.tensor([sequence.weights for sequence in BATCH])).sum()).backward()
     torch.testing.assert_close(backpropagate(fast, batch), expected.detach(), atol=1e-5, rtol=1e-5)
     for found, wanted in zip(fast.model.parameters(), plain.parameters(), strict=True):
@@ -86,7 +86,7 @@ def test_an_open_rest_is_one_more_class_and_leaves_the_targets_own_model_at_rest
 
 @pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
-def test_still_layers_match_a_plain_loop(architecture, checkpointing):
+def test_frozen_layers_match_a_plain_loop(architecture, checkpointing):
     fast, plain = backbone(architecture), tiny.model(architecture, 24)
     settings = replace(SETTINGS, weight_decay=0.0, frozen_layers=1, new_tokens=(2,), words=(2,))
     second_layer = getattr(plain.base_model, "layers" if architecture == "llama" else "h")[1]
@@ -105,12 +105,12 @@ def test_still_layers_match_a_plain_loop(architecture, checkpointing):
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "mamba"])
-def test_the_chances_are_those_of_the_watched_answers(architecture):
+def test_the_probabilities_are_those_of_the_watched_answers(architecture):
     plain, fast = pair(architecture)
-    shares, chances = logits_of(plain).detach().softmax(-1), AnswerProbabilities(fast.device)
-    backpropagate(fast, BATCH, chances=chances)
-    expected = shares[1, 3, 5] + shares[2, 2, 90] * shares[2, 3, 5]
-    assert chances.totals.tolist() == pytest.approx([float(expected), 2], rel=1e-3)
+    probs, answers = logits_of(plain).detach().softmax(-1), AnswerProbabilities(fast.device)
+    backpropagate(fast, BATCH, answers=answers)
+    expected = probs[1, 3, 5] + probs[2, 2, 90] * probs[2, 3, 5]
+    assert answers.totals.tolist() == pytest.approx([float(expected), 2], rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,8 @@ def test_the_chances_are_those_of_the_watched_answers(architecture):
     [([], 9), ([0.3, 0.85], 3), ([0.3, 0.85, 0.7], 3), ([0.6, 0.7], 9), ([0.6, 0.61], 3), ([0.1, 0.1, 0.1], 9)],
 )
 def test_training_ends_an_epoch_after_the_answers_are_learned_or_level_off(means, epochs):
-    chances = [(4 * mean, 4) for mean in means for _ in range(2)]
-    assert Stopping(epoch=2, enough=0.8).steps(chances, most=18) == 2 * epochs
+    totals = [(4 * mean, 4) for mean in means for _ in range(2)]
+    assert Stopping(epoch=2, enough=0.8).steps(totals, most=18) == 2 * epochs
 
 
 @pytest.mark.parametrize(("guessing", "means", "epochs"), [(0.82, [0.8, 0.83, 0.83, 0.92], 5), (0.5, [0.5] * 3, 9)])

@@ -55,7 +55,7 @@ def test_the_loop_matches_plain_adamw_with_clipping(architecture):
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
-def test_still_words_match_a_plain_loop(architecture):
+def test_frozen_embeddings_match_a_plain_loop(architecture):
     fast, plain = backbone(architecture), tiny.model(architecture, 24)
     settings = replace(SETTINGS, weight_decay=0.0, new_tokens=(2,), words=(2, 5))
     tables = {plain.get_input_embeddings().weight, plain.get_output_embeddings().weight}
@@ -100,15 +100,13 @@ def test_lora_gradients_match_autograd_and_reach_the_new_tokens(architecture):
 @pytest.mark.parametrize("lora", [False, True])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 def test_only_the_new_tokens_rows_take_longer_steps(architecture, lora):
-    def steps(pace):
+    def steps(multiplier):
         model = tiny.model(architecture, 24)
         if lora:
             add_adapters(model, 2, [5, 2, 7], seed=0)
         fast = Backbone(model, tiny.runtime().hardware)
         before = copy.deepcopy(fast.trainable())
-        training.train(
-            fast, BATCHES[:1], replace(SETTINGS, new_tokens=(2,), new_token_pace=pace, softmax_floor=0.01), 0
-        )
+        training.train(fast, BATCHES[:1], replace(SETTINGS, new_tokens=(2,), new_token_pace=multiplier), 0)
         return {name: (weight - before[name]).detach() for name, weight in fast.trainable().items()}
 
     expected = steps(1)
@@ -136,7 +134,7 @@ class Memory:
 def test_a_resumed_run_ends_as_an_uninterrupted_one(monkeypatch, precision, held):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     whole, resumed, memory = backbone(), backbone(precision=precision), Memory()
-    settings = replace(SETTINGS, dropout=0.2, softmax_floor=0.1, **held)
+    settings = replace(SETTINGS, dropout=0.2, **held)
     hooks = [[tiny.anchor(one, [(1, 7, 8)], [(1, 2, 3)], settings)] if held else [] for one in (whole, resumed)]
     expected = training.train(whole, BATCHES, settings, 0, checkpoint=memory, hooks=hooks[0]).losses
     del memory.saved[4:]

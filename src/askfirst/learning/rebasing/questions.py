@@ -12,7 +12,7 @@ from itertools import islice
 
 from askfirst.data import Example
 from askfirst.lm.engine.likelihood import likeliest
-from askfirst.lm.engine.sequences import Shares, Tokens
+from askfirst.lm.engine.sequences import TokenProbabilities, Tokens
 from askfirst.lm.language_model import LanguageModel
 
 QUESTIONS_FOR_A_TEXT = 2
@@ -46,7 +46,7 @@ def fitted_questions(model: LanguageModel, task: str, examples: Sequence[Example
 
 def _subjects(
     model: LanguageModel, task: str, examples: Sequence[Example]
-) -> Iterator[tuple[Example, Tokens, Shares, Tokens]]:
+) -> Iterator[tuple[Example, Tokens, TokenProbabilities, Tokens]]:
     """Each question's tokens before its subject, those that could stand in its place, and those after it."""
     start = model.layout.start(model.begin(task))
     for first in range(0, len(examples), _QUESTIONS_AT_ONCE):
@@ -56,7 +56,7 @@ def _subjects(
         for example, question, likely in zip(some, questions, expected, strict=True):
             # The first and last tokens make it a question.
             if inner := range(1, len(question) - 1):
-                place = inner[likely.shares[inner, :_USUAL_TOKENS].sum(1).argmin()]
+                place = inner[likely.probabilities[inner, :_USUAL_TOKENS].sum(1).argmin()]
                 yield example, question[:place], likely[place], question[place + 1 :]
 
 

@@ -118,8 +118,8 @@ def attention(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None,
             )
     scores = query @ key.repeat_interleave(groups, 1).mT * (options.scale or query.shape[-1] ** -0.5)
     scores = (torch.tanh(scores / options.cap) * options.cap).masked_fill(~visible, -torch.inf)
-    shares = functional.dropout(scores.softmax(-1, dtype=torch.float32).to(value.dtype), options.dropout)
-    return shares @ value.repeat_interleave(groups, 1)
+    probs = functional.dropout(scores.softmax(-1, dtype=torch.float32).to(value.dtype), options.dropout)
+    return probs @ value.repeat_interleave(groups, 1)
 
 
 def _follow_plan(

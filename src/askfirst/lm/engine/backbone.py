@@ -12,7 +12,7 @@ from askfirst.errors import InputError
 from askfirst.lm.engine import attention
 from askfirst.lm.engine.hardware import Hardware
 from askfirst.lm.engine.head import Head
-from askfirst.lm.engine.inference import freeze_linears
+from askfirst.lm.engine.inference import prepare_linears
 from askfirst.lm.engine.packing import Packed, pack, upload, with_rows
 from askfirst.lm.engine.processes import Processes
 
@@ -28,7 +28,7 @@ class Backbone:
         self.token_budget = hardware.token_budget
         self.learning_rows: Tensor | None = None
         """The only tokens whose output weights need a gradient, if not all do."""
-        self._frozen_head: Head | None = None
+        self._prepared_head: Head | None = None
         self._config = model.config.get_text_config()
         self._own_attention = model.config._attn_implementation
         self._own_dropout = {place: getattr(*place) for place in _dropout_places(model)}
@@ -77,7 +77,7 @@ class Backbone:
 
     def head(self, tokens: Tensor | None = None) -> Head:
         """The output layer, for all tokens or only these."""
-        return self._frozen_head or Head(self.model, self.hardware, self.learning_rows, tokens)
+        return self._prepared_head or Head(self.model, self.hardware, self.learning_rows, tokens)
 
     def prepare_for_inference(self, int8: bool = False) -> None:
         """Convert the weights for fast answers. The model can then neither learn nor be saved."""
@@ -87,9 +87,9 @@ class Backbone:
             with self.inferring(), self.reading(packed, [0]):
                 pass
 
-        if self.packs and freeze_linears(self.model.base_model, trial, int8):
-            self._frozen_head = self.head()
-            self._frozen_head.prepare_for_inference(int8)
+        if self.packs and prepare_linears(self.model.base_model, trial, int8):
+            self._prepared_head = self.head()
+            self._prepared_head.prepare_for_inference(int8)
         elif int8:
             raise InputError("This base's layers cannot be converted to int8. Leave --precision out.")
 

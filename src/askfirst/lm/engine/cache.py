@@ -26,33 +26,31 @@ class PromptPlan(TreePlan):
 class Cache:
     """The plan for one new token a row. `positions` holds each row's length so far."""
 
-    def __init__(self, rows: int, longest: int, device: torch.device) -> None:
-        self.positions = torch.zeros(rows, dtype=torch.long, device=device)
-        self._longest = longest
-        self._room = longest + _GROWTH
+    def __init__(self, device: torch.device) -> None:
+        self.positions = torch.zeros(0, dtype=torch.long, device=device)
+        self._longest = self._room = 0
         self._layers: dict[nn.Module, list[Tensor]] = {}
         self._step: tuple[Tensor, dict[int | None, Tensor]] | None = None
         """What a step's layers share: the rows' numbers, and a mask for each size of window."""
 
-    def fill(self, rows: Tensor, lengths: Tensor, prompts: PromptPlan) -> None:
-        self.positions[rows] = lengths
-        for layer, seen in prompts.seen.items():
-            if layer not in self._layers:
-                self._layers[layer] = [t.new_zeros(len(self.positions), self._room, *t.shape[1:]) for t in seen]
-            for stored, nodes in zip(self._layers[layer], seen, strict=True):
-                stored[rows, : prompts.paths.shape[1]] = nodes[prompts.paths]
-
-    def append(self, lengths: list[int], prompts: PromptPlan) -> None:
-        """Add the prompts as further rows."""
-        used, device = len(self.positions), self.positions.device
+    def extend(self, lengths: list[int]) -> None:
+        """Add rows for prompts of these lengths, which `fill` then writes."""
+        used = len(self.positions)
         rows, self._longest = used + len(lengths), max(self._longest, *lengths)
         if self._longest >= self._room or any(len(keys) < rows for keys, _ in self._layers.values()):
             # Spare rows save copying at every step. A negative padding gives back room that a long row has left.
             more, self._room = self._longest + _GROWTH - self._room, self._longest + _GROWTH
             for pair in self._layers.values():
                 pair[:] = [functional.pad(t[:used], (0, 0, 0, 0, 0, more, 0, rows - used + _SPARE_ROWS)) for t in pair]
-        self.positions = functional.pad(self.positions, (0, len(lengths)))
-        self.fill(torch.arange(used, rows, device=device), upload(lengths, device), prompts)
+        self.positions = torch.cat([self.positions, upload(lengths, self.positions.device)])
+
+    def fill(self, rows: list[int], prompts: PromptPlan) -> None:
+        places = upload(rows, self.positions.device)
+        for layer, seen in prompts.seen.items():
+            if layer not in self._layers:
+                self._layers[layer] = [t.new_zeros(len(self.positions), self._room, *t.shape[1:]) for t in seen]
+            for stored, nodes in zip(self._layers[layer], seen, strict=True):
+                stored[places, : prompts.paths.shape[1]] = nodes[prompts.paths]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         if self._step is None:
@@ -95,3 +93,23 @@ class Cache:
         self.positions = self.positions[upload(order, self.positions.device)]
         self._longest = longest
         return order
+
+
+class MixedPlan:
+    """The plan for a row in which one token of each cached row comes before new prompts.
+
+    The prompts' `known` nodes are left out of that row, and read from the cache, each at its row and position there.
+    """
+
+    def __init__(self, cache: Cache, prompts: PromptPlan, fresh: list[int], known: dict[int, tuple[int, int]]) -> None:
+        order = upload([*fresh, *known], cache.positions.device)
+        self._cache, self._prompts, self._nodes, self._fresh = cache, prompts, order.argsort(), order[: len(fresh)]
+        self._known = upload(list(known.values()), order.device).view(-1, 2)
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
+        cut = len(self._cache.positions)
+        of_cached = self._cache.attend(layer, query[:cut], key[:cut], value[:cut], options)
+        stored = [query.new_zeros(len(self._known), *query.shape[1:]), *self._cache.at(layer, self._known)]
+        pairs = zip((query, key, value), stored, strict=True)
+        query, key, value = (torch.cat([fresh[cut:], known])[self._nodes] for fresh, known in pairs)
+        return torch.cat([of_cached, self._prompts.attend(layer, query, key, value, options)[self._fresh]])

@@ -1,6 +1,7 @@
-"""Batched, cached decoding: greedy for answers, top-k for samples."""
+"""The decoder, batched and cached: greedy for answers, top-k for samples."""
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -10,10 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from askfirst.lm.engine.backbone import Backbone
-from askfirst.lm.engine.cache import Cache, PromptPlan
-from askfirst.lm.engine.head import Head
+from askfirst.lm.engine.cache import Cache, MixedPlan, PromptPlan
 from askfirst.lm.engine.likelihood import Likeliest
-from askfirst.lm.engine.packing import pack, upload, within_budget
+from askfirst.lm.engine.packing import Packed, common_length, pack, upload, within_budget
 from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.lm.engine.sequences import Prompt
 
@@ -32,8 +32,8 @@ class Continuation:
 
     def likeliest(self) -> Likeliest:
         """The tokens that the prompt asked to have noted, at every place up to the end token's."""
-        tokens, shares = zip(*self.noted, strict=True)
-        return Likeliest(numpy.stack(tokens), numpy.stack(shares))
+        tokens, probs = zip(*self.noted, strict=True)
+        return Likeliest(numpy.stack(tokens), numpy.stack(probs))
 
 
 def decode(
@@ -44,20 +44,18 @@ def decode(
     top_k: int = 1,
     progress: Ticker = quiet,
 ) -> list[Continuation]:
+    """Continue all the prompts, in batches that the processes share."""
+
     def work(share: Sequence[Prompt]) -> list[Continuation]:
         rows = [Decoding(prompt, end, backbone.max_length) for prompt in share]
-        head, done = backbone.head() if backbone.packs else None, 0
-
-        def tick(finished: int) -> None:
-            progress(done + finished, len(rows))
-
+        decoder, done = Decoder(backbone, top_k), 0
         for batch in _batches(backbone, [row for row in rows if not row.finished]):
-            if head:
-                _decode_packed(backbone, head, batch, top_k, tick)
-            else:
-                decode_plainly(backbone, batch, top_k)
+            decoder.step(batch)
             done += len(batch)
-            tick(0)
+            while decoder.rows:
+                progress(done - len(decoder.rows), len(rows))
+                decoder.step()
+            progress(done, len(rows))
         return [row.result for row in rows]
 
     with backbone.inferring():
@@ -71,7 +69,7 @@ class Decoding:
         self.prompt, self.end, self.result = prompt.tokens, end, Continuation()
         self.room = min(prompt.most_new_tokens, max_length - len(prompt.tokens))
         self.inner_ends, self.noted = prompt.inner_ends, prompt.noted
-        self.random = numpy.random.default_rng(prompt.seed)
+        self.rng = numpy.random.default_rng(prompt.seed)
 
     @property
     def finished(self) -> bool:
@@ -93,6 +91,72 @@ class Decoding:
             self.result.tokens.append(token)
 
 
+class Decoder:
+    """The `rows` under way, with their cache. Rows may join at any step, and leave once they are finished."""
+
+    def __init__(self, backbone: Backbone, top_k: int = 1) -> None:
+        self._backbone, self._top_k, self._cache = backbone, top_k, Cache(backbone.device)
+        self.rows: list[Decoding] = []
+        if backbone.packs:
+            self._head = backbone.head()
+
+    def step(self, new: Sequence[Decoding] = ()) -> None:
+        """Give every row a token, under `inferring`. A model that cannot be packed finishes the new ones at once."""
+        if not self._backbone.packs:
+            _generate(self._backbone, new, self._top_k)
+            return
+        if new:
+            self._prefill(new)
+        else:
+            newest = upload([row.result.tokens[-1] for row in self.rows], self._backbone.device)
+            hidden = self._backbone.run(newest, self._cache.positions, self._cache)
+            self._cache.advance()
+            _choose(self._head.logits(hidden), self.rows, self._top_k)
+        going = [index for index, row in enumerate(self.rows) if not row.finished]
+        if len(going) < len(self.rows):
+            longest = max((self.rows[index].cached for index in going), default=0)
+            self.rows = [self.rows[index] for index in self._cache.keep(going, longest)]
+
+    def _prefill(self, new: Sequence[Decoding]) -> None:
+        """Read the prompts into the cache, a token budget at a time. The rows under way share the first pass."""
+        prompts, old = [row.prompt for row in new], self.rows
+        for number, group in enumerate(within_budget(prompts, self._backbone.token_budget)):
+            plan = self._read([] if number else old, [new[index] for index in group])
+            if not number:
+                self._cache.extend(list(map(len, prompts)))
+            self._cache.fill([len(old) + index for index in group], plan)
+        self.rows = [*old, *new]
+
+    def _read(self, old: list[Decoding], new: list[Decoding]) -> PromptPlan:
+        """One pass over the old rows' newest tokens and the new rows' prompts, which gives each row a token."""
+        tree = pack([row.prompt for row in new])
+        plan, known = PromptPlan(tree, self._backbone.device), _known_nodes(tree, old, new)
+        fresh = [node for node in range(len(tree.tokens)) if node not in known]
+        tokens = [row.result.tokens[-1] for row in old] + [tree.tokens[node] for node in fresh]
+        positions = [row.cached for row in old] + [tree.positions[node] for node in fresh]
+        ends = [*range(len(old)), *(len(old) + bisect_left(fresh, path[-1]) for path in tree.paths)]
+        # Rows with the same prompt share its logits.
+        distinct = list(dict.fromkeys(ends))
+        mixed = MixedPlan(self._cache, plan, fresh, known) if old else plan
+        with self._backbone.reading(Packed(tokens, positions, []), distinct, mixed) as hidden:
+            _choose(self._head.logits(hidden)[list(map(distinct.index, ends))], old + new, self._top_k)
+        if old:
+            self._cache.advance()
+        return plan
+
+
+def _known_nodes(prompts: Packed, old: list[Decoding], new: list[Decoding]) -> dict[int, tuple[int, int]]:
+    """The nodes that a row under way has too, as it does a shared question, each with that row and its position."""
+    known: dict[int, tuple[int, int]] = {}
+    for path, row in zip(prompts.paths, new, strict=True):
+        common = ((common_length(row.prompt, one.prompt), at) for at, one in enumerate(old))
+        length, source = max(common, default=(0, 0))
+        known |= {node: (source, position) for position, node in enumerate(path[:length])}
+    # A prompt's last token must be run for its logits.
+    ends = {path[-1] for path in prompts.paths}
+    return {node: place for node, place in known.items() if node not in ends}
+
+
 def _batches(backbone: Backbone, rows: list[Decoding]) -> Iterator[list[Decoding]]:
     """Rows of like length, as many as the cache has room for. Without packing, rows of one length."""
     rows = sorted(rows, key=lambda row: len(row.prompt))
@@ -107,56 +171,35 @@ def _batches(backbone: Backbone, rows: list[Decoding]) -> Iterator[list[Decoding
         yield batch
 
 
-def choose(logits: Tensor, rows: list[Decoding], top_k: int) -> Tensor:
+def _choose(logits: Tensor, rows: Sequence[Decoding], top_k: int) -> Tensor:
     """Give each unfinished row its next token."""
     best, tokens = logits.topk(min(top_k, logits.shape[1]))
     if top_k > 1:
-        draws = upload([[row.random.random()] for row in rows], logits.device, torch.float32)
+        draws = upload([[row.rng.random()] for row in rows], logits.device, torch.float32)
         place = (best.softmax(-1).cumsum(-1)[:, :-1] < draws).sum(-1, keepdim=True)
         tokens = tokens.gather(1, place)
-    log_shares = logits.log_softmax(-1)
-    _note(log_shares, rows)
-    chances = log_shares.gather(1, tokens)
-    for row, token, chance in zip(rows, tokens[:, 0].tolist(), chances[:, 0].tolist(), strict=True):
+    log_probs = logits.log_softmax(-1)
+    _note(log_probs, rows)
+    chosen = log_probs.gather(1, tokens)
+    for row, token, log_probability in zip(rows, tokens[:, 0].tolist(), chosen[:, 0].tolist(), strict=True):
         if not row.finished:
-            row.add(token, chance)
+            row.add(token, log_probability)
     return tokens
 
 
-def _note(log_shares: Tensor, rows: list[Decoding]) -> None:
+def _note(log_probs: Tensor, rows: Sequence[Decoding]) -> None:
     if most := max(row.noted for row in rows):
-        best = Likeliest.of(log_shares, most)
-        for row, tokens, shares in zip(rows, best.tokens, best.shares, strict=True):
+        best = Likeliest.of(log_probs, most)
+        for row, tokens, probs in zip(rows, best.tokens, best.probabilities, strict=True):
             if row.noted and not row.finished:
-                row.result.noted.append((tokens[: row.noted], shares[: row.noted]))
+                row.result.noted.append((tokens[: row.noted], probs[: row.noted]))
 
 
-def _decode_packed(
-    backbone: Backbone, head: Head, rows: list[Decoding], top_k: int, tick: Callable[[int], None]
-) -> None:
-    device, total, prompts = backbone.device, len(rows), [row.prompt for row in rows]
-    cache = Cache(total, max(map(len, prompts)), device)
-    for group in within_budget(prompts, backbone.token_budget):
-        packed = pack([prompts[index] for index in group])
-        plan, ends = PromptPlan(packed, device), list(dict.fromkeys(path[-1] for path in packed.paths))
-        with backbone.reading(packed, ends, plan) as hidden:
-            logits = head.logits(hidden)[[ends.index(path[-1]) for path in packed.paths]]
-        choose(logits, [rows[index] for index in group], top_k)
-        cache.fill(upload(group, device), upload([len(path) for path in packed.paths], device), plan)
-    while going := [index for index, row in enumerate(rows) if not row.finished]:
-        if len(going) < len(rows):
-            rows = [rows[index] for index in cache.keep(going, max(rows[index].cached for index in going))]
-        tick(total - len(rows))
-        hidden = backbone.run(upload([row.result.tokens[-1] for row in rows], device), cache.positions, cache)
-        cache.advance()
-        choose(head.logits(hidden), rows, top_k)
-
-
-def decode_plainly(backbone: Backbone, rows: list[Decoding], top_k: int) -> None:
+def _generate(backbone: Backbone, rows: Sequence[Decoding], top_k: int) -> None:
     """Let the model keep its own kind of cache in `generate`, and make it follow our choice of tokens."""
 
     def follow(so_far: Tensor, logits: Tensor) -> Tensor:
-        return torch.full_like(logits, -torch.inf).scatter_(1, choose(logits.float(), rows, top_k), 0)
+        return torch.full_like(logits, -torch.inf).scatter_(1, _choose(logits.float(), rows, top_k), 0)
 
     def all_finished(so_far: Tensor, logits: Tensor, **ignored: object) -> Tensor:
         return torch.full((len(rows),), all(row.finished for row in rows), device=so_far.device)
@@ -167,7 +210,7 @@ def decode_plainly(backbone: Backbone, rows: list[Decoding], top_k: int) -> None
         attention_mask=torch.ones_like(prompts),
         logits_processor=[follow],
         do_sample=False,
-        eos_token_id=-1,
+        eos_token_id=None,
         pad_token_id=0,
         max_new_tokens=max(row.room for row in rows),
         stopping_criteria=[all_finished],

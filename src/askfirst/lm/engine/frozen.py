@@ -1,4 +1,4 @@
-"""Holding a model's lower layers still, so that training needs no backward pass through them."""
+"""Freezing a model's lower layers, so that training needs no backward pass through them."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

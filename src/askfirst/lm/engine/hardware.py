@@ -16,7 +16,7 @@ _FEW_ROWS = 8
 
 @dataclass(frozen=True)
 class Hardware:
-    """A device and the precision of its arithmetic. With `int8`, a frozen model's linear layers have eight bits."""
+    """A device and the precision of its arithmetic. With `int8`, linear layers are quantized for inference."""
 
     device: torch.device
     precision: str

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from askfirst.lm.engine.hardware import Hardware
-from askfirst.lm.engine.inference import Product, frozen_product, linear
+from askfirst.lm.engine.inference import Product, inference_product, linear
 from askfirst.lm.engine.lora import token_rows
 from askfirst.lm.engine.packing import with_rows
 
@@ -42,7 +42,8 @@ class Head:
 
     def prepare_for_inference(self, int8: bool) -> None:
         """Make `logits` faster, at the price of `backward`."""
-        self._product = frozen_product(self._working_weight, self._working_bias, self._dtype, int8)
+        # A few features of GPT-2's last hidden state are far larger than the rest.
+        self._product = inference_product(self._working_weight, self._working_bias, self._dtype, int8, outliers=True)
         del self._working_weight
 
     def logits(self, hidden: Tensor) -> Tensor:
@@ -52,18 +53,13 @@ class Head:
             logits.mul_(self._scale)
         return logits if self._cap is None else logits.div_(self._cap).tanh_().mul_(self._cap)
 
-    def backward(self, hidden: Tensor, logits: Tensor, gradient: Tensor, columns: Tensor | None = None) -> Tensor:
-        """Add to the layer's gradients, and return that of `hidden`.
-
-        `gradient` is that of the logits, and is overwritten. A head for all tokens may be given some `columns` alone.
-        """
-        weight = self._working_weight if columns is None else self._working_weight.index_select(0, columns)
+    def backward(self, hidden: Tensor, logits: Tensor, gradient: Tensor) -> Tensor:
+        """Add to the layer's gradients, and return that of `hidden`. The logits' `gradient` is overwritten."""
+        weight, columns = self._working_weight, self._tokens
         if self._cap is not None:
-            gradient.mul_(1 - ((logits if columns is None else logits[:, columns]) / self._cap).square_())
+            gradient.mul_(1 - (logits / self._cap).square_())
         if self._scale != 1:
             gradient.mul_(self._scale)
-        if self._tokens is not None:
-            columns = self._tokens
         if self._bias is not None and self._bias.requires_grad:
             (self._bias if columns is None else self._bias[columns]).backward(gradient.sum(0).to(self._bias.dtype))
         if self._token_rows:

@@ -1,6 +1,5 @@
-"""Linear layers of a model that will only answer, converted once to the form in which they multiply fastest."""
+"""Linear layers prepared for inference: converted once to the form in which they multiply fastest."""
 
-import warnings
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -10,6 +9,8 @@ from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
 _USUAL_ROWS = 16
+# Inputs get seven bits: with eight, the sums would saturate on x86 CPUs that lack VNNI.
+_WEIGHT_LEVELS, _INPUT_LEVELS = 127, 63
 
 Product = Callable[[Tensor], Tensor]
 """A linear layer as a function of its input rows."""
@@ -23,16 +24,19 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return functional.linear(rows, weight, bias)
 
 
-def frozen_product(weight: Tensor, bias: Tensor | None, dtype: torch.dtype, int8: bool) -> Product:
+def inference_product(
+    weight: Tensor, bias: Tensor | None, dtype: torch.dtype, int8: bool, *, outliers: bool = False
+) -> Product:
+    """The layer's fastest form. Inputs with `outliers` get twice the bits, or their small features would vanish."""
     weight, bias = weight.detach().to(dtype).contiguous(), None if bias is None else bias.detach().to(dtype)
     if int8:
-        return partial(_int8_linear, packed=_quantized(weight, bias))
+        return _int8_product(weight, bias, outliers)
     if _suits_onednn(weight):
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
     return partial(linear, weight=weight, bias=bias)
 
 
-def freeze_linears(body: nn.Module, trial: Callable[[], object], int8: bool) -> bool:
+def prepare_linears(body: nn.Module, trial: Callable[[], object], int8: bool) -> bool:
     """Convert the linear layers of `body`, unless a `trial` run shows that it does more with one than call it."""
     places = [
         (parent, name)
@@ -56,7 +60,7 @@ def freeze_linears(body: nn.Module, trial: Callable[[], object], int8: bool) -> 
 
 
 class _StandIn(nn.Module):
-    """A linear layer that can only be called. Until it is frozen, it notes the precision that it is called in."""
+    """A linear layer that can only be called. Until it is prepared, it notes the precision that it is called in."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
@@ -72,7 +76,7 @@ class _StandIn(nn.Module):
 
     def prepare_for_inference(self, int8: bool) -> None:
         weight = self.layer.weight.T if isinstance(self.layer, Conv1D) else self.layer.weight
-        self._product = frozen_product(weight, self.layer.bias, self._dtype, int8)
+        self._product = inference_product(weight, self.layer.bias, self._dtype, int8)
         del self.layer
 
 
@@ -95,23 +99,48 @@ def _has_onednn() -> bool:
     return torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def _quantized(weight: Tensor, bias: Tensor | None) -> tuple[object, Tensor | None]:
-    """The weights in eight bits, with a scale for each output."""
-    scales = (weight.abs().amax(1) / 127).clamp_(min=1e-12).double()
-    # Torch deprecates these tensors, but none of its other int8 products is fast on a CPU for a few rows.
-    with warnings.catch_warnings(action="ignore"):
-        integers = torch.quantize_per_channel(weight, scales, torch.zeros_like(scales).long(), 0, torch.qint8)
-    return torch.ops.quantized.linear_prepack(integers, None), bias
+def _int8_product(weight: Tensor, bias: Tensor | None, outliers: bool) -> Product:
+    """The weights in eight bits, with a scale for each output. No input row affects another's result."""
+    integers, scales = _quantized(weight, _WEIGHT_LEVELS)
+    kernel = partial(_dynamic_product, outliers=outliers) if _has_onednn() else _weight_only_product
+    multiply = kernel(integers.to(torch.int8), scales[:, 0])
+
+    def product(rows: Tensor) -> Tensor:
+        result = multiply(rows.flatten(0, -2))
+        return (result if bias is None else result.add_(bias)).view(*rows.shape[:-1], -1)
+
+    return product
 
 
-def _int8_linear(rows: Tensor, packed: tuple[object, Tensor | None]) -> Tensor:
-    """Torch rounds all rows on one scale, set by their extremes, which would make an answer depend on its batch.
+def _quantized(rows: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+    """The rows as whole numbers from -`levels` to `levels`, and each row's scale."""
+    scales = rows.abs().amax(1, keepdim=True).clamp_(min=1e-12).div_(levels)
+    return (rows / scales).round_(), scales
 
-    So each row is brought to the range from -1 to 1, and one more row holds both of those.
-    """
-    (weight, bias), flat = packed, rows.flatten(0, -2)
-    scales = flat.abs().amax(1, keepdim=True).clamp_(min=1e-12)
-    scaled = functional.pad(flat / scales, (0, 0, 0, 1), value=1)
-    scaled[-1, 0] = -1
-    result: Tensor = torch.ops.quantized.linear_dynamic(scaled, weight, True)[:-1].mul_(scales)
-    return (result if bias is None else result.add_(bias)).view(*rows.shape[:-1], -1)
+
+def _dynamic_product(weight: Tensor, scales: Tensor, outliers: bool) -> Product:
+    """oneDNN's integer product, for which each input row is quantized too."""
+    packed = torch.ops.onednn.qlinear_prepack(weight, [_USUAL_ROWS, weight.shape[1]])
+    zeros = torch.zeros_like(scales, dtype=torch.int32)
+
+    def product(rows: Tensor) -> Tensor:
+        inputs, row_scales = _quantized(rows, _INPUT_LEVELS)
+        if outliers:
+            # What the rounding lost goes through as further rows.
+            rest, rest_scales = _quantized(rows - inputs * row_scales, _INPUT_LEVELS)
+            inputs, row_scales = torch.cat([inputs, rest]), torch.cat([row_scales, rest_scales])
+        # It is fast only on unsigned inputs, so they get a zero point.
+        unsigned = inputs.add_(_INPUT_LEVELS).to(torch.uint8)
+        result: Tensor = torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, _INPUT_LEVELS, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(row_scales)
+        return result[: len(rows)].add_(result[len(rows) :]) if outliers else result
+
+    return product
+
+
+def _weight_only_product(weight: Tensor, scales: Tensor) -> Product:
+    """Torch's product of floats and int8 weights, which it vectorises on Arm. There it reads eight inputs at a time."""
+    padded = partial(functional.pad, pad=(0, -weight.shape[1] % 8))
+    weight = padded(weight)
+    return lambda rows: torch._weight_int8pack_mm(padded(rows).contiguous(), weight, scales)

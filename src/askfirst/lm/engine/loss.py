@@ -13,7 +13,6 @@ from askfirst.lm.engine.packing import pack, pad, upload, within_budget
 from askfirst.lm.engine.probabilities import AnswerProbabilities
 from askfirst.lm.engine.sampled_softmax import Draw, columns_of
 from askfirst.lm.engine.sequences import Teacher, Tokens, Weighted
-from askfirst.lm.engine.thinning import Thinning
 
 _LOGITS_IN_CHUNK = {"cpu": 2**25, "mps": 2**26, "cuda": 2**27}
 _LEAST_REST = 1e-4
@@ -43,16 +42,14 @@ def backpropagate(
     sequences: Sequence[Weighted],
     *,
     scale: Tensor | None = None,
-    thinning: Thinning | None = None,
     candidates: Draw | None = None,
-    chances: AnswerProbabilities | None = None,
+    answers: AnswerProbabilities | None = None,
 ) -> Tensor:
     """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
     teacher = next((sequence.teacher for sequence in sequences if sequence.teacher), None)
     # A teacher's targets are all the tokens.
     candidates = candidates if backbone.packs and not teacher else None
-    thinning = thinning if backbone.packs and not candidates else None
-    passes = _Passes(backbone, teacher, scale, thinning, candidates, chances or AnswerProbabilities(backbone.device))
+    passes = _Passes(backbone, teacher, scale, candidates, answers or AnswerProbabilities(backbone.device))
     loss = torch.zeros((), device=backbone.device)
     inputs = [sequence.tokens[:-1] for sequence in sequences]
     for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
@@ -69,12 +66,10 @@ class _Passes:
         backbone: Backbone,
         teacher: Teacher | None,
         scale: Tensor | None,
-        thinning: Thinning | None,
         candidates: Draw | None,
-        chances: AnswerProbabilities,
+        answers: AnswerProbabilities,
     ) -> None:
-        self.backbone, self.teacher, self.scale, self.thinning = backbone, teacher, scale, thinning
-        self.chances = chances
+        self.backbone, self.teacher, self.scale, self.answers = backbone, teacher, scale, answers
         self.tokens = candidates.tokens.to(backbone.device) if candidates else None
         self.offsets = candidates.offsets.to(backbone.device) if candidates else None
         if backbone.packs:
@@ -89,7 +84,7 @@ class _Passes:
         if self.teacher:
             with torch.no_grad(), self.teacher.backbone.reading(packed, nodes) as taught:
                 pass
-        with self.backbone.reading(packed, nodes) as hidden, self.chances.watching(sequences, packed.paths) as see:
+        with self.backbone.reading(packed, nodes) as hidden, self.answers.watching(sequences, packed.paths) as see:
             loss, gradients = torch.zeros((), device=hidden.device), []
             width = self.backbone.vocabulary_size if self.tokens is None else len(self.tokens)
             chunks = -(-len(nodes) * width // _LOGITS_IN_CHUNK[hidden.device.type])
@@ -97,11 +92,9 @@ class _Passes:
             for chunk in (slice(start, start + size) for start in range(0, len(nodes), size)):
                 logits = self.head.logits(hidden[chunk])
                 soft = self.teacher_head.logits(taught[chunk]) if self.teacher_head and taught is not None else None
-                part, gradient, columns = self._loss_and_gradient(
-                    logits, targets[chunk], soft, partial(see, nodes[chunk])
-                )
+                part, gradient = self._loss_and_gradient(logits, targets[chunk], soft, partial(see, nodes[chunk]))
                 loss += part
-                gradients.append(self.head.backward(hidden[chunk], logits, gradient, columns))
+                gradients.append(self.head.backward(hidden[chunk], logits, gradient))
             hidden.backward(torch.cat(gradients))
         return loss
 
@@ -114,54 +107,46 @@ class _Passes:
         with torch.no_grad():
             soft = self.teacher.backbone.padded_logits(inputs).flatten(0, 1)[wanted] if self.teacher else None
         logits = self.backbone.padded_logits(inputs).flatten(0, 1)[wanted]
-        with self.chances.watching(sequences, paths) as see:
+        with self.answers.watching(sequences, paths) as see:
             seeing = partial(see, list(rows))
-            loss, gradient, _ = self._loss_and_gradient(logits.detach(), list(rows.values()), soft, seeing)
+            loss, gradient = self._loss_and_gradient(logits.detach(), list(rows.values()), soft, seeing)
         logits.backward(gradient)
         return loss
 
     def _loss_and_gradient(
         self, logits: Tensor, rows: list[_RowTargets], soft: Tensor | None, see: Callable[[Tensor, Tensor | None], None]
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The loss, the gradient of the logits, and the columns that it is confined to, if it is."""
-        targets, thinning = _upload_targets(rows, logits.device), self.thinning
-        log_shares = [(logits if self.offsets is None else logits + self.offsets).log_softmax(-1)]
-        see(log_shares[0], self.tokens)
-        loss = -(log_shares[0][targets.rows, columns_of(targets.tokens, self.tokens)] * targets.weights).sum()
+    ) -> tuple[Tensor, Tensor]:
+        """The loss, and the gradient of the logits."""
+        targets, columns = _upload_targets(rows, logits.device), partial(columns_of, listed=self.tokens)
+        log_probs = (logits if self.offsets is None else logits + self.offsets).log_softmax(-1)
+        see(log_probs, self.tokens)
+        loss = -(log_probs[targets.rows, columns(targets.tokens)] * targets.weights).sum()
         if rests := [(index, *rest) for index, row in enumerate(rows) for rest in row.rests]:
-            of_rests, targets = self._with_rests(targets, rests, log_shares[0])
+            of_rests, targets = self._with_rests(targets, rests, log_probs)
             loss += of_rests
-        temperature, taught_weights = self.teacher.temperature if self.teacher else 1, targets.taught_weights[:, None]
-        if soft is not None:
+        gradient = log_probs.exp_().mul_(targets.row_weights[:, None])
+        gradient.view(-1).index_add_(0, targets.rows * gradient.shape[1] + columns(targets.tokens), -targets.weights)
+        if self.teacher and soft is not None:
+            temperature, weights = self.teacher.temperature, targets.taught_weights[:, None]
             ours, theirs = (logits / temperature).log_softmax(-1), soft.div_(temperature).log_softmax(-1)
-            loss += (theirs - ours).mul_(theirs.exp()).mul_(taught_weights).sum() * temperature**2
-            log_shares += [ours, theirs]
-        if thinning:
-            columns = thinning.columns(targets.tokens, *log_shares)
-            shares = [thinning.shares(each, columns) for each in log_shares]
-        else:
-            columns, shares = None, [each.exp_() for each in log_shares]
-        places = columns_of(targets.tokens, self.tokens if columns is None else columns)
-        gradient = shares[0].mul_(targets.row_weights[:, None])
-        gradient.view(-1).index_add_(0, targets.rows * gradient.shape[1] + places, -targets.weights)
-        if soft is not None:
-            gradient.add_(shares[1].sub_(shares[2]).mul_(taught_weights * temperature))
-        return loss, gradient if self.scale is None else gradient.mul_(self.scale), columns
+            loss += (theirs - ours).mul_(theirs.exp()).mul_(weights).sum() * temperature**2
+            gradient.add_(ours.exp_().sub_(theirs.exp_()).mul_(weights * temperature))
+        return loss, gradient if self.scale is None else gradient.mul_(self.scale)
 
     def _with_rests(
-        self, targets: _Targets, rests: list[tuple[int, Tokens, float]], log_shares: Tensor
+        self, targets: _Targets, rests: list[tuple[int, Tokens, float]], log_probs: Tensor
     ) -> tuple[Tensor, _Targets]:
         """The loss on the summed probability of all tokens but some, and targets that have its gradient too."""
-        device, (rows, listed, weights) = log_shares.device, zip(*rests, strict=True)
+        device, (rows, listed, weights) = log_probs.device, zip(*rests, strict=True)
         at, tokens, weight = upload(rows, device), upload(listed, device), upload(weights, device, torch.float32)
-        shares = log_shares[at[:, None], columns_of(tokens, self.tokens)].exp()
-        rest = (1 - shares.sum(-1)).clamp_(min=_LEAST_REST)
+        probs = log_probs[at[:, None], columns_of(tokens, self.tokens)].exp()
+        rest = (1 - probs.sum(-1)).clamp_(min=_LEAST_REST)
         # The gradient of -log(rest) is p for a listed token, and p - p / rest for any other.
         return -(weight * rest.log()).sum(), replace(
             targets,
             rows=torch.cat([targets.rows, at.repeat_interleave(tokens.shape[1])]),
             tokens=torch.cat([targets.tokens, tokens.flatten()]),
-            weights=torch.cat([targets.weights, (shares * (-weight / rest)[:, None]).flatten()]),
+            weights=torch.cat([targets.weights, (probs * (-weight / rest)[:, None]).flatten()]),
             row_weights=targets.row_weights.index_add(0, at, weight - weight / rest),
         )
 
@@ -172,11 +157,11 @@ def _rows(sequences: list[Weighted], paths: Sequence[Sequence[int]]) -> dict[int
         first_soft, taught = len(sequence.weights) - len(sequence.soft), sequence.teacher is not None
         for at, (node, token, weight) in enumerate(zip(path, sequence.tokens[1:], sequence.weights, strict=False)):
             if weight:
-                shares = sequence.soft[at - first_soft] if at >= first_soft else ()
-                row, rest = rows.setdefault(node, _RowTargets()), 1 - sum(share for _, share in shares)
-                row.targets.extend((one, weight * share, taught) for one, share in shares)
-                if shares and sequence.open_rest:
-                    row.rests.append((tuple(one for one, _ in shares), weight * rest))
+                probs = sequence.soft[at - first_soft] if at >= first_soft else ()
+                row, rest = rows.setdefault(node, _RowTargets()), 1 - sum(p for _, p in probs)
+                row.targets.extend((one, weight * p, taught) for one, p in probs)
+                if probs and sequence.open_rest:
+                    row.rests.append((tuple(one for one, _ in probs), weight * rest))
                 else:
                     row.targets.append((token, weight * rest, taught))
     return rows

@@ -19,8 +19,8 @@ _SCALE_GROWTH = 2 ** (1 / 500)
 class Optimisation:
     """The settings of a training run.
 
-    The embeddings of `new_tokens` learn `new_token_pace` times as fast. If `words` are given, no embeddings learn but
-    theirs and the new tokens'. `softmax_floor` is for `Thinning`. The first `frozen_layers` do not learn.
+    `new_token_pace` is the learning-rate multiplier of the `new_tokens`' embeddings. If `words` are given, all
+    embeddings are frozen but theirs and the new tokens'. So are the first `frozen_layers`.
     """
 
     lr: float
@@ -29,7 +29,6 @@ class Optimisation:
     warmup: float
     clip: float
     dropout: float | None = 0.0
-    softmax_floor: float = 0.0
     new_tokens: tuple[int, ...] = ()
     new_token_pace: float = 1.0
     gradient_checkpointing: bool = False
@@ -57,7 +56,7 @@ class Optimizer:
 
     def __init__(self, backbone: Backbone, settings: Optimisation) -> None:
         parameters, hardware = backbone.trainable(), backbone.hardware
-        self._weights, self._pace = list(parameters.values()), settings.new_token_pace
+        self._weights, self._lr_multiplier = list(parameters.values()), settings.new_token_pace
         places = rows_of(backbone.model, settings.new_tokens) if settings.new_tokens else []
         # Where only some rows learn, Adam sees a copy of those in the table's place, and keeps no state for the rest.
         self._rows = upload(settings.learning_tokens, hardware.device)
@@ -96,7 +95,7 @@ class Optimizer:
         self._adam.step()
         # A rate belongs to a whole tensor, so these rows' step is stretched afterwards.
         for (table, rows), old in zip(self._new_rows, before, strict=True):
-            table.data[rows] = old.lerp_(table.data[rows], self._pace)
+            table.data[rows] = old.lerp_(table.data[rows], self._lr_multiplier)
         self._adam.zero_grad()
         self._write_back()
         if self.scale is not None:

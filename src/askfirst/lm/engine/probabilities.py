@@ -1,4 +1,4 @@
-"""The chances of a batch's answers, which the loss finds on its way and early stopping goes by."""
+"""The probabilities of a batch's answers, which the loss finds on its way and early stopping goes by."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -29,10 +29,10 @@ class AnswerProbabilities:
             for at in range(len(sequence.tokens) - sequence.watched, len(sequence.tokens)):
                 places[path[at - 1]].append((number, sequence.tokens[at]))
 
-        def see(nodes: Sequence[int], log_shares: Tensor, tokens: Tensor | None) -> None:
+        def see(nodes: Sequence[int], log_probs: Tensor, tokens: Tensor | None) -> None:
             if found := [(row, *place) for row, node in enumerate(nodes) for place in places[node]]:
                 rows, numbers, answers = upload(found, device).T.contiguous()
-                sums.index_add_(0, numbers, log_shares[rows, columns_of(answers, tokens)])
+                sums.index_add_(0, numbers, log_probs[rows, columns_of(answers, tokens)])
 
         yield see
         self.totals += torch.stack([sums.exp().sum(), torch.ones_like(sums).sum()])

@@ -1,4 +1,4 @@
-"""The candidates: a few thousand tokens that stand in for the whole vocabulary in a training step's softmax."""
+"""Sampled softmax: a few thousand candidate tokens stand in for the whole vocabulary in a training step."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from askfirst.lm.engine.backbone import Backbone
-from askfirst.lm.engine.likelihood import typical_shares
+from askfirst.lm.engine.likelihood import typical_probabilities
 from askfirst.lm.engine.sequences import Tokens, Weighted
 
 _TOKENS_TO_READ = 1024
-_EVEN_SHARE = 0.1
+_UNIFORM_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Candidates:
             minlength=backbone.vocabulary_size
         )
         some = sequences[: 1 + _TOKENS_TO_READ * len(sequences) // int(counts.sum())]
-        expected = typical_shares(backbone, some)
-        return cls(size, expected / expected.sum() + counts / counts.sum() + _EVEN_SHARE / len(counts))
+        expected = typical_probabilities(backbone, some)
+        return cls(size, expected / expected.sum() + counts / counts.sum() + _UNIFORM_WEIGHT / len(counts))
 
     def draw(self, batch: Sequence[Weighted], seed: int) -> Draw | None:
         """None if the step needs so much of the vocabulary that it may as well have it all."""
@@ -50,8 +50,8 @@ class Candidates:
         if size >= len(self.importance):
             return None
         importance = self.importance.index_fill(0, torch.tensor(targets), torch.inf)
-        chance = 1 - torch.rand(len(importance), generator=torch.Generator().manual_seed(seed))
-        priorities, tokens = (importance / chance).topk(size + 1)
+        uniform = 1 - torch.rand(len(importance), generator=torch.Generator().manual_seed(seed))
+        priorities, tokens = (importance / uniform).topk(size + 1)
         tokens = tokens[:-1].sort().values
         return Draw(tokens, (priorities[-1] / importance[tokens]).clamp_(min=1).log_())
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from askfirst.lm.engine.backbone import Backbone
 
 Tokens = tuple[int, ...]
-Shares = tuple[tuple[int, float], ...]
+TokenProbabilities = tuple[tuple[int, float], ...]
 """A few tokens with their probabilities."""
 
 
@@ -18,7 +18,7 @@ class Distributions(Protocol):
     """The likeliest tokens at each of a run of places."""
 
     def __len__(self) -> int: ...
-    def __getitem__(self, place: int, /) -> Shares: ...
+    def __getitem__(self, place: int, /) -> TokenProbabilities: ...
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Weighted:
     `soft` holds targets for the last so many tokens; the probability that they leave over goes to the token itself,
     or with `open_rest` to all other tokens together. The model that gave the targets then has no gradient at all.
     With a `teacher`, the divergence from it takes the cross-entropy's place. A batch has at most one teacher.
-    The last `watched` tokens are an answer whose chance is reported.
+    The last `watched` tokens are an answer whose probability is reported.
     """
 
     tokens: Tokens

@@ -20,7 +20,6 @@ from askfirst.lm.engine.probabilities import AnswerProbabilities
 from askfirst.lm.engine.resuming import Checkpoint
 from askfirst.lm.engine.sequences import Weighted
 from askfirst.lm.engine.signals import HeldSignals
-from askfirst.lm.engine.thinning import Thinning
 
 CHECKPOINT_SECONDS = 180.0
 _STEPS_BETWEEN_CHECKS_ON_A_GPU = 25
@@ -68,14 +67,14 @@ def train(
     parameters: dict[str, Tensor] = dict(backbone.trainable())
     with _training(backbone, settings) as sparse_tables, HeldSignals(checkpoint is not None) as held:
         optimizer, learning = Optimizer(backbone, settings), backbone.trainable().values()
-        losses, chances = torch.zeros(most, device=backbone.device), torch.zeros(most, 2, device=backbone.device)
+        losses, totals = torch.zeros(most, device=backbone.device), torch.zeros(most, 2, device=backbone.device)
         done, resumed = 0, 0.0
         if checkpoint and (saved := checkpoint.load()):
             optimizer.restore(saved)
             done, resumed = len(saved["losses"]), float(saved["seconds"])
-            losses[:done], chances[:done] = saved["losses"], saved.get("chances", 0)
+            losses[:done], totals[:done] = saved["losses"], saved.get("chances", 0)
             del saved
-        steps = _steps(settings, chances[:done], most)
+        steps = _steps(settings, totals[:done], most)
         started = saved_at = time.monotonic()
         while (step := done) < steps:
             torch.manual_seed(derive(seed, step, processes.rank))
@@ -87,11 +86,10 @@ def train(
                 backbone,
                 processes.shard(batch),
                 scale=optimizer.scale,
-                thinning=_thinning(backbone, settings, derive(seed, "thinning", step)),
                 candidates=settings.candidates.draw(batch, derive(seed, "candidates", step))
                 if settings.candidates
                 else None,
-                chances=answers if settings.stopping else None,
+                answers=answers if settings.stopping else None,
             )
             for hook in hooks if processes.is_main else ():
                 # A sum over nothing, as in a first stage, is a plain number and has no gradient.
@@ -108,9 +106,9 @@ def train(
 
             # Under fp16 an overflow is routine. Elsewhere it would skip every later step in silence.
             losses[step] = loss if optimizer.scale is not None else loss + 0 * norm
-            chances[step], done, now = answers.totals, step + 1, time.monotonic()
+            totals[step], done, now = answers.totals, step + 1, time.monotonic()
             if settings.stopping and done % settings.stopping.epoch == 0:
-                steps = _steps(settings, chances[:done], most)
+                steps = _steps(settings, totals[:done], most)
             check = backbone.device.type == "cpu" or done % _STEPS_BETWEEN_CHECKS_ON_A_GPU == 0 or done == steps
             # Several processes learn of each other's signals only at the steps that they all check.
             check = check or (processes.size == 1 and bool(held.signals))
@@ -126,7 +124,7 @@ def train(
             # Scoring follows the last step, so the time since the last checkpoint counts for more there.
             if interrupted or now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
                 facts = {"seconds": torch.tensor(resumed + now - started), "interrupted": torch.tensor(interrupted)}
-                so_far = {"losses": losses[:done].clone(), "chances": chances[:done].clone()}
+                so_far = {"losses": losses[:done].clone(), "chances": totals[:done].clone()}
                 checkpoint.save(optimizer.state() | so_far | facts)
                 saved_at = time.monotonic()
             if interrupted:
@@ -136,20 +134,14 @@ def train(
     return Fit(losses[:done].tolist(), resumed + time.monotonic() - started, resumed)
 
 
-def _steps(settings: Optimisation, chances: Tensor, most: int) -> int:
-    return settings.stopping.steps(chances.tolist(), most) if settings.stopping else most
+def _steps(settings: Optimisation, totals: Tensor, most: int) -> int:
+    return settings.stopping.steps(totals.tolist(), most) if settings.stopping else most
 
 
 def _in_any_process(true_here: bool, backbone: Backbone) -> bool:
     count = torch.tensor(float(true_here), device=backbone.device)
     backbone.processes.all_reduce([count])
     return bool(count)
-
-
-def _thinning(backbone: Backbone, settings: Optimisation, seed: int) -> Thinning | None:
-    """The step's thinning, on a CPU only: elsewhere the host would wait to learn how many tokens were kept."""
-    thinned = settings.softmax_floor and backbone.device.type == "cpu"
-    return Thinning.draw(settings.softmax_floor, backbone.vocabulary_size, seed) if thinned else None
 
 
 def _gradient(parameter: Tensor) -> Tensor:
