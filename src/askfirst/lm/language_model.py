@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from askfirst.basics.hub import TRANSFORMERS_LOCK
 from askfirst.basics.seeds import derive
 from askfirst.data import Example
 from askfirst.errors import InputError
@@ -14,7 +15,7 @@ from askfirst.lm.engine.backbone import Backbone
 from askfirst.lm.engine.decoding import Continuation, decode
 from askfirst.lm.engine.hardware import Runtime
 from askfirst.lm.engine.likelihood import log_probabilities
-from askfirst.lm.engine.loading import TRANSFORMERS_LOCK, load_pretrained
+from askfirst.lm.engine.loading import load_pretrained
 from askfirst.lm.engine.resuming import Ticker
 from askfirst.lm.engine.sequences import Prompt, Tokens
 from askfirst.lm.engine.vocabulary import add_tokens, give_meaning

@@ -16,8 +16,8 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers.utils.hub import cached_file, extract_commit_hash
 
+from askfirst.basics.hub import TRANSFORMERS_LOCK, cache_first, quietly
 from askfirst.errors import InputError
-from askfirst.lm.engine.loading import TRANSFORMERS_LOCK, cache_first, quietly
 
 _REMEMBERED_TEXTS, _MOST_FRAMING_TOKENS = 10_000, 4
 _MODULES = "modules.json"

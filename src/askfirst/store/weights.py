@@ -7,10 +7,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from askfirst.basics.hub import quietly
 from askfirst.errors import InputError
 from askfirst.lm.engine import lora
 from askfirst.lm.engine.hardware import Runtime
-from askfirst.lm.engine.loading import load_pretrained, quietly
+from askfirst.lm.engine.loading import load_pretrained
 from askfirst.lm.frame import Frame
 from askfirst.lm.language_model import LanguageModel
 from askfirst.records import TaskRecord

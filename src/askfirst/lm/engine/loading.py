@@ -1,15 +1,11 @@
 """Models and tokenizers from a hub or a folder: safetensors only, and no remote code unless asked for."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from threading import RLock
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
@@ -18,35 +14,13 @@ from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
 )
-from transformers.utils import find_adapter_config_file, logging
+from transformers.utils import find_adapter_config_file
 from transformers.utils.hub import cached_file, extract_commit_hash
 
+from askfirst.basics.hub import TRANSFORMERS_LOCK, cache_first, quietly
 from askfirst.errors import InputError
 
 _LOAD_ERRORS = (OSError, ValueError, SafetensorError, HFValidationError)
-_Loaded = TypeVar("_Loaded")
-
-TRANSFORMERS_LOCK = RLock()
-"""Held while a model is loaded or reshaped. Transformers loads by patching `tie_weights`, torch's default dtype and
-more for the whole process, and two threads that overlap would each restore the other's patch."""
-
-
-def cache_first(load: Callable[..., _Loaded], commit: str | None) -> _Loaded:
-    """What `load` gives at a hub commit, or for a folder. The hub is asked only if the cache falls short.
-
-    Left to themselves, the libraries list a commit's files on the hub at every load, with no timeout.
-    `local_files_only` does not reach all of their calls, so the hub's client is switched off as well.
-    """
-    with TRANSFORMERS_LOCK:
-        if commit:
-            offline, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
-            try:
-                # They report a file that the cache lacks in many ways. Any other fault comes again below.
-                with suppress(Exception):
-                    return load(revision=commit, local_files_only=True)
-            finally:
-                constants.HF_HUB_OFFLINE = offline
-        return load(revision=commit, local_files_only=False)
 
 
 def load_config(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Any:
@@ -163,17 +137,6 @@ def _pretrained(name: str, trust_remote_code: bool, dtype: torch.dtype, frozen: 
     # A base's own sampling defaults, such as a repetition penalty, must not act on our decoding.
     model.generation_config = GenerationConfig()
     return model, tokenizer
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Read or write weights one thread at a time, without Transformers' bars. The hub's download bars remain."""
-    with TRANSFORMERS_LOCK:
-        earlier = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-        try:
-            yield
-        finally:
-            logging.set_tqdm_hook(earlier)
 
 
 def _is_quantized(config: Any) -> bool:

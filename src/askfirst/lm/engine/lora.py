@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from askfirst.basics.hub import TRANSFORMERS_LOCK
 from askfirst.errors import InputError
-from askfirst.lm.engine.loading import TRANSFORMERS_LOCK
 
 
 def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:

@@ -6,11 +6,11 @@ from pathlib import Path
 from transformers.utils.hub import cached_file
 
 from askfirst.answering.model import Model
+from askfirst.basics.hub import quietly
 from askfirst.data import Example
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.lm.answering import encode_inputs, longest_reply
-from askfirst.lm.engine.loading import quietly
 from askfirst.lm.language_model import LanguageModel
 from askfirst.methods.recipes import RECIPES
 from askfirst.records import History
