@@ -7,8 +7,8 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: .venv/installed
 	$(BIN)/askfirst demo
 
-test: .venv/installed
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+test: .venv/installed .venv/transformers4
+	TRANSFORMERS_4=$(CURDIR)/.venv/transformers4 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -30,3 +30,7 @@ results: .venv/installed
 	@echo "Installing into .venv; the first time takes a few minutes." >&2
 	@$(PIP) --editable '.[dev]' >&2
 	@touch $@
+
+# llama.cpp's converter reads exports with this older release, so the tests do too.
+.venv/transformers4: | .venv/installed
+	@$(BIN)/python -m pip install --quiet --no-deps --target $@ transformers==4.57.6 'huggingface-hub<1' 'tokenizers<0.23' >&2

@@ -8,6 +8,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from askfirst.answering.answerer import Answerer
+from askfirst.answering.model import Model
 from askfirst.answering.scoring import EvalSet, evaluate
 from askfirst.cli.display import out, table
 from askfirst.data import load_task
@@ -27,7 +29,9 @@ WAYS = {"default": "", "without": "--keep-base 0", "lora": "--keep-base 0 --lora
 def untaught() -> dict[str, object]:
     keep_freed_memory()
     model = LanguageModel.from_base(Settings(base=BASE, format="chat"), Runtime(choose_hardware(), Processes()))
-    return evaluate(model, [EvalSet.of(load_task("general"))], ignore).scores
+    return evaluate(
+        Answerer(Model(model.settings, model.runtime, weights=model)), [EvalSet.of(load_task("general"))], ignore
+    ).scores
 
 
 def measure(model: Path, options: str) -> dict[str, object]:

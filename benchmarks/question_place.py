@@ -22,6 +22,7 @@ from askfirst.cli.display import out, table
 from askfirst.data import Example, Task, load_task
 from askfirst.data.metrics import score
 from askfirst.lm.frame import Frame, marker_frame
+from askfirst.records import mean_score
 from askfirst.records.settings import Settings
 from benchmarks.commands import Rows
 
@@ -45,7 +46,7 @@ def with_askfirst(task: Task, place: str, epochs: int, seed: int, **settings: fl
     with TemporaryDirectory() as scratch:
         learner = Learner.create(Path(scratch) / "model", base=BASE, format=FORMATS[place], method="finetune")
         learned = learner.learn(task, epochs=epochs, seed=seed, probes=False, **settings)
-    return {"score": learned.mean, "hardware": learned.stages[-1].hardware}
+    return {"score": mean_score(learned.stages[-1].scores_of_weights), "hardware": learned.stages[-1].hardware}
 
 
 def with_words_for_markers(task: Task, place: str, epochs: int, seed: int) -> dict[str, object]:

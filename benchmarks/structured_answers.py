@@ -39,7 +39,7 @@ def main(path: str) -> None:
     learner = Learner.create(path, base="distilbert/distilgpt2", method="aqf-rq-plus", epochs=3, probes=False)
     stages = learner.learn(pairs_of_intents(), states_as_json(), load_task("sst").subset(TRAIN, TEST, 0)).stages
     for stage in stages[:-1]:
-        first, last = stage.scores[stage.task], stages[-1].scores[stage.task]
+        first, last = stage.scores_of_weights[stage.task], stages[-1].scores_of_weights[stage.task]
         print(
             f"{stage.task} ({learner.history.task(stage.task).metric}): {first:.1f} -> {last:.1f}, {last / first:.1%}"
         )

@@ -8,6 +8,8 @@ import json
 import sys
 from pathlib import Path
 
+from askfirst.answering.answerer import Answerer
+from askfirst.answering.model import Model
 from askfirst.answering.scoring import EvalSet, evaluate
 from askfirst.basics.seeds import derive
 from askfirst.data import load_task
@@ -42,7 +44,12 @@ def main(out: Path, candidates: list[str]) -> None:
         model = LanguageModel.from_base(settings, Runtime(choose_hardware(), Processes()))
         plan = recipe_for(settings).stage(tasks, settings)
         record = train_stage(Stage(plan, model, derive(settings.seed, 0, plan.name))).record
-        found = evaluate(model, [EvalSet.of(task, "dev") for task in tasks], ignore)
+        found = evaluate(
+            Answerer(Model(model.settings, model.runtime, model.tasks, weights=model)),
+            [EvalSet.of(task, "dev") for task in tasks],
+            ignore,
+            weights_alone=True,
+        )
         row = {"candidate": candidate, "mean": found.mean, "scores": found.scores}
         row |= record.model_dump(include={"loss", "training_seconds", "seconds", "hardware"})
         with out.open("a") as file:

@@ -1,4 +1,4 @@
-"""The real distilgpt2, with its real tokenizer."""
+"""The real distilgpt2, with its real tokenizer, and the real default encoder."""
 
 import re
 
@@ -6,6 +6,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from askfirst import Learner
 from askfirst.data import Example, Task, demo_tasks
 from askfirst.learning.rebasing.questions import fitted_questions
 from askfirst.lm.engine.decoding import decode
@@ -94,3 +95,12 @@ def test_a_written_text_is_asked_about_a_word_of_its_own():
     assert {("What did he paint?", texts[0]), ("What did he wash?", texts[1])} <= set(fitted)
     assert all(question[:-1].split()[-1] in text for question, text in fitted)
     assert not [question for question, _ in fitted if question.endswith((" in?", " it?"))]
+
+
+def test_the_default_encoder_is_pinned_and_routes_the_demo_s_tickets(tmp_path):
+    learner = Learner.create(tmp_path, method="memory")
+    task = demo_tasks()[0].subset(96, 32, seed=0)
+    assert learner.learn(task).scores[task.name] > 90
+    assert re.search('"revision": "[0-9a-f]{40}"', next(tmp_path.rglob("memory.json")).read_text())
+    usual, long = learner.ask_many([task.test[0].context, "The weather on the moor was mild. " * 30])
+    assert (usual.truncated, long.truncated) == (False, True) and long.familiarity < 0.05 < usual.familiarity

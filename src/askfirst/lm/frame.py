@@ -62,7 +62,7 @@ def marker_frame(tokenizer: Any) -> Frame:
 def chat_frame(tokenizer: Any, *, piecewise: bool = False) -> Frame:
     """The frame of the tokenizer's chat template.
 
-    Models of format 1 stored none, and learned it `piecewise`: each of its texts and fields was tokenized alone.
+    In one that is `piecewise`, each of its texts and fields is tokenized alone.
     """
     frame = _frame_of(tokenizer, ("system", "user", "assistant"), piecewise)
     with suppress(InputError):

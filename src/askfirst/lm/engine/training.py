@@ -72,7 +72,7 @@ def train(
         if checkpoint and (saved := checkpoint.load()):
             optimizer.restore(saved)
             done, resumed = len(saved["losses"]), float(saved["seconds"])
-            losses[:done], totals[:done] = saved["losses"], saved.get("chances", 0)
+            losses[:done], totals[:done] = saved["losses"], saved["probabilities"]
             del saved
         steps = _steps(settings, totals[:done], most)
         started = saved_at = time.monotonic()
@@ -124,7 +124,7 @@ def train(
             # Scoring follows the last step, so the time since the last checkpoint counts for more there.
             if interrupted or now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
                 facts = {"seconds": torch.tensor(resumed + now - started), "interrupted": torch.tensor(interrupted)}
-                so_far = {"losses": losses[:done].clone(), "chances": totals[:done].clone()}
+                so_far = {"losses": losses[:done].clone(), "probabilities": totals[:done].clone()}
                 checkpoint.save(optimizer.state() | so_far | facts)
                 saved_at = time.monotonic()
             if interrupted:
