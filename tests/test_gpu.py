@@ -10,7 +10,11 @@ pytestmark = tiny.on_a_gpu
 
 @pytest.mark.parametrize(
     ("architecture", "options"),
-    [("gpt2", {}), ("llama", {"format": "chat"}), ("llama", {"gradient_checkpointing": True, "precision": "fp16"})],
+    [
+        ("gpt2", {}),
+        ("llama", {"format": "chat", "keep_base": 0}),
+        ("llama", {"gradient_checkpointing": True, "precision": "fp16"}),
+    ],
 )
 def test_a_stream_is_learned_and_remembered(tmp_path, architecture, options):
     base = tiny.save_base(tmp_path / "base", architecture, "format" in options, spread=0.1)

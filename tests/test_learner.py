@@ -96,7 +96,7 @@ def test_replay_remembers_without_the_old_data(learner):
 
 def test_plain_fine_tuning_forgets_and_the_guard_sees_it(learner, events):
     [stage] = learner.learn(tiny.animals(96), method="finetune").stages
-    assert stage.scores["signals"] < 20
+    assert stage.scores_of_weights["signals"] < 20
     assert stage.retention["signals"].estimate < 20
     assert sorted(stage.retention["signals"].dead_labels) == ["go", "stop", "wait"]
     assert "is given these labels any more" in notes_of(events)
@@ -175,12 +175,10 @@ def test_undo_forgets_the_test_examples_of_its_own_stage_alone(base, tmp_path):
 
 def test_a_task_with_labels_always_answers_with_one(learner):
     learner.learn(tiny.animals(96), method="finetune", probes=False)
-    free, held = (
-        next(learner.ask_many(["big cat"], **how)) for how in ({"question": "Which signal?"}, {"task": "signals"})
-    )
-    assert free.answer not in tiny.SIGNALS.values()
-    assert held.answer in tiny.SIGNALS.values()
-    assert 0 < held.confidence < free.confidence <= 1
+    for how in ({"question": "Which signal?"}, {"task": "signals"}):
+        [held] = learner.ask_many(["big cat"], **how)
+        assert held.weights_alone not in tiny.SIGNALS.values()
+        assert held.answer in tiny.SIGNALS.values() and 0 < held.confidence < 0.5
 
 
 def test_a_model_s_only_task_keeps_to_its_labels_however_it_is_asked(base, tmp_path):
@@ -274,7 +272,7 @@ def test_a_seventeenth_task_gets_a_new_block_of_tokens(base, tmp_path, lora):
         ("gpt2", {"method": "lamol", "objective": "paper"}),
         ("gpt2", {"lora": 4}),
         ("llama", {"lora": 4, "gradient_checkpointing": True}),
-        ("llama", {"format": "chat"}),
+        ("llama", {"format": "chat", "keep_base": 0}),
         ("bloom", {}),
     ],
     ids=str,

@@ -166,7 +166,7 @@ def anchor(backbone, old, new, optimisation, listener=ignore):
     """An anchor that is ready to pull, given the token sequences of the old and the new data."""
     layout = SimpleNamespace(sequence=lambda begin, tokens: (*tokens, 0))
     model = SimpleNamespace(backbone=backbone, layout=layout, asking=())
-    stage = Stage(StagePlan([], Settings(), []), model, listener=listener)
+    stage = Stage(StagePlan([], Settings(lr=optimisation.lr), []), model, listener=listener)
     old, new = ([Item(tokens, ()) for tokens in sequences] for sequences in (old, new))
     part = Anchor(5.0)
     part.before_training(stage, Training(new, [Pool(old, len(old))], None, optimisation))

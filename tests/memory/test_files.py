@@ -12,7 +12,9 @@ RED = "big old wet new red"
 
 
 def task(number, seed=0):
-    return Task(f"t{number}", [replace(one, question=f"Q{number}?") for one in tiny.signals(24, seed).train])
+    return Task(
+        f"t{number}", [replace(one, question=f"Q{number}?") for one in tiny.signals(24, 2 * number + seed).train]
+    )
 
 
 def shared_files(path):

@@ -80,16 +80,16 @@ def test_it_holds_lora_to_the_original_base_in_every_stage(parts, tmp_path):
     assert learner.ask(REQUESTS[0]) == reply_to(REQUESTS[0])
 
 
-@pytest.mark.parametrize(("keep_base", "pace", "strength"), [(0, 2, 5), (0.2, 1, 25)])
+@pytest.mark.parametrize(("keep_base", "multiplier", "strength"), [(0, 2, 15), (0.2, 1, 25)])
 def test_a_small_later_stage_has_every_kind_of_request_and_is_held_closer(
-    kept, tmp_path, monkeypatch, keep_base, pace, strength
+    kept, tmp_path, monkeypatch, keep_base, multiplier, strength
 ):
     seen = []
     monkeypatch.setattr(Anchor, "after_stage", lambda *called: seen.append(called))
     learner = Learner.open(shutil.copytree(kept, tmp_path / "desk"), precision="fp32")
     learner.learn(tiny.animals(16), epochs=1, keep_base=keep_base)
     [(anchor, stage, training)] = seen
-    assert (training.optimisation.lr, anchor.strength) == (pace * LEARNS["lr"], strength)
+    assert (training.optimisation.lr, anchor._strength) == (multiplier * LEARNS["lr"], strength)
     asked = [stage.model.layout.text(item.text[: -len(item.soft)]) for item in training.replayed if item.text]
     assert len(asked) == (16 if keep_base else 0)
     # The base's replies are the passages, and all of them begin with a fox.

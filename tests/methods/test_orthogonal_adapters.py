@@ -70,7 +70,7 @@ def test_a_second_stage_is_that_of_the_reference(architecture, tmp_path, monkeyp
     assert {name.rpartition(".")[2] for name in old} == ADAPTED[architecture]
 
     stage, task = stage_of(model, tiny.animals(16), 1), tiny.animals(16)
-    [part] = with_state(stage.plan.parts, model)
+    [part] = with_state(stage.plan.acting, model.state)
     training = prepare(stage, [part], {task.name: model.encode(task.train)})
     # The reference has the base's own layers, and our model's embeddings for the new tokens.
     plain = tiny.model(architecture, spread=0.1)

@@ -23,7 +23,8 @@ from tests.serve.running import Server, wait_for
 GATED = '''
 import time
 from pathlib import Path
-from askfirst.extend import RECIPES, Part, register_recipe
+from askfirst.extend import Part
+from askfirst.methods.recipes import RECIPES
 
 GATE = Path(__file__).with_name("gate")
 
@@ -42,7 +43,7 @@ class Gate(Part):
             raise BaseException
         return answers
 
-register_recipe(RECIPES["aqf-rq-memory"].adding("aqf-rq-memory", Gate()))
+RECIPES["aqf-rq-memory"] = RECIPES["aqf-rq-memory"].adding("aqf-rq-memory", Gate())
 '''
 
 

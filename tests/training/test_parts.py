@@ -17,6 +17,7 @@ from askfirst.training.part import with_state
 from tests import tiny
 
 PLUS = RECIPES["aqf-rq-plus"]
+STREAM = tiny.signals(), tiny.animals(), tiny.colours(16)
 QUICK = {"epochs": 2, "lr": 5e-3, "gamma": 0.5, "top_k": 8, "probes": False, "precision": "fp32"}
 
 
@@ -46,7 +47,7 @@ def saved(path, name="model"):
 @pytest.fixture(scope="module")
 def whole(writer, tmp_path_factory):
     path = tmp_path_factory.mktemp("whole")
-    stages = Learner.create(path, base=writer, method=PLUS.name, **QUICK).learn(tiny.signals(), tiny.animals()).stages
+    stages = Learner.create(path, base=writer, method=PLUS.name, **QUICK).learn(*STREAM).stages
     assert stages[1].replay["signals"].kept == 48
     return saved(path)
 
@@ -54,7 +55,7 @@ def whole(writer, tmp_path_factory):
 @pytest.mark.parametrize("left_out", PLUS.parts, ids=lambda part: part.state_name)
 def test_every_part_of_a_recipe_moves_the_weights(writer, whole, tmp_path, register, left_out):
     name = register(PLUS.without("less", type(left_out)))
-    Learner.create(tmp_path, base=writer, method=name, **QUICK).learn(tiny.signals(), tiny.animals())
+    Learner.create(tmp_path, base=writer, method=name, **QUICK).learn(*STREAM)
     assert max((weight - whole[key]).abs().max() for key, weight in saved(tmp_path).items()) > 1e-4
 
 

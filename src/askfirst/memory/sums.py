@@ -44,7 +44,7 @@ class Discriminant:
         centred = (means - means.mean(0)).T
         weights = torch.cholesky_solve(centred.double(), torch.linalg.cholesky(covariance.double())).float()
         # Few rows make the labels look further apart. In units of that distance, one temperature fits any number.
-        return cls(labels, means, weights / (centred * weights).sum(0).mean().clamp(min=1e-6))
+        return cls(labels, means, (weights / (centred * weights).sum(0).mean().clamp(min=1e-6)).contiguous())
 
     def scores(self, rows: Tensor) -> Tensor:
         """Each row's log-likelihood under each label, less a constant of the row and over a constant of the sums."""

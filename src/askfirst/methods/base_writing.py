@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from askfirst.basics.seeds import derive
 from askfirst.data import Example
 from askfirst.errors import InputError
-from askfirst.events import ticker
+from askfirst.events import Note, ticker
 from askfirst.lm.engine.resuming import Ticker
 from askfirst.lm.engine.sequences import Distributions, Prompt, Tokens
 from askfirst.training.objective import Item
@@ -76,7 +76,10 @@ class BaseWriter:
         requests = list(dict.fromkeys(base.layout.text((first, *one.tokens)) for first, one in written if one.ended))
         if len(requests) < count / 4:
             problem = f"{base.settings.base} wrote only {len(requests)} of {count} requests to rehearse its skills on"
-            raise InputError(f"{problem}. Choose an instruction-tuned base, or give --keep-base 0.")
+            # A new model can still take another base, and one that has learned must be able to go on.
+            if not self._stage.plan.number:
+                raise InputError(f"{problem}. Choose an instruction-tuned base, or give --keep-base 0.")
+            self._stage.listener(Note(f"{problem}, so they may fade. --keep-base 0 saves the attempt."))
         return requests[:count]
 
     def _first_tokens(self, header: Tokens, count: int) -> list[int]:

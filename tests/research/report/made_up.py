@@ -2,7 +2,7 @@
 
 import random
 
-from askfirst.methods.recipes import recipe_for
+from askfirst.methods.recipes import recipe_for, with_format
 from askfirst.records import ReplayCount, StageRecord
 from askfirst.records.settings import Settings
 from askfirst.research.experiments import results
@@ -16,7 +16,7 @@ def run(matrix, order=ORDER, scale="small", last=None, **changes):
     """`matrix` has a row of scores for each stage; `last` changes fields of the last stage's record."""
     settings = Settings().updated(scales()[scale].settings | {"method": "aqf-rq"} | changes)
     recipe, stages = recipe_for(settings), []
-    settings = settings.updated({"format": recipe.format})
+    settings = with_format(settings)
     for index, row in enumerate(matrix):
         tasks = list(order) if recipe.joint else [order[index]]
         count = ReplayCount(asked=100, generated=120, kept=100, first_round=90, corresponding=80 + index)

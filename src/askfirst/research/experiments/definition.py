@@ -25,7 +25,7 @@ class _TomlTable(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
 
-class TaskOptions(_TomlTable):
+class TaskTable(_TomlTable):
     """One [tasks.NAME] table. `source` is a benchmark, a data file or a TOML file; without it, NAME is the source."""
 
     source: str | None = None
@@ -65,7 +65,7 @@ class Experiment:
 
     path: Path
     blocks: list[Block]
-    tasks: dict[str, TaskOptions]
+    tasks: dict[str, TaskTable]
     plugins: tuple[str, ...]
     guard: bool
     score_each_epoch: bool
@@ -106,7 +106,7 @@ def read_experiment(name_or_file: str | Path, more_plugins: Sequence[Path] = ())
         with located(f"{path}, [tasks.{name}]"):
             if name not in used:
                 raise InputError(f"No order has a task called {name!r}. {suggest(name, used)}")
-            tasks[name] = _check(TaskOptions, table)
+            tasks[name] = _check(TaskTable, table)
     stream = Stream(split=file.split, blur=file.blur)
     return Experiment(path, blocks, tasks, plugins, file.guard, file.score_each_epoch, stream)
 

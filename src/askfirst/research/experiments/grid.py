@@ -9,7 +9,7 @@ from typing import Any
 from askfirst.errors import InputError
 from askfirst.methods.recipes import recipe_for, with_format
 from askfirst.records.settings import Settings
-from askfirst.research.experiments.definition import Block, Experiment, TaskOptions, check_settings, located
+from askfirst.research.experiments.definition import Block, Experiment, TaskTable, check_settings, located
 from askfirst.research.experiments.scales import Scale, scale_named
 from askfirst.research.experiments.variants import Variant, variant_of
 
@@ -22,7 +22,7 @@ class TaskChoice:
 
     written: str
     source: str
-    options: TaskOptions
+    options: TaskTable
     limit: int | None
     test_limit: int | None
 
@@ -99,7 +99,7 @@ def _cells(experiment: Experiment, block: Block, scale: Scale, overrides: dict[s
         for order in block.orders:
             tasks = []
             for written in order:
-                options = experiment.tasks.get(written, TaskOptions())
+                options = experiment.tasks.get(written, TaskTable())
                 source = options.source or scale.instead.get(written, written)
                 limits = settings.model_dump(include=set(_LIMITS))
                 limits |= {name: size for name, size in scale.tasks.get(source, {}).items() if name not in given}

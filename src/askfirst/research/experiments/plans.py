@@ -13,7 +13,7 @@ from askfirst.events import Listener, Note
 from askfirst.methods.recipes import recipe_for
 from askfirst.records.settings import Settings
 from askfirst.research.experiments.blurring import blurred
-from askfirst.research.experiments.definition import Experiment, TaskOptions, located
+from askfirst.research.experiments.definition import Experiment, TaskTable, located
 from askfirst.research.experiments.grid import Cell, TaskChoice
 from askfirst.research.experiments.results import Stream, run_name
 from askfirst.research.experiments.scales import OF_THE_METHOD
@@ -62,7 +62,7 @@ def make_plans(
     """Read every task once, so that bad data is refused before the first stage."""
 
     @cache
-    def whole(written: str, source: str, options: TaskOptions) -> Task:
+    def whole(written: str, source: str, options: TaskTable) -> Task:
         try:
             task = load_task(
                 source if benchmark_named(source) else experiment.path.parent / Path(source).expanduser(),
