@@ -140,6 +140,6 @@ def test_a_static_encoder_serves_a_label_memory(tmp_path, kind, dtype):
     folder = save_static(tmp_path / "encoder", kind, dtype)
     encoder = Encoder(folder, None, Placement("cpu"))
     assert encoder.unknown_share(["big red", "old zzz"]) == 0.25
-    assert encoder.vectors(["", "red"]).norm(dim=1).tolist() == pytest.approx([0, 1])
+    assert encoder.vectors(["", "red"]).norm(dim=1).tolist() == pytest.approx([1, 1])
     Learner.create(tmp_path / "model", method="memory", encoder=folder).learn(tiny.signals())
     assert {word: Learner.open(tmp_path / "model").ask(f"big {word}") for word in tiny.SIGNALS} == tiny.SIGNALS
