@@ -2,7 +2,7 @@
 
     python -m benchmarks.many_questions [--questions 50]
 
-Each question has 60 rows of one CLINC domain, and no test rows. Run nothing else meanwhile.
+Each question has 60 rows of its own from two CLINC domains, and no test rows. Run nothing else meanwhile.
 """
 
 import argparse
@@ -18,11 +18,11 @@ from askfirst import Learner, Task, load_task
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--questions", type=int, default=50)
-    rows, seconds = load_task("clinc.banking").train, []
+    rows, seconds = load_task("clinc.banking").train + load_task("clinc.work").train, []
     with tempfile.TemporaryDirectory() as folder:
         Learner.create(folder, method="memory")
         for number in range(parser.parse_args().questions):
-            own = [replace(row, question=f"Question {number}?") for row in rows[number % 25 :: 25]]
+            own = [replace(row, question=f"Question {number}?") for row in rows[number::50]]
             started = time.perf_counter()
             # A monthly script opens the folder afresh.
             Learner.open(folder).learn(Task(f"task{number}", own))
