@@ -18,11 +18,14 @@ from askfirst import Learner, Task, load_task
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--questions", type=int, default=50)
-    rows, seconds = load_task("clinc.banking").train + load_task("clinc.work").train, []
+    rows, seconds = [row for domain in ("banking", "work") for row in load_task(f"clinc.{domain}").train], []
     with tempfile.TemporaryDirectory() as folder:
         Learner.create(folder, method="memory")
         for number in range(parser.parse_args().questions):
-            own = [replace(row, question=f"Question {number}?") for row in rows[number::50]]
+            own = [
+                replace(row, question=f"Question {number}?")
+                for row in rows[1500 * (number % 2) :][number // 2 : 1500 : 25]
+            ]
             started = time.perf_counter()
             # A monthly script opens the folder afresh.
             Learner.open(folder).learn(Task(f"task{number}", own))

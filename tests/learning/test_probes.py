@@ -13,20 +13,19 @@ ROWS = [Example("Which team?", f"my order {n} is late, says {name}", ("post",)) 
 
 
 def test_words_of_one_or_two_texts_are_removed_however_often_those_are_repeated():
-    rare = RareWords(ROWS * 3, ["Which team?"], extended=False)
-    assert rare.removed_from("my order 3 is late, says A or B") == "my order is late, says or B"
+    rare = RareWords(ROWS * 3, ["Which team?"])
+    assert rare.removed_from("my order 3 is late, says A or B") == "my order is late, says B"
     assert rare.found_in("a") and not rare.found_in("post team")
 
 
 def test_a_word_that_may_come_from_earlier_rows_is_removed():
     text = "my parcel 48213 is late, says Okafor"
-    assert RareWords(ROWS, [], extended=False).removed_from(text) == "my parcel is late, says"
-    assert RareWords(ROWS, [], extended=True).removed_from(text) == "my is late, says"
+    assert RareWords(ROWS, []).removed_from(text) == "my is late, says"
 
 
 def test_a_name_is_removed_where_words_have_no_spaces():
     texts = ["王大明的订单晚了", "王先生大约明天的订单晚了", "王小姐大概明年的订单晚了", "大王说明了的订单晚了"]
-    rare = RareWords([Example("?", text, ("a",)) for text in texts], [], extended=False)
+    rare = RareWords([Example("?", text, ("a",)) for text in texts], [])
     assert rare.removed_from(texts[0]) == "订单晚了"
 
 

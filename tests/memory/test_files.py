@@ -6,6 +6,7 @@ import pytest
 
 from askfirst import InputError, Learner, Task
 from askfirst.store.folder import ModelFolder
+from askfirst.store.models import load_model
 from tests import tiny
 
 RED = "big old wet new red"
@@ -51,3 +52,23 @@ def test_a_changed_file_is_named_and_only_learning_reads_the_moment(learner, tmp
     assert Learner.open(tmp_path).ask(RED, task="t1") == expected
     with pytest.raises(InputError, match=f"memory/{moment.name} is not as it was written.*askfirst undo"):
         Learner.open(tmp_path).learn(task(1, seed=1))
+
+
+def test_a_question_whose_moment_is_lost_stops_learning_at_once_and_can_be_forgotten(learner, tmp_path):
+    (tmp_path / "memory" / ModelFolder(tmp_path).versions[-1].shared[-1]).unlink()
+    (theirs := tmp_path / "memory" / "model.safetensors").touch()
+    with pytest.raises(InputError, match="is missing"):
+        learner.learn(task(2))
+    learner.forget(task="t1")
+    assert learner.learn(task(2)).stages and theirs.exists()
+
+
+def test_a_version_that_is_pruned_while_it_is_read_gives_way_to_the_next(learner, tmp_path, monkeypatch):
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        other.forget(task="t0", purge=True)
+        return load_model(*arguments)
+
+    other = Learner.open(tmp_path)
+    monkeypatch.setattr("askfirst.store.models.load_model", overtaken)
+    assert learner.ask(RED, task="t1") == "stop"

@@ -10,7 +10,7 @@ import pytest
 from askfirst import Example, InputError, Learner, Task
 from askfirst.answering import combining
 from askfirst.events import Progress
-from askfirst.extend import RECIPES, Answer, Rehearsal, generated
+from askfirst.extend import RECIPES, Answer, Part, Rehearsal, generated
 from askfirst.memory.encoder import load_encoder
 from askfirst.memory.memory import Judgement, Memory
 from askfirst.methods import recipes
@@ -288,3 +288,21 @@ def test_labels_that_the_model_cannot_write_are_said_to_stay_out(base, encoder, 
     learner.learn(tiny.signals(24))
     learner.learn(tiny.colours(8), method="aqf-rq-memory")
     assert "cannot write signals, so the label memory lacks its labels" in notes_of(events)
+
+
+class Doubter(Part):
+    def answer(self, model, answers):
+        return [replace(one, answer="go", confidence=0.125) for one in answers]
+
+
+def test_a_part_has_the_last_word_over_the_memory(encoder, tmp_path, monkeypatch):
+    monkeypatch.setitem(recipes.RECIPES, "mine", RECIPES["memory"].adding("mine", Doubter()))
+    (learner := Learner.create(tmp_path, method="mine", encoder=encoder)).learn(tiny.signals())
+    assert next(learner.ask_many([RED], top=1)).top == (("go", 0.125),)
+
+
+def test_a_rebase_with_another_encoder_is_refused_and_harms_nothing(taught, tmp_path):
+    learner = Learner.open(taught, precision="fp32")
+    with pytest.raises(InputError, match="is not the encoder"):
+        learner.rebase(tmp_path / "new", encoder=tiny.save_encoder(tmp_path / "other", seed=1))
+    assert learner.ask(RED) == "stop" and not (tmp_path / "new").exists()

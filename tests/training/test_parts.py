@@ -163,6 +163,11 @@ def test_a_recipe_can_add_replace_or_leave_out_a_part():
             slip()
 
 
+def test_a_recipe_that_replays_what_it_never_learns_to_write_is_refused(base, tmp_path, register):
+    with pytest.raises(InputError, match="Give its recipe an lm_weight"):
+        Learner.create(tmp_path, base=base, method=register(Recipe("copy", "bqca", PLUS.parts)))
+
+
 @pytest.mark.parametrize("name", sorted(recipes.BUILT_IN))
 def test_no_plug_in_can_take_a_built_in_name(name):
     with pytest.raises(InputError, match="built-in method"):

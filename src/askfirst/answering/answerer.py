@@ -94,9 +94,12 @@ class Answerer:
 
     def _revised(self, answers: list[Answer]) -> list[Answer]:
         for part in self._parts:
-            count, answers = len(answers), part.answer(self.model.weights, answers)
-            if not isinstance(answers, list) or [type(one) for one in answers] != [Answer] * count:
+            revised = part.answer(self.model.weights, list(answers))
+            if not isinstance(revised, list) or [type(one) for one in revised] != [Answer] * len(answers):
                 raise InputError(f"{part.state_name}.answer must return one Answer for each that it gets. Correct it.")
+            # The memory's ranking says nothing of an answer that a part has changed.
+            pairs = zip(answers, revised, strict=True)
+            answers = [replace(new, top=()) if new != old and new.top == old.top else new for old, new in pairs]
         return answers
 
     def _askers(self, query: Query) -> list[TaskRecord]:

@@ -14,13 +14,12 @@ _PAIR = regex.compile(rf"(?:[[{UNSPACED}]&&\p{{L}}]\p{{M}}*){{2}}", regex.V1)
 
 
 class RareWords:
-    """The words that only one or two of these examples' texts have, but for those of `stored` questions and labels.
+    """The words that fewer than three of these examples' texts have, but for those of `stored` questions and labels.
 
-    A word that none has may come from an earlier stage's rows. It is rare if it has a digit or a capital, or in any
-    form if those rows were of the same task, which then is `extended`.
+    That includes the words that none has, since they may come from an earlier stage's rows.
     """
 
-    def __init__(self, examples: Sequence[Example], stored: Iterable[str], *, extended: bool) -> None:
+    def __init__(self, examples: Sequence[Example], stored: Iterable[str]) -> None:
         rows = defaultdict(list)
         for example in examples:
             # A passage with ten questions, or a ticket that was exported ten times, is one text.
@@ -31,22 +30,19 @@ class RareWords:
             parts = (text, *said, *(example.context for example in own))
             self._texts.update({word for part in parts for word in (*words(part), *_pairs(part))})
         self._stored = {word for text in stored for word in (*words(text), *_pairs(text))}
-        self._extended = extended
 
     def found_in(self, text: str) -> bool:
         return self.removed_from(text) != text
 
     def removed_from(self, text: str) -> str:
-        rare = [match.span() for match in WORD.finditer(text) if self._is_rare(match[0], words(match[0]))]
-        rare += [one.span() for one in _PAIR.finditer(text, overlapped=True) if self._is_rare(one[0], [fold(one[0])])]
+        rare = [match.span() for match in WORD.finditer(text) if self._any_rare(words(match[0]))]
+        rare += [one.span() for one in _PAIR.finditer(text, overlapped=True) if self._any_rare([fold(one[0])])]
         gone = {place for span in rare for place in range(*span)}
         left = "".join(sign for place, sign in enumerate(text) if place not in gone)
         return "\n".join(" ".join(line.split()) for line in left.splitlines()).strip() if gone else text
 
-    def _is_rare(self, spelling: str, folded: Iterable[str]) -> bool:
-        plain = spelling.isalpha() and spelling == spelling.lower() and not self._extended
-        counts = (self._texts[word] for word in folded if word not in self._stored)
-        return any(count < _FEWEST_TEXTS and (count or not plain) for count in counts)
+    def _any_rare(self, folded: Iterable[str]) -> bool:
+        return any(self._texts[word] < _FEWEST_TEXTS for word in folded if word not in self._stored)
 
 
 def _pairs(text: str) -> list[str]:

@@ -75,7 +75,7 @@ class _ProbeWriter:
         self._model, self._task, self._record = model, task, model.task(task.name)
         self._copies = copy_check(task.train, self._record.questions)
         stored = [*self._record.stored_questions, *self._record.all_labels, *self._record.fields]
-        self._rare = RareWords(task.train, stored, extended=self._record.examples > len(task.train))
+        self._rare = RareWords(task.train, stored)
         self._seed = derive(model.settings.seed, "probes", task.name, self._record.examples)
         self._sampler = Sampler(model, self._seed, listener, activity="writing samples of")
         self._as_writer = nullcontext if self._record.generative else _writer(model, task, self._seed, listener)

@@ -50,6 +50,7 @@ def teach(
     watched = [as_known(task.subset(None, settings.test_limit, settings.seed), "test", known) for task in watch]
     listener(Note(f"Running on {runtime}."))
     keep_freed_memory()
+    workspace.folder.check_present()
     model = workspace.take_model() if history.stages else Model(settings, runtime)
     model.configure(settings)
     if trains and not model.weights:

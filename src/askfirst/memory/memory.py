@@ -50,9 +50,9 @@ class Memory:
             label = task and current_label(source[1], task)
             return (task.name, label) if task and label else None
 
+        self.sums = {question: sums for question, sums in self.sums.items() if any(map(now, sums.totals))}
         for sums in self.sums.values():
             sums.relabel(now)
-        self.sums = {question: sums for question, sums in self.sums.items() if sums.totals}
         self.summed = {name: own for task, own in self.summed.items() if (name := name_of(task))}
 
     def lacks(self, task: TaskRecord) -> list[str]:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 from askfirst.basics.seeds import derive
 from askfirst.errors import InputError
-from askfirst.records.settings import Settings
-from askfirst.training.part import Part, Stage, Training
+from askfirst.training.part import Part, Stage, StagePlan, Training
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,9 +27,9 @@ class OrthogonalAdapters(Part):
     weight: float
     lr_multiplier: float
 
-    def check(self, settings: Settings) -> None:
-        if settings.lora:
-            raise InputError(f"{settings.method} makes adapters of its own. Use it on a model without --lora.")
+    def check(self, plan: StagePlan) -> None:
+        if plan.settings.lora:
+            raise InputError(f"{plan.settings.method} makes adapters of its own. Use it on a model without --lora.")
 
     def before_training(self, stage: Stage, training: Training) -> None:
         from askfirst.lm.engine.lora import add_attention_adapters

@@ -82,12 +82,13 @@ def recipe_for(settings: Settings) -> Recipe:
             f"{suggest(settings.method, RECIPES)} If a plug-in defines it, add --plugin FILE, or in Python import it."
         )
         raise InputError(f"There is no method {settings.method!r}. {remedy}")
-    if (settings.format or recipe.format) == "bcqa" and recipe.stage([], settings).rq_weight:
+    plan = recipe.stage([], settings)
+    if (settings.format or recipe.format) == "bcqa" and plan.rq_weight:
         raise InputError(
             "Replaying questions needs the question first, but the format is bcqa, which the baselines choose unless "
             "told otherwise and a model keeps for life. "
             "Use --method lamol or --rq-weight 0, or a new model with --format bqca."
         )
     for part in recipe.parts:
-        part.check(settings)
+        part.check(plan)
     return recipe

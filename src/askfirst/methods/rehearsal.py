@@ -44,6 +44,13 @@ class Rehearsal(Part):
     enough: float = 1.0
     needs_old_tasks = replays = True
 
+    def check(self, plan: StagePlan) -> None:
+        if self.source is generated and not plan.lm_weight and plan.settings.lm_weight is None:
+            raise InputError(
+                f"{plan.settings.method} replays what the model writes, but never teaches it to write. "
+                "Give its recipe an lm_weight, such as 0.25."
+            )
+
     def before_stage(self, stage: Stage) -> ReplayData | None:
         model, settings = stage.model, stage.plan.settings
         if not (old := weights_know(model.tasks)):

@@ -136,12 +136,12 @@ class ModelFolder:
             self._checked(name)
         return self.path / "versions" / self.versions[-1].name
 
-    def check_present(self) -> None:
+    def check_present(self, *, shared: bool = True) -> None:
         """Check that the newest version has all its files, without reading the weights."""
         for last in self.versions[-1:]:
             for name in (
                 *(f"versions/{last.name}/{one}" for one in last.checksums),
-                *map("memory/{}".format, last.shared),
+                *map("memory/{}".format, last.shared * shared),
             ):
                 with self._reading(name):
                     (self.path / name).stat()
@@ -255,7 +255,7 @@ class ModelFolder:
         wanted = {*names, *(self._probes_file(name).name for name in names)}
         found = [*self.path.glob("versions/[0-9][0-9][0-9][0-9]*-*"), *self.path.glob("generated/probes-*")]
         wanted.update(name for version in self.versions for name in version.shared)
-        found += self.shared.path.glob("*.safetensors*")
+        found += self.shared.path.glob("[0-9a-f]" * 64 + ".safetensors*")
         stale = [work.parent for work in (self.unfinished_text, self.unfinished) if not work.exists()]
         return [*filter(Path.exists, stale), *(path for path in found if path.name not in wanted)]
 

@@ -1,4 +1,4 @@
-"""What older formats wrote, brought to today's form as it is read. No other module knows how the formats differ.
+"""What older formats wrote, brought to today's form as it is read. No other module knows a format's number.
 
 Format 1 had no sets, records or label memory, and stored neither a chat's frame nor the owner of a part's tensors.
 Format 2 kept the memory among those tensors, and read files by rules that have since been widened.

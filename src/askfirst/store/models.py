@@ -43,6 +43,8 @@ def current_model(folder: ModelFolder, runtime: Runtime, listener: Listener) -> 
     if folder.version is None:
         return with_base(Model(with_format(history.settings), runtime), listener)
     model = load_model(folder.files(), folder.shared, history.settings, history.tasks, runtime, history.has_weights)
+    # A version that a writer pruned meanwhile must not pass for one with no memory or state.
+    folder.check_present(shared=False)
     return _announced(model, listener)
 
 

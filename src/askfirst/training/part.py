@@ -55,8 +55,8 @@ class Part:
         """The name that the state is saved under. A method has one part of each name."""
         return type(self).__name__
 
-    def check(self, settings: Settings) -> None:
-        """Refuse settings that this part cannot work with, before any work."""
+    def check(self, plan: StagePlan) -> None:
+        """Refuse a method or settings that this part cannot work with, before any work."""
 
     def acts(self, plan: StagePlan) -> bool:
         """Whether the stage has this part at all."""

@@ -1,6 +1,7 @@
 """The move itself: the new base is taught, compared with the old model and saved."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -51,10 +52,13 @@ def rebase(source: ModelFolder, old: SavedAnswerer, target: Workspace, settings:
     keep_freed_memory()
     # The records keep their counts, since the data counts as repeated, and take the new tokenizer's lengths.
     records = [task.model_copy(update={"longest_example": 0, "longest_answer": 0}) for task in history.tasks]
-    new = with_base(Model(settings, target.runtime, records, old.model.memory), listener)
-    weights = new.language_model
-    if new.memory:
-        new.memory.read_whole()
+    new = Model(settings, target.runtime, records)
+    if memory := old.model.memory:
+        memory.read_whole()
+        new.memory = replace(memory, features=copy(memory.features))
+        new.configure(settings)
+        new.memory.features.encoder()
+    weights = with_base(new, listener).language_model
     with target.unfinished(fingerprint(settings, old.version), settings) as checkpointer:
         writer, known = Writer(old, settings, checkpointer, listener), weights_know(old.model.tasks)
         for task in known:
