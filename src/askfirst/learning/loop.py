@@ -67,6 +67,7 @@ class Checks:
     guard: bool = False
     keep_probes: bool = True
     min_retention: float = 0.0
+    doubt_labels: bool = False
     each_epoch: bool = False
     as_published: bool = False
     """Whether a method that only trains weights is scored by the weights alone, as in the papers."""
@@ -109,7 +110,7 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         return evaluate(Answerer(model, plan.answering), checks.watched, listener).scores
 
     before = {name: after for name, (_, after) in previous.watched.items()} if previous else watch()
-    trained = start.trained or _teach(plan, start, listener, score if checks.each_epoch else None)
+    trained = start.trained or _teach(plan, start, checks, listener, score if checks.each_epoch else None)
     # Scoring's large blocks do not fit into the gaps that training leaves, and would come on top of them.
     release_freed_memory()
 
@@ -142,10 +143,12 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
     return Outcome(model, record, trained, evaluations, probes)
 
 
-def _teach(plan: StagePlan, start: Start, listener: Listener, after_epoch: Callable[[int], object] | None) -> Trained:
+def _teach(
+    plan: StagePlan, start: Start, checks: Checks, listener: Listener, after_epoch: Callable[[int], object] | None
+) -> Trained:
     """Teach the memory, and then the weights, whose replay the memory may check."""
     model, began, seed = start.model, time.monotonic(), derive(plan.settings.seed, plan.number, plan.name)
-    remember(model, plan, seed, start.checkpointer, listener)
+    remember(model, plan, seed, checks.doubt_labels, start.checkpointer, listener)
     if plan.trains and model.weights:
         stage = Stage(plan, model.weights, seed, start.real, start.checkpointer, listener, model.memory)
         return train_stage(stage, after_epoch, began)

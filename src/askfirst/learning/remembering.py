@@ -4,6 +4,7 @@ from askfirst.answering.model import Model
 from askfirst.data import Task
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ticker
+from askfirst.learning.memory_guard import check_labels
 from askfirst.lm.engine.resuming import Checkpointer
 from askfirst.lm.writing import Sample
 from askfirst.memory.features import Features
@@ -31,7 +32,9 @@ def prepare_memory(model: Model, plan: StagePlan) -> Memory | None:
     return model.memory
 
 
-def remember(model: Model, plan: StagePlan, seed: int, checkpointer: Checkpointer, listener: Listener) -> None:
+def remember(
+    model: Model, plan: StagePlan, seed: int, guarded: bool, checkpointer: Checkpointer, listener: Listener
+) -> None:
     if not (memory := prepare_memory(model, plan)):
         return
     known, arriving = list(model.tasks), {(task.name, row.answer) for task in plan.tasks for row in task.train}
@@ -51,6 +54,8 @@ def remember(model: Model, plan: StagePlan, seed: int, checkpointer: Checkpointe
         known[record.slot : record.slot + 1] = [record]
         memory.follow(known)
         if record.has_label_question and memory.is_new(record, digest):
+            if guarded and memory.trust(str(record.question)):
+                check_labels(memory, str(record.question), task.name, task.train)
             _learn(memory, record, task, plan.trains, listener)
 
 

@@ -57,7 +57,9 @@ def teach(
         with_base(model, listener)
     model.revise_tasks(known)
     _check_ahead(model, history, stages, workspace.folder.probes(), listener)
-    checks = Checks(True, settings.probes, settings.min_retention or 0, watched=watched)
+    # A 0 that was saved with an earlier stage must not let every later file through.
+    doubt_labels = changes.get("min_retention") != 0
+    checks = Checks(True, settings.probes, settings.min_retention or 0, doubt_labels, watched=watched)
     learn_stages(stages, FolderStages(workspace, model), checks, listener)
     workspace.put_back(model)
 

@@ -145,6 +145,11 @@ class Sums:
         return float(_TEMPERATURES[self.trials[_SCORES].argmin()])
 
     @property
+    def error_rate(self) -> float:
+        """The share of left-out rows that were wrong, by Laplace's rule, so that it is never 0."""
+        return float((self.trials[_ROWS] - self.trials[_RIGHT] + 1) / (self.trials[_ROWS] + 2))
+
+    @property
     def skill(self) -> float:
         """The accuracy on left-out rows, on a scale from 0 for guessing to 1 for no error."""
         chance = 1 / len(self.labels)
