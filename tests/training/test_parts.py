@@ -190,3 +190,19 @@ def test_parts_that_cannot_be_run_are_refused(parts):
 def test_the_methods_can_be_read_without_torch():
     code = "import sys, askfirst.extend; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: PLUS.without(Anchor), "Give the new name first"),
+        (lambda: PLUS.replacing(Anchor(1.0)), "Give the new name first"),
+        (lambda: PLUS.adding(OnlineEWC()), "Give the new name first"),
+        (lambda: PLUS.replacing("x", Anchor), "must be instances"),
+        (lambda: PLUS.without("x", Anchor(1.0)), "not instances"),
+        (lambda: PLUS.adding("x", type("Idle", (Part,), {"value": lambda self: 0})()), "Idle acts at no moment"),
+    ],
+)
+def test_a_slip_in_writing_a_recipe_is_named(make, message):
+    with pytest.raises(InputError, match=message):
+        make()

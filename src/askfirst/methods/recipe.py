@@ -34,9 +34,14 @@ class Recipe:
     joint: bool = False
 
     def __post_init__(self) -> None:
+        _check_name(self.name)
         object.__setattr__(self, "parts", parts := tuple(self.parts))
         if not all(isinstance(part, Part) for part in parts) or len({part.state_name for part in parts}) < len(parts):
             raise InputError(f"The parts of {self.name} must be instances of Part, one of each class. Correct them.")
+        moments = [name for name, value in vars(Part).items() if callable(value) and not name.startswith("_")]
+        for kind in map(type, parts):
+            if all(getattr(kind, name) is getattr(Part, name) for name in moments):
+                raise InputError(f"{kind.__name__} acts at no moment. Define one of: {', '.join(moments)}.")
 
     def adding(self, name: str, *parts: Part) -> Self:
         """A new recipe that is this one with further parts."""
@@ -44,12 +49,15 @@ class Recipe:
 
     def replacing(self, name: str, *parts: Part) -> Self:
         """A new recipe that has each of these parts in the place of this one's of its class."""
-        new = {type(part): part for part in parts}
+        new = {type(part): part for part in replace(self, name=name, parts=parts).parts}
         self._check_has(new)
         return replace(self, name=name, parts=[new.get(type(part), part) for part in self.parts])
 
     def without(self, name: str, *kinds: type[Part]) -> Self:
         """A new recipe that is this one less its parts of these classes."""
+        _check_name(name)
+        if not all(isinstance(kind, type) for kind in kinds):
+            raise InputError(f"{name} must name the classes to leave out, as in Anchor, and not instances of them.")
         self._check_has(kinds)
         return replace(self, name=name, parts=[part for part in self.parts if type(part) not in kinds])
 
@@ -85,4 +93,9 @@ class Recipe:
     def _check_has(self, kinds: Iterable[type[Part]]) -> None:
         if missing := [kind for kind in kinds if kind not in map(type, self.parts)]:
             own = ", ".join(type(part).__name__ for part in self.parts) or "none"
-            raise InputError(f"{self.name} has no part of the class {missing[0]!r}. Its parts are: {own}.")
+            raise InputError(f"{self.name} has no part of the class {missing[0].__name__}. Its parts are: {own}.")
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise InputError(f"A recipe's name cannot be {name!r}. Give the new name first, and then the parts.")

@@ -48,7 +48,8 @@ class Part:
         for name in (name for name, value in vars(cls).items() if callable(value) and name[0] != "_"):
             near = name.startswith(("before_", "after_", "on_")) or get_close_matches(name, known, cutoff=0.8)
             if near and name not in known:
-                raise InputError(f"{cls.__name__}.{name} is no moment of a part. {suggest(name, known)}")
+                alike = [one for one in known if one.startswith(name.partition("_")[0])]
+                raise InputError(f"{cls.__name__}.{name} is no moment of a part. {suggest(name, alike or known)}")
 
     @property
     def state_name(self) -> str:
