@@ -105,6 +105,34 @@ def test_a_renamed_task_keeps_its_answers_scores_probes_and_memory(learner, path
     assert list(ModelFolder(path).probes()) == ["lamps", "animals"]
 
 
+@pytest.mark.parametrize("with_memory", [True, False])
+def test_a_renamed_label_keeps_its_answers_and_their_probabilities(learner, with_memory, monkeypatch):
+    if not with_memory:
+        monkeypatch.setattr("askfirst.answering.answerer.with_memory", lambda _, answers: answers)
+    before = list(learner.ask_many(BLUE, task="lights", top=3))
+    name = "wait for a very long time before anything else is done"
+    learner.rename("zq", name, label=True)
+    assert learner.history.stages[-1].scores["lights"] == 100
+    for then, now in zip(before, learner.ask_many(BLUE, task="lights", top=3), strict=True):
+        assert (now.answer, now.top[0].answer) == (name, name)
+        assert now.top[0].confidence == pytest.approx(then.top[0].confidence, abs=0.01)
+    learner.undo()
+    assert learner.ask(BLUE[0], task="lights") == "zq"
+
+
+def test_labels_merge_from_the_command_line_and_the_old_name_is_not_reused(path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["askfirst", "rename", str(path), "zq", "stop", "--label"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main()
+    learner = Learner.open(path, precision="fp32")
+    assert set(learner.history.task("lights").labels) == {"stop", "go"}
+    assert {found.answer for found in learner.ask_many(BLUE, task="lights")} == {"stop"}
+    assert {sample.example.answer for sample in learner.replay(30, task="lights")} == {"stop", "go"}
+    for new, message in (("zq", "once another label's name"), ("stop", "one label")):
+        with pytest.raises(InputError, match=message):
+            learner.rename("go", new, label=True)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -113,6 +141,10 @@ def test_a_renamed_task_keeps_its_answers_scores_probes_and_memory(learner, path
         (lambda one: one.forget(label="stop", task="animals"), "animals has no label"),
         (lambda one: one.rename("lights", "animals"), "that name is taken"),
         (lambda one: one.rename("stop", "halt"), "is a label, not a task"),
+        (lambda one: one.rename("stpo", "halt", label=True), "Did you mean 'stop'"),
+        (lambda one: one.rename("stop", "halt", label=True, task="animals"), "animals has no label"),
+        (lambda one: one.rename("stop", " ", label=True), "stray spaces"),
+        (lambda one: one.rename("lights", "lamps", task="lights"), "Add --label"),
         (lambda one: one.rebase(one._folder.path / "inner"), "inside it"),
         (lambda one: one.rebase(one._folder.path.parent), "is not an askfirst model"),
     ],

@@ -208,6 +208,10 @@ class Learner:
             one = self._workspace.eval_sets.named(given, history, split, test_limit, afresh=bool(tasks))
             if eval_sets.setdefault(one.name, one) is not one:
                 raise InputError(f"Two of the tasks are called {one.name!r}. Score them one at a time.")
+            # A memory alone has no answer to a question that it was not taught, so there would be nothing to score.
+            asked = {example.question for example in one.examples}
+            if asked and not history.has_weights and not any(map(history.as_taught, asked)):
+                history.question(min(asked), None)
         self._listener(Note(f"Running on {self._runtime}."))
         result = evaluate(self._workspace.answerer(), list(eval_sets.values()), self._listener)
         for name, answers in result.predictions.items():
@@ -245,10 +249,16 @@ class Learner:
             self._listener(Note(f"{untaught} `askfirst rebase` makes weights that never trained on it."))
 
     @_exclusive
-    def rename(self, old: str, new: str) -> None:
-        """Give a task another name, as a stage."""
+    def rename(self, old: str, new: str, *, label: bool = False, task: str | None = None) -> None:
+        """Rename a task, or a `label` in every task or in one, as a stage. Another label's name merges the two."""
+        if task is not None and not label:
+            raise InputError("--task says where to rename a label. Add --label, or leave it out.")
         with self._workspace.locked():
-            save_edited(self._workspace, Edit.renaming(self._folder.history(), old, new))
+            history = self._folder.history()
+            edit = Edit.renaming_label(history, old, new, task) if label else Edit.renaming(history, old, new)
+            save_edited(self._workspace, edit)
+        if label and history.has_weights:
+            self._listener(Note(f"Until the weights next learn, an export of them still writes {old!r}."))
 
     @_exclusive
     def rebase(self, path: str | PathLike[str], **settings: Any) -> "Learner":

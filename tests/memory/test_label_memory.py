@@ -306,3 +306,34 @@ def test_a_rebase_with_another_encoder_is_refused_and_harms_nothing(taught, tmp_
     with pytest.raises(InputError, match="is not the encoder"):
         learner.rebase(tmp_path / "new", encoder=tiny.save_encoder(tmp_path / "other", seed=1))
     assert learner.ask(RED) == "stop" and not (tmp_path / "new").exists()
+
+
+def test_eval_names_what_it_cannot_score(learner, events):
+    rows = tiny.signals().test
+    with pytest.raises(InputError, match="No task asks 'Who else"):
+        learner.evaluate(Task("other", (), tuple(replace(row, question="Who else?") for row in rows)))
+    learner.learn(pets())
+    learner.forget(label="stop")
+    report = learner.evaluate(Task("signals", (), rows + pets().test)).label_reports["signals"]
+    assert set(report.recall) == {"go", "wait", *PETS.values()}
+    assert f"retired or forgotten: {sum(row.answer == 'stop' for row in rows)}." in notes_of(events)
+
+
+def test_an_answer_of_a_part_that_is_no_label_has_no_confidence_and_a_note(learner, events, monkeypatch):
+    class Human(Part):
+        def answer(self, model, answers):
+            return [replace(one, answer="human") for one in answers]
+
+    monkeypatch.setitem(recipes.RECIPES, "human", RECIPES["memory"].adding("human", Human()))
+    learner.learn(pets(), method="human")
+    [found] = learner.ask_many([RED])
+    assert (found.answer, found.confidence) == (None, 0) and "no valid label" in notes_of(events)
+
+
+def test_an_export_lists_only_the_tasks_that_the_weights_learned(tmp_path, base, encoder):
+    learner = Learner.create(tmp_path / "m", base=base, method="memory", encoder=encoder)
+    learner.learn(tiny.signals())
+    learner.learn(tiny.animals(), method="aqf-rq-memory", epochs=1, keep_base=0, format="bqca", probes=False)
+    learner.export(tmp_path / "out")
+    card = (tmp_path / "out" / "README.md").read_text("utf-8")
+    assert '"name": "animals"' in card and '"name": "signals"' not in card

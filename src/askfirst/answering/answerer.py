@@ -130,8 +130,9 @@ class Answerer:
             notes.append("Empty texts get a confidence of 0, since there is nothing to read.")
         notes += list(filter(None, map(self._doubt, queries)))[:1]
         for query, one in zip(queries, answers, strict=True):
-            if one.answer is None and (askers := self._askers(query)) and askers[0].answer_kind != "text":
-                notes.append(f"Input {query.number} has no answer: the model wrote no valid {askers[0].answer_kind}.")
+            if one.answer is None and (askers := self._askers(query)):
+                kind = "label" if askers[0].labels else askers[0].answer_kind
+                notes.append(f"Input {query.number} has no answer: the model wrote no valid {kind}.")
         unread = (query.number for query, encoded in read if not encoded)
         return notes + [f"Input {n} has no answer: its question is longer than the model can read." for n in unread]
 

@@ -38,11 +38,13 @@ class Form:
             valid = max((conforming(found.answer or "", task) or "" for task in tasks), key=len)
             return replace(found, answer=valid or None, confidence=found.confidence if valid else 0.0)
         if not self._labels:
-            return found
+            said = found.answer or ""
+            former = [task for task in tasks if said in task.renamed and not any(said in one.labels for one in tasks)]
+            return replace(found, answer=former[0].renamed[said]) if former else found
         if self._ranking:
             return ranked(found, self._ranking, normalise=False)
         if not scored:
-            return replace(found, answer=self._label, top=())
+            return replace(found, answer=self._label, top=(), confidence=found.confidence if self._label else 0.0)
         best = ranked(found, scored, normalise=False)
         return replace(best, answer=self._label, confidence=found.confidence) if self._label else best
 

@@ -25,6 +25,8 @@ class EvalSet:
     benchmark: bool
     labels: Sequence[str] = ()
     partial: bool = False
+    left_out: int = 0
+    """The rows that are not scored, since their label was retired or forgotten."""
 
     @classmethod
     def of(cls, task: Task, split: str = "test") -> "EvalSet":
@@ -61,6 +63,10 @@ def evaluate(
     """Answer and score each set, if need be by the `weights_alone`. The checkpointer keeps the answers under `when`."""
     model, result = answerer.model, Evaluation(dict.fromkeys(one.name for one in eval_sets))
     for one in eval_sets:
+        if one.left_out:
+            listener(
+                Note(f"Rows of {one.name} left out, since their label was retired or forgotten: {one.left_out:,}.")
+            )
         if one.examples:
             work = partial(_predict, answerer, _room(model, one), weights_alone)
             name, progress = f"answers {when} {digest(one.examples)}", ticker(listener, f"scoring {one.name}")

@@ -53,17 +53,19 @@ def forget(
 
 def rename(
     model: options.Model,
-    old: Annotated[str, Argument(metavar="OLD", help="A task's name.", show_default=False)],
+    old: Annotated[str, Argument(metavar="OLD", help="A task's name, or a label's.", show_default=False)],
     new: Annotated[str, Argument(metavar="NEW", help="Its new name.", show_default=False)],
+    label: Annotated[bool, Option("--label", help="Rename a label. If NEW is a label too, the two merge.")] = False,
+    task: Annotated[str | None, Option(help="The task to rename the label in. Default: every task.")] = None,
     *,
     hardware: _Hardware,
     data_dir: options.DataDir = None,
     plugins: options.Plugins = None,
 ) -> None:
-    """Rename a task. For a label, use `learn --rename`."""
+    """Rename a task, or rename or merge a label."""
     load_plugins(plugins)
     with listening() as listener:
-        open_learner(model, listener, data_dir=data_dir, **hardware).rename(old, new)
+        open_learner(model, listener, data_dir=data_dir, **hardware).rename(old, new, label=label, task=task)
     say(f"{old} is now called {new}.")
 
 

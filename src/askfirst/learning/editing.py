@@ -15,7 +15,7 @@ from askfirst.records import History, TaskRecord, tombstone
 from askfirst.records.editing import FORGET, Edit, names_of, task_tombstone
 from askfirst.records.purging import Purge
 from askfirst.store.folder import ModelFolder
-from askfirst.training.stage import stage_facts
+from askfirst.training.stage import stage_facts, with_room_for_new_names
 
 
 def forgetting(folder: ModelFolder, label: str | None, task: str | None, *, purge: bool) -> tuple[Edit, Purge | None]:
@@ -73,7 +73,7 @@ def save_edited(workspace: Workspace, edit: Edit, purge: Purge | None = None) ->
         # A task's begin token goes with its place, so those after a forgotten task move up.
         for new, old in enumerate(task.slot for task in model.tasks if edit.name_of(task.name)):
             copy_meaning(weights.backbone.model, *map(weights.layout.token, (task_token(old), task_token(new))))
-    model.revise_tasks(edited.tasks)
+    model.revise_tasks([with_room_for_new_names(task, weights.layout) if weights else task for task in edited.tasks])
     if model.memory:
         model.memory.follow(edited.tasks, edit.name_of)
 

@@ -124,4 +124,5 @@ def as_known(task: Task, split: str, known: Sequence[TaskRecord]) -> EvalSet:
     if len(same) != 1:
         return EvalSet.of(task, split)
     metric = same[0].metric if task.metric_was_guessed else task.metric
-    return EvalSet(task.name, relabel_all(examples, same[0]), metric, task.is_benchmark, list(same[0].labels))
+    kept, labels = relabel_all(examples, same[0]), list(same[0].labels)
+    return EvalSet(task.name, kept, metric, task.is_benchmark, labels, left_out=len(examples) - len(kept))

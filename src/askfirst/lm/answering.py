@@ -6,10 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy
+
 from askfirst.data import Example
 from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.lm.engine.sequences import Prompt
 from askfirst.lm.layout import LENGTH_SLACK, REPLY_TOKENS, Encoded
+from askfirst.records import TaskRecord
 from askfirst.records.answer import Answer
 
 if TYPE_CHECKING:
@@ -46,7 +49,30 @@ def as_answers(
 def label_log_probabilities(
     model: LanguageModel, inputs: Sequence[Example], labels: Sequence[Sequence[str]]
 ) -> list[dict[str, float]]:
-    """For each input, the log-probability of each of its own `labels` as the whole answer."""
+    """For each input, the log-probability of each of its own `labels` as the whole answer.
+
+    The weights may have learned a label under former names, which count for it too.
+    """
+    names = [
+        {label: _names_of(label, example.question, model.tasks) for label in own}
+        for example, own in zip(inputs, labels, strict=True)
+    ]
+    found = _log_probabilities(model, inputs, [[name for one in own.values() for name in one] for own in names])
+    return [
+        {label: float(numpy.logaddexp.reduce([scored[name] for name in one])) for label, one in own.items()}
+        for own, scored in zip(names, found, strict=True)
+    ]
+
+
+def _names_of(label: str, question: str, tasks: Sequence[TaskRecord]) -> list[str]:
+    renaming = [task for task in tasks if task.renamed and question in task.stored_questions]
+    former = {old for task in renaming for old, new in task.renamed.items() if new == label}
+    return [label, *sorted(old for old in former if not any(old in task.labels for task in tasks))]
+
+
+def _log_probabilities(
+    model: LanguageModel, inputs: Sequence[Example], labels: Sequence[Sequence[str]]
+) -> list[dict[str, float]]:
     asked = [(example, own) for example, own in zip(inputs, labels, strict=True) if own]
     if not asked:
         return [{} for _ in inputs]

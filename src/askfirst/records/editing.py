@@ -1,4 +1,4 @@
-"""A model's records with a label or a task taken out, or with a task renamed."""
+"""A model's records with a label or a task taken out, or with either renamed."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
@@ -11,9 +11,9 @@ from askfirst.data import Example
 from askfirst.data.words import words
 from askfirst.errors import InputError, suggest
 from askfirst.records import History, Probe, Probes, StageRecord, TaskRecord, loose_tombstone, plainly, tombstone
-from askfirst.records.relabel import relabel, relabel_all
+from askfirst.records.relabel import change_labels, relabel, relabel_all
 
-FORGET, FORGOTTEN = "(forget)", "(forgotten)"
+FORGET, FORGOTTEN, _RENAME = "(forget)", "(forgotten)", "(rename)"
 _JOINTS = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{L})(?=\d)|(?<=\d)(?=\p{L})")
 _BY_TASK = ("scores", "coverage", "weights_alone", "label_reports", "retention", "copied", "replay", "watched")
 
@@ -33,12 +33,32 @@ class Edit:
     @classmethod
     def renaming(cls, history: History, old: str, new: str) -> Self:
         if all(task.name != old for task in history.tasks) and any(old in task.all_labels for task in history.tasks):
-            raise InputError(f"{old!r} is a label, not a task. Add --rename OLD=NEW to the next `learn`.")
+            raise InputError(f"{old!r} is a label, not a task. Add --label.")
         history.task(old)
         if not new.strip() or new != new.strip() or any(task.name == new for task in history.tasks):
             raise InputError(f"Cannot call a task {new!r}: that name is taken, or blank at an end. Choose another.")
         tasks = [task.model_copy(update={"name": new}) if task.name == old else task for task in history.tasks]
-        return cls("(rename)", tasks, {old: new})
+        return cls(_RENAME, tasks, {old: new})
+
+    @classmethod
+    def renaming_label(cls, history: History, old: str, new: str, only_in: str | None) -> Self:
+        """A label under a new name, or merged into one that its task has."""
+        meant = history.tasks if only_in is None else [history.task(only_in)]
+        if not (owners := [task for task in meant if old in task.all_labels]):
+            now = next((task.renamed[old] for task in meant if old in task.renamed), None)
+            remedy = f"It is now called {now!r}." if now else suggest(old, sorted(_labels_of(meant)))
+            remedy = remedy if _labels_of(meant) else "There is no closed set of labels."
+            raise InputError(f"{only_in or 'This model'} has no label {old!r}. {remedy}")
+        if not new or new != " ".join(new.split()) or new == old:
+            raise InputError(f"Cannot call the label {new!r}: that is its name, or has stray spaces. Choose another.")
+        for task in owners:
+            # Nothing is trained here, so the weights would go on writing the name with its former meaning.
+            if task.renamed.get(new, old) != old or new in task.retired or task.has_forgotten(new):
+                raise InputError(f"In {task.name}, {new!r} was once another label's name. Choose another.")
+            if len(task.all_labels) == 2 and new in task.all_labels and not task.set_labels:
+                raise InputError(f"That would leave {task.name} one label. Forget the whole --task.")
+        renamed = (change_labels([task], (), {old: new}, ())[0] if task in owners else task for task in history.tasks)
+        return cls(_RENAME, list(renamed))
 
     @classmethod
     def forgetting_task(cls, history: History, name: str) -> Self:

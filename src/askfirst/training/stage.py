@@ -110,7 +110,7 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
         )
         model.set_task(record)
     for record in model.tasks:
-        model.set_task(_with_room_for_new_names(record, model.layout))
+        model.set_task(with_room_for_new_names(record, model.layout))
     fused = settings.objective == "fused"
     objective = Objective(model.layout, fused, model.asking, plan.lm_weight, plan.rq_weight, settings.marker_weight)
     for part in parts:
@@ -125,7 +125,7 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
     return Training(new, [], objective, optimisation(model))
 
 
-def _with_room_for_new_names(task: TaskRecord, layout: Layout) -> TaskRecord:
+def with_room_for_new_names(task: TaskRecord, layout: Layout) -> TaskRecord:
     """The record with lengths that fit its renamed labels, which replay teaches though no new row may have them."""
     longest = max((len(layout.answer_tokens(name)) for name in task.renamed.values()), default=0)
     more = max(longest - task.longest_answer, 0)

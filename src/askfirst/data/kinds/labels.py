@@ -214,7 +214,7 @@ def label_report(
 ) -> LabelReport:
     """Compare as exact match does. `labels` are the task's; by default, the examples' answers.
 
-    A wrong prediction is also named if it is among the `others`, which are the labels of other tasks.
+    A prediction or a true answer is also named if it is among the `others`, which are the labels of other tasks.
     Any other prediction is reported as "(other)" and any other true answer as "(unknown)", so only labels are stored.
     """
     check_answered(predictions, examples)
@@ -225,7 +225,7 @@ def label_report(
     pairs: Counter[tuple[str, str]] = Counter()
     for prediction, example in zip(predictions, examples, strict=True):
         said = fold(prediction).strip()
-        label = spelling.get(fold(example.answer).strip(), UNKNOWN)
+        label = nameable.get(fold(example.answer).strip(), UNKNOWN)
         right = any(said == fold(answer).strip() for answer in example.answers)
         pairs[label, label if right else nameable.get(said, OTHER)] += 1
     true: Counter[str] = Counter()

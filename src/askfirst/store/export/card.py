@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from askfirst.lm.language_model import LanguageModel
-from askfirst.records import History
+from askfirst.records import History, weights_know
 
 _CARD = """\
 ---
@@ -83,11 +83,11 @@ def model_card(model: LanguageModel, history: History, answer_room: int) -> str:
     settings, last = model.settings, history.stages[-1]
     tasks = [
         task.model_dump(include={"name", "question", "metric"})
-        | {"labels": [label for label in task.all_labels if label not in task.untaught]}
+        | {"labels": list(task.all_labels)}
         | {"score": _rounded(last.scores_of_weights.get(task.name))}
         | ({"score_in_askfirst": _rounded(last.scores[task.name])} if task.name in last.weights_alone else {})
         | ({"score_covers": str(last.coverage[task.name])} if task.name in last.coverage else {})
-        for task in model.tasks
+        for task in weights_know(model.tasks)
     ]
     base = Path(settings.base).name if Path(settings.base).is_absolute() else settings.base
     facts = json.dumps({"base": base, "method": settings.method, "tasks": tasks}, indent=2, ensure_ascii=False)
