@@ -9,6 +9,7 @@ from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.learning.eval_sets import as_known
 from askfirst.learning.folder_stages import FolderStages
+from askfirst.learning.languages import check_readable, with_fitting_encoder
 from askfirst.learning.loop import Checks, learn_stages
 from askfirst.learning.planning import for_its_base, pinned, plan, relabelled
 from askfirst.learning.remembering import prepare_memory
@@ -39,6 +40,9 @@ def teach(
         settings = (
             with_format(settings) if settings.format else for_its_base(settings, runtime.trust_remote_code, listener)
         )
+    chose_encoder = "encoder" in changes
+    if recipe_for(settings).remembers and not chose_encoder and not history.stages:
+        settings = with_fitting_encoder(settings, tasks, listener)
     stages = plan(history, settings, tasks, again, listener)
     known = change_labels(history.tasks, [task.name for task in tasks], rename, retire)
     if not stages:
@@ -57,6 +61,8 @@ def teach(
         with_base(model, listener)
     model.revise_tasks(known)
     _check_ahead(model, history, stages, workspace.folder.probes(), listener)
+    for stage in () if chose_encoder else stages:
+        check_readable(model, stage)
     # A 0 that was saved with an earlier stage must not let every later file through.
     doubt_labels = changes.get("min_retention") != 0
     checks = Checks(True, settings.probes, settings.min_retention or 0, doubt_labels, watched=watched)
