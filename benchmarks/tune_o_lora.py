@@ -37,7 +37,7 @@ ROUNDS_ON_WHOLE_TEXTS = [("lr_multiplier", (1, 1 / 3, 0.1))]
 
 def dev_task(name: str, words: int | None) -> Task:
     rows = [replace(one, context=" ".join(one.context.split(" ")[:words])) for one in load_task(name).train]
-    train, held_out, _ = hold_out(rows)
+    train, held_out = hold_out(rows)
     return Task(name, train, held_out)
 
 

@@ -6,6 +6,9 @@ from tempfile import TemporaryDirectory
 import pytest
 from hypothesis import HealthCheck, settings
 
+from askfirst.memory.encoder import load_encoder
+from askfirst.records.settings import Settings
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
@@ -13,6 +16,11 @@ settings.load_profile("seeded")
 
 # Tiny models gain nothing from threads, and the processes that tests start inherit this.
 os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_configure(config):
+    """An encoder takes seconds to convert, so all the workers share one cache."""
+    os.environ["ASKFIRST_CACHE"] = str(config.cache.mkdir("askfirst"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -24,7 +32,7 @@ def pytest_runtest_protocol(item):
             patch.setattr("torch.cuda.is_available", lambda: False)
             patch.setattr("torch.backends.mps.is_available", lambda: False)
         if not item.get_closest_marker("pretrained"):
-            patch.setattr("askfirst.memory.features.load_encoder", _with_a_tiny_default)
+            patch.setattr("askfirst.memory.encoder.load_encoder", _with_a_tiny_default)
             patch.setattr(
                 "askfirst.research.experiments.keys.encoder_revision", lambda name: None if os.sep == name[0] else "0"
             )
@@ -32,9 +40,6 @@ def pytest_runtest_protocol(item):
 
 
 def _with_a_tiny_default(name, revision, runtime):
-    from askfirst.memory.encoder import load_encoder
-    from askfirst.records.settings import Settings
-
     return load_encoder(_tiny_encoder() if name == Settings().encoder else name, revision, runtime)
 
 

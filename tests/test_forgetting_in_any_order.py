@@ -196,7 +196,6 @@ class Desk(RuleBasedStateMachine):
 
 @pytest.fixture(autouse=True)
 def few_features(monkeypatch):
-    monkeypatch.setattr("askfirst.memory.features._WIDTH", 64)
 
 
 TestDesk = Desk.TestCase

@@ -48,7 +48,7 @@ def test_html_is_learned_and_asked_as_its_text(learner, by_hand):
 @pytest.mark.parametrize("in_one_call", [False, True])
 @pytest.mark.parametrize(("first", "later"), [("123", ["1.0", "2.0", "3.0"]), (["1.0", "2.0", "3.0"], "123")])
 def test_a_whole_number_is_the_known_label_however_it_is_spelled(learner, first, later, in_one_call):
-    tasks = task_of(mail(first)), task_of(mail(later, fillers=tiny.ANIMALS))
+    tasks = task_of(mail(first, text="one {}")), task_of(mail(later, text="{} one", fillers=tiny.FILLER))
     for call in [tasks] if in_one_call else zip(tasks):
         learned = learner.learn(*call)
     assert (set(learner.history.task("desk").labels), learned.scores) == (set(first), {"desk": 100})

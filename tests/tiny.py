@@ -151,7 +151,10 @@ def save_encoder(path, seed=0):
     words.pre_tokenizer = pre_tokenizers.Whitespace()
     PreTrainedTokenizerFast(tokenizer_object=words, unk_token="?", pad_token="-").save_pretrained(path)
     torch.manual_seed(seed)
-    BertModel(BertConfig(vocab_size=words.get_vocab_size(), **ATTENTION)).save_pretrained(path)
+    model = BertModel(BertConfig(vocab_size=words.get_vocab_size(), **ATTENTION))
+    # As in a trained encoder, the words that carry a text's meaning count for most.
+    model.embeddings.word_embeddings.weight.data[-len(FILLER) :] *= 0.25
+    model.save_pretrained(path)
     return str(path)
 
 

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar, cast
 from askfirst.answering.scoring import EvalSet, Evaluation, evaluate, question_scores
 from askfirst.data import Task, TaskOptions
 from askfirst.data.files.cells import unwrapped
-from askfirst.errors import InputError
+from askfirst.errors import InputError, RetentionError
 from askfirst.events import Listener, Note, ignore
 from askfirst.learning.editing import forgetting, save_edited
 from askfirst.learning.eval_sets import EvalSets
@@ -138,6 +138,7 @@ class Learner:
         again: bool = False,
         rename: Mapping[str, str] | None = None,
         retire: Collection[str] = (),
+        split: Collection[str] = (),
         watch: Sequence[Task | str] = (),
         **settings: Any,
     ) -> Learned:
@@ -149,12 +150,21 @@ class Learner:
             raise InputError(f"rename cannot be {rename!r}. Give a dictionary, as in {{'old name': 'new name'}}.")
         load = partial(load_for, self.history, data_dir=self._workspace.eval_sets.data_dir)
         loaded, to_watch = [load(task).for_learning() for task in tasks], [load(task, hold_out=False) for task in watch]
-        retire = [retire] if isinstance(retire, str) else retire
+        retire, split = ([labels] if isinstance(labels, str) else labels for labels in (retire, split))
         for task in to_watch:
             task.split("test")
         with self._workspace.locked():
             history = self._folder.history()
-            teach(self._workspace, loaded, settings, again=again, rename=rename or {}, retire=retire, watch=to_watch)
+            teach(
+                self._workspace,
+                loaded,
+                settings,
+                again=again,
+                rename=rename or {},
+                retire=retire,
+                split=split,
+                watch=to_watch,
+            )
             stages = self._folder.history().stages
         return Learned(stages[-1].scores, stages[len(history.stages) :])
 
@@ -277,7 +287,9 @@ class Learner:
         try:
             with moved.locked():
                 rebase(self._folder, old, moved, chosen)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, RetentionError):
+                on_main(moved.folder.drop_unfinished)
             on_main(lambda: moved.folder.discard_if_empty(keep_folder=existed))
             raise
         return Learner(moved, self._opened_with)

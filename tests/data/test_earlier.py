@@ -67,7 +67,7 @@ def test_the_same_file_is_divided_as_it_was_and_a_new_one_as_today(write, name):
     history = History(settings=Settings(), tasks=[record])
     again = load_for(history, path)
     assert again.source == source
-    assert again.test == reload_test(source) != today.test
+    assert again.test == reload_test(source) and again.source != today.source
     assert load_for(history, today.subset(10, None, seed=0)).test == again.test
     assert load_for(history, write("t.csv", content(name) + "\n")).test == today.test
 

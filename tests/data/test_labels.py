@@ -102,7 +102,7 @@ def test_answers_declared_as_text_never_become_labels():
 def test_the_override_is_read_from_toml_and_finds_its_tenth_again(write):
     write("t.csv", [("text", "label"), *map(sentence, range(60))])
     task = load_task(write("t.toml", 'train = "t.csv"\nquestion = "q"\nanswers = "labels"'))
-    assert (list(task.labels.values()), reload_test(task.source)) == ([18] * 3, task.test)
+    assert (list(task.labels.values()), reload_test(task.source)) == ([19, 18, 17], task.test)
     with pytest.raises(InputError, match="should be 'labels' or 'text'"):
         task_of(code, answers="classes")
 

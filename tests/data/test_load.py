@@ -4,17 +4,26 @@ from collections import Counter
 import pytest
 
 from askfirst.data import TaskSource, load_task, reload_test
+from askfirst.data.holdout import exact_tenth
 from askfirst.errors import InputError
 
 
-def test_a_tenth_is_held_out_label_by_label(write, tickets):
+def test_about_a_tenth_is_held_out_and_a_rare_label_is_trained_on_whole(write, tickets):
     task = load_task(write("tickets.csv", tickets), question="Which team?")
-    held = Counter(example.answer for example in task.test)
-    assert (task.name, task.metric, held.total(), len(task.labels)) == ("tickets", "em", 10, 8)
-    assert set(held.values()) == {1, 2}
-    assert task.labels.keys() - held.keys() == {"legal"}
+    assert (task.name, task.metric, len(task.test), len(task.labels)) == ("tickets", "em", 9, 8)
+    assert min(task.labels[example.answer] for example in task.test) >= 4
     assert [(example.context, example.answer) for example in task.split("all")] == tickets[1:]
-    assert "held out 10 of 100" in task.notes[0]
+    assert "held out 9 of 100" in task.notes[0]
+    rare = [{"text": f"text {n}", "label": f"kind {n // 3}"} for n in range(90)]
+    assert not load_task(rare, name="t", question="q", answers="labels").test
+
+
+def test_a_row_is_on_the_same_side_in_every_file():
+    rows = [{"text": f"text {n}", "label": "abc"[n % 3]} for n in range(2000)]
+    whole = load_task(rows, name="t", question="q")
+    assert len(whole.test) == pytest.approx(200, abs=40)
+    for part in (load_task(some, name="t", question="q") for some in (rows[:50], rows[:700], rows[::7])):
+        assert set(part.test) <= set(whole.test) and set(part.train) <= set(whole.train)
 
 
 def test_the_hold_out_does_not_depend_on_the_order_of_the_rows(write, tickets):
@@ -25,13 +34,14 @@ def test_the_hold_out_does_not_depend_on_the_order_of_the_rows(write, tickets):
 
 def test_the_tenth_is_the_one_that_older_models_were_scored_on():
     rows = [{"text": f"text {n}", "label": "abc"[n % 3]} for n in range(60)]
-    assert [e.context[5:] for e in load_task(rows, name="t", question="q").test] == ["5", "12", "16", "46", "48", "59"]
+    examples = load_task(rows, name="t", question="q").split("all")
+    assert exact_tenth(examples, 0, by_label=True) == (5, 12, 16, 46, 48, 59)
 
 
 def test_another_tenth_is_never_taken_for_the_one_that_was_held_out(write, tickets, monkeypatch):
     task = load_task(write("t.csv", tickets), question="q")
     assert reload_test(task.source) == task.test
-    monkeypatch.setattr("askfirst.data.own_data.held_out_rows", lambda *given: tuple(range(10)))
+    monkeypatch.setattr("askfirst.data.own_data.steady_tenth", lambda *given: tuple(range(10)))
     assert reload_test(task.source) is None
 
 
@@ -57,7 +67,7 @@ def test_a_tenth_is_held_out_where_each_text_has_several_labels(sizes):
         for asked, size in enumerate(sizes)
     ]
     task = load_task(rows, name="t")
-    assert (len(task.test), len(task.labels)) == (len(rows) / 10, sum(sizes))
+    assert (len(task.test), len(task.labels)) == (19 * len(sizes), sum(sizes))
     assert not {e.context for e in task.train} & {e.context for e in task.test}
 
 
@@ -87,7 +97,7 @@ def test_rows_that_are_all_trained_on_never_come_back_as_test_rows(write, ticket
     assert (len(task.train), task.test, reload_test(task.source)) == (100, (), None)
     assert len(load_task(path, hold_out=False).test) == 100
     split = load_task(path, train_on_all=False)
-    assert (len(split.test), reload_test(split.source)) == (10, split.test)
+    assert (len(split.test), reload_test(split.source)) == (9, split.test)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +142,7 @@ def test_a_toml_file_describes_a_task_and_arguments_override_it(write, tickets):
         'train = "rows.csv"\ndev = "dev.csv"\nquestion = "q"\ncontext_column = "a"\nanswer-column = "b"\nmetric = "nf1"'
     )
     task = load_task(write("data/support.toml", text), metric="rouge")
-    assert (task.name, task.metric, len(task.train), len(task.dev)) == ("support", "rouge", 90, 3)
+    assert (task.name, task.metric, len(task.train), len(task.dev)) == ("support", "rouge", 91, 3)
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,9 @@ def learner(tmp_path):
 def test_a_question_s_sums_are_written_only_when_they_change(learner, tmp_path):
     before = shared_files(tmp_path)
     learner.rename("t0", "first")
-    assert shared_files(tmp_path) == before and len(before) == 5
+    assert shared_files(tmp_path) == before and len(before) == 2
     learner.learn(task(1, seed=1))
-    assert before.items() < shared_files(tmp_path).items() and len(shared_files(tmp_path)) == 7
+    assert before.items() < shared_files(tmp_path).items() and len(shared_files(tmp_path)) == 3
     learner.undo()
     assert shared_files(tmp_path) == before
 
@@ -42,24 +42,17 @@ def test_a_question_s_sums_are_written_only_when_they_change(learner, tmp_path):
 def test_a_purge_leaves_no_file_of_the_question(learner, tmp_path):
     learner.forget(task="t0", purge=True)
     assert set(shared_files(tmp_path)) == set(ModelFolder(tmp_path).versions[0].shared)
-    assert len(shared_files(tmp_path)) == 3
+    assert len(shared_files(tmp_path)) == 1
 
 
-def test_a_changed_file_is_named_and_only_learning_reads_the_moment(learner, tmp_path):
-    expected = learner.ask(RED, task="t1")
-    moment = tmp_path / "memory" / ModelFolder(tmp_path).versions[-1].shared[-1]
-    moment.write_bytes(moment.read_bytes()[:-1])
-    assert Learner.open(tmp_path).ask(RED, task="t1") == expected
-    with pytest.raises(InputError, match=f"memory/{moment.name} is not as it was written.*askfirst undo"):
-        Learner.open(tmp_path).learn(task(1, seed=1))
-
-
-def test_a_question_whose_moment_is_lost_stops_learning_at_once_and_can_be_forgotten(learner, tmp_path):
-    (tmp_path / "memory" / ModelFolder(tmp_path).versions[-1].shared[-1]).unlink()
+@pytest.mark.parametrize("state", ["is missing", "is not as it was written"])
+def test_a_damaged_file_is_named_and_undo_goes_back_to_a_whole_version(learner, tmp_path, state):
+    file = tmp_path / "memory" / ModelFolder(tmp_path).versions[-1].shared[-1]
+    file.unlink() if state == "is missing" else file.write_bytes(file.read_bytes()[:-1])
     (theirs := tmp_path / "memory" / "model.safetensors").touch()
-    with pytest.raises(InputError, match="is missing"):
+    with pytest.raises(InputError, match=f"memory/{file.name} {state}.*askfirst undo"):
         learner.learn(task(2))
-    learner.forget(task="t1")
+    learner.undo()
     assert learner.learn(task(2)).stages and theirs.exists()
 
 

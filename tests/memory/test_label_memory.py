@@ -16,6 +16,7 @@ from askfirst.memory.memory import Judgement, Memory
 from askfirst.methods import recipes
 from askfirst.store.folder import ModelFolder
 from tests import tiny
+from tests.memory.conftest import notes_of
 
 LEARNS = {"epochs": 20, "lr": 5e-3, "batch_size": 16, "top_k": 8, "precision": "fp32"}
 PETS = {"cat": "purr", "dog": "bark", "hen": "cluck"}
@@ -26,23 +27,9 @@ def pets(size=48, name="pets"):
     return replace(tiny.signals(size, seed=1, labels=PETS), name=name)
 
 
-def notes_of(events):
-    return " ".join(getattr(event, "text", "") for event in events)
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    return tiny.save_encoder(tmp_path_factory.mktemp("encoder"))
-
-
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
     return tiny.save_base(tmp_path_factory.mktemp("base"), spread=0.1)
-
-
-@pytest.fixture
-def events():
-    return []
 
 
 @pytest.fixture
@@ -93,13 +80,12 @@ def test_top_and_abstain(learner):
 
 
 def test_an_answer_says_when_the_encoder_read_only_a_part_of_its_text(learner):
-    assert [found.truncated for found in learner.ask_many(["red " * 512, "red " * 513])] == [False, True]
+    assert [found.truncated for found in learner.ask_many(["red " * 4000, "red " * 4001])] == [False, True]
 
 
-def test_a_label_with_one_row_stays_out_and_is_named(learner, events, tmp_path):
+def test_a_label_counts_from_its_first_row(learner):
     learner.learn(Task("signals", (*tiny.signals(24, seed=1).train, Example("Which signal?", "fox", ("yelp",)))))
-    assert "trained on them can give them: yelp" in notes_of(events)
-    assert "yelp" not in (ModelFolder(tmp_path / "m").files() / "memory.json").read_text()
+    assert learner.ask("fox") == "yelp" and learner.ask(RED) == "stop"
 
 
 def test_a_script_that_the_encoder_lacks_is_pointed_out(learner, events):
@@ -109,7 +95,7 @@ def test_a_script_that_the_encoder_lacks_is_pointed_out(learner, events):
 
 
 def test_what_a_memory_alone_cannot_do_is_refused(learner, tmp_path):
-    with pytest.raises(InputError, match="closed set, and animals does not"):
+    with pytest.raises(InputError, match="closed set of labels, and animals does not"):
         learner.learn(tiny.animals())
     with pytest.raises(InputError, match="No task asks 'Why"):
         learner.ask(RED, question="Why?")
@@ -160,9 +146,11 @@ def test_data_that_would_silence_a_memory_alone_is_refused(learner, base, task):
         learner.learn(task, base=base, method="aqf-rq-memory")
 
 
-def test_a_memory_of_too_few_rows_is_refused(encoder, tmp_path):
+def test_a_memory_of_one_label_is_refused(encoder, tmp_path):
     with pytest.raises(InputError, match="needs two labels"):
-        Learner.create(tmp_path, method="memory", encoder=encoder).learn(tiny.signals(6))
+        Learner.create(tmp_path, method="memory", encoder=encoder).learn(
+            replace(tiny.signals(labels={"red": "stop"}), answers="labels")
+        )
 
 
 def test_a_model_that_cannot_write_gains_labels_and_can_be_given_its_old_rows_again(base, encoder, tmp_path):
@@ -246,7 +234,7 @@ def test_an_encoder_that_is_out_of_reach_stops_learning_before_any_stage(base, t
     Learner.create(tmp_path / "m", base=base, epochs=1, probes=False, **named)
     learner = Learner.open(tmp_path / "m")
     with monkeypatch.context() as patch, pytest.raises(InputError, match="Cannot load the label memory's encoder"):
-        patch.setattr("askfirst.memory.features.load_encoder", out_of_reach)
+        patch.setattr("askfirst.memory.encoder.load_encoder", out_of_reach)
         learner.learn(tiny.colours(8), tiny.signals())
     assert not learner.history.stages
     assert learner.learn(tiny.signals()).stages[0].settings.method == "aqf-rq-memory"

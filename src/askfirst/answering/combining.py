@@ -7,12 +7,14 @@ from dataclasses import replace
 from itertools import islice
 
 from askfirst.answering.model import Model
-from askfirst.data import Example
+from askfirst.data import Example, set_text
+from askfirst.data.kinds.sets import EMPTY_SET
 from askfirst.lm.answering import label_log_probabilities
 from askfirst.lm.language_model import LanguageModel
 from askfirst.memory.memory import Judgement, Memory
+from askfirst.memory.passages import is_cut
 from askfirst.records import TaskRecord
-from askfirst.records.answer import Answer, ranked
+from askfirst.records.answer import Answer, Choice, ranked
 from askfirst.records.relabel import current_label
 
 # These are fixed, not fitted: the weights are at their best on the only rows at hand, and fade afterwards.
@@ -24,11 +26,12 @@ _FAMILIAR = 0.01
 def with_memory(model: Model, answers: list[Answer]) -> list[Answer]:
     """The weights' answers, once the memory has had its say in those to the questions that it knows."""
     revised = dict(enumerate(answers))
-    for question in dict.fromkeys(task.question for task in model.tasks if task.has_label_question):
+    for question in dict.fromkeys(task.question for task in model.tasks if task.suits_memory):
         tasks = [task for task in model.tasks if question in task.stored_questions]
         places = [at for at, one in enumerate(answers) if one.question.strip() == str(question).strip()]
-        # A task that answers the same question freely must not be given labels.
-        if model.memory and places and all(task.labels for task in tasks):
+        # A task that answers the same question in another way must not be given these labels.
+        alike = all(task.labels for task in tasks) or all(task.set_labels for task in tasks)
+        if model.memory and places and alike:
             own = _judged(model.memory, model.weights, str(question), tasks, [answers[at] for at in places])
             revised.update(zip(places, own, strict=True))
     return list(revised.values())
@@ -38,19 +41,39 @@ def _judged(
     memory: Memory, weights: LanguageModel | None, question: str, tasks: Sequence[TaskRecord], answers: list[Answer]
 ) -> list[Answer]:
     if question not in memory.sums:
-        # Forgetting can leave a question only such labels as had too few rows to be summed.
-        counts = sum((Counter(task.labels) for task in tasks), Counter[str]())
+        # Earlier releases summed no label with fewer than three rows, and forgetting can leave only such ones.
+        counts = sum((Counter(task.all_labels) for task in tasks), Counter[str]())
         prior = {label: math.log(count) for label, count in counts.items()}
         return answers if weights else [replace(ranked(one, prior), familiarity=0.0) for one in answers]
     views, trust = list(memory.judge(question, [one.context for one in answers])), memory.trust(question)
-    if trust or not weights:
-        cuts = memory.features.encoder().cuts
-        answers = [replace(one, truncated=one.truncated or cuts(one.context)) for one in answers]
-    if weights:
+    if not weights or (memory.sums[question].sets and _memory_gives_sets(memory, tasks)):
+        form = _as_set if memory.sums[question].sets else _as_label
+        answers = [
+            replace(form(one, view), truncated=is_cut(one.context)) for one, view in zip(answers, views, strict=True)
+        ]
+    elif not memory.sums[question].sets:
         answers = combine(weights, tasks, answers, views, trust)
+        answers = [replace(one, truncated=one.truncated or bool(trust and is_cut(one.context))) for one in answers]
     else:
-        answers = [ranked(one, view.log_probabilities) for one, view in zip(answers, views, strict=True)]
+        answers = [replace(one, top=_as_set(one, view).top) for one, view in zip(answers, views, strict=True)]
     return [replace(one, familiarity=view.familiarity) for one, view in zip(answers, views, strict=True)]
+
+
+def _as_label(found: Answer, view: Judgement) -> Answer:
+    return ranked(found, view.log_probabilities)
+
+
+def _as_set(found: Answer, view: Judgement) -> Answer:
+    """The chosen labels, with the probability of that very set. `top` has each label's own."""
+    chosen = set(view.labels) - {EMPTY_SET}
+    top = tuple(Choice(label, math.exp(own)) for label, own in view.log_probabilities.items() if label != EMPTY_SET)
+    confidence = math.prod(own if label in chosen else 1 - own for label, own in top)
+    return replace(found, answer=set_text(chosen), confidence=confidence, top=top)
+
+
+def _memory_gives_sets(memory: Memory, tasks: Sequence[TaskRecord]) -> bool:
+    """Two sets cannot be averaged, so one judge gives the answer: the one that knows every label, or the stronger."""
+    return any(task.untaught for task in tasks) or all(map(memory.answers_for, tasks))
 
 
 def combine(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from askfirst.answering.model import Model
-from askfirst.data import Example
+from askfirst.data import Example, labels_in, set_text
 from askfirst.lm.answering import label_log_probabilities
 from askfirst.records import TaskRecord
 from askfirst.records.answer import Answer, ranked
@@ -35,8 +35,11 @@ class Form:
         """The answer in its form, or None if nothing of it is valid. `scored` has the labels that were `to_score`."""
         found, tasks = self._found, self._tasks
         if tasks and all(task.answer_kind != "text" for task in tasks):
-            valid = max((conforming(found.answer or "", task) or "" for task in tasks), key=len)
-            return replace(found, answer=valid or None, confidence=found.confidence if valid else 0.0)
+            valid = max(own := [conforming(found.answer or "", task) or "" for task in tasks], key=len)
+            if valid and all(task.set_labels for task in tasks):
+                valid = set_text(label for one in own for label in labels_in(one))
+            top = tuple(one for one in found.top if any(one.answer in task.set_labels for task in tasks))
+            return replace(found, answer=valid or None, confidence=found.confidence if valid else 0.0, top=top)
         if not self._labels:
             said = found.answer or ""
             former = [task for task in tasks if said in task.renamed and not any(said in one.labels for one in tasks)]

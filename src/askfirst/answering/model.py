@@ -39,7 +39,7 @@ class Model:
         if self.weights:
             self.weights.configure(settings)
         if self.memory:
-            self.memory.features.find_at(settings.encoder)
+            self.memory.encoder.find_at(settings.encoder)
 
     def set_task(self, task: TaskRecord) -> None:
         """Add or update what is known of a task."""

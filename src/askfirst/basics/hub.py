@@ -5,9 +5,6 @@ from contextlib import contextmanager, suppress
 from threading import RLock
 from typing import TypeVar
 
-from huggingface_hub import constants
-from transformers.utils import logging
-
 _Loaded = TypeVar("_Loaded")
 
 TRANSFORMERS_LOCK = RLock()
@@ -21,6 +18,8 @@ def cache_first(load: Callable[..., _Loaded], commit: str | None) -> _Loaded:
     Left to themselves, the libraries list a commit's files on the hub at every load, with no timeout.
     `local_files_only` does not reach all of their calls, so the hub's client is switched off as well.
     """
+    from huggingface_hub import constants
+
     with TRANSFORMERS_LOCK:
         if commit:
             offline, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
@@ -36,6 +35,8 @@ def cache_first(load: Callable[..., _Loaded], commit: str | None) -> _Loaded:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Read or write weights one thread at a time, without Transformers' bars. The hub's download bars remain."""
+    from transformers.utils import logging
+
     with TRANSFORMERS_LOCK:
         earlier = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
         try:

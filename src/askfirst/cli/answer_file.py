@@ -38,7 +38,7 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None, history: Hist
     if output and (output.is_dir() or real_path(output) == source.resolve()):
         raise InputError(f"{output} is a folder or the input itself. Give another --output.")
     columns: dict[str, None] = {}
-    labelled = {task.question for task in history.tasks if task.has_label_question}
+    labelled = {task.question for task in history.tasks if task.suits_memory}
     count, asked = 0, set[str]()
     # Most files repeat a few questions, but one with a new question in each row must not fill the memory.
     as_taught = lru_cache(history.question)

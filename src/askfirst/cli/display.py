@@ -61,6 +61,7 @@ def stage_table(stage: StageRecord) -> Table:
         "Score": {**stage.scores},
         "Weights alone": {**stage.weights_alone},
         "Agreement" if stage.task == REBASE else "Est. retention": {name: found.estimate for name, found in retention},
+        "Memory's retention": {**stage.memory_retention},
         "Replayed": {name: f"{n.kept} of {n.asked}" if n.asked else n.kept for name, n in replay},
         "Generated": {name: n.generated for name, n in replay if n.generated},
         "Correspond": {

@@ -41,6 +41,10 @@ def learn(
     retire: Annotated[
         list[str] | None, _guard(metavar="LABEL", help="A label that is no longer given. Repeatable.")
     ] = None,
+    split: Annotated[
+        list[str] | None,
+        _guard(metavar="LABEL", help="A label whose old rows no longer count, as this file divides it. Repeatable."),
+    ] = None,
     watch: Annotated[
         list[str] | None, _guard(metavar="TASK", help="A task to score before and after each stage. Repeatable.")
     ] = None,
@@ -78,7 +82,13 @@ def learn(
         learner = Learner.open(model, **where) if exists else Learner.create(model, **where, **changes)
         try:
             result = learner.learn(
-                *loaded, again=again, rename=renames, retire=retire or (), watch=watch or (), **changes
+                *loaded,
+                again=again,
+                rename=renames,
+                retire=retire or (),
+                split=split or (),
+                watch=watch or (),
+                **changes,
             )
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):

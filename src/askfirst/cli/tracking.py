@@ -61,6 +61,7 @@ def tracking(
         elif isinstance(event, StageFinished):
             scores = {f"score/{name}": score for name, score in event.stage.scores.items() if score is not None}
             kept = {f"retention/{name}": found.estimate for name, found in event.stage.retention.items()}
+            kept |= {f"memory_retention/{name}": found for name, found in event.stage.memory_retention.items()}
             send(scores | kept, finished_steps)
         listener(event)
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from askfirst.data.dialogue import state_change
 from askfirst.data.example import Example
@@ -11,7 +11,7 @@ from askfirst.data.kinds.labels import is_code, judge_labels, telling_rows
 from askfirst.data.source import HOLD_OUT_SEED
 from askfirst.data.words import words
 
-_SHARE = 10
+_SHARE, _FEW = 10, 4
 
 
 def input_key(example: Example) -> str:
@@ -31,13 +31,26 @@ def spent_tests(train: Sequence[Example], test: Sequence[Example]) -> set[Exampl
     return {example for example in test if (example.group, input_key(example)) in trained}
 
 
-def hold_out(
-    rows: Sequence[Example], by_label: bool | None = None
-) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
-    """The rows to train on, those that are held out, and the places of those."""
-    places = held_out_rows(rows, HOLD_OUT_SEED, bool(judge_labels(rows).labels) if by_label is None else by_label)
+def hold_out(rows: Sequence[Example]) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
+    """The rows to train on, and an exact tenth."""
+    return parted(rows, exact_tenth(rows, HOLD_OUT_SEED, bool(judge_labels(rows).labels)))
+
+
+def parted(rows: Sequence[Example], places: Sequence[int]) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
+    """The rows that are not at these places, and those that are."""
     held = set(places)
-    return tuple(one for row, one in enumerate(rows) if row not in held), tuple(rows[row] for row in places), places
+    return tuple(one for row, one in enumerate(rows) if row not in held), tuple(rows[row] for row in places)
+
+
+def steady_tenth(examples: Sequence[Example], seed: int, labels: Sequence[Collection[str]]) -> tuple[int, ...]:
+    """About a tenth of the rows, each chosen by its own input, so that it is on the same side in every file.
+
+    A label of which that would leave fewer than a few rows is trained on whole. `labels` has each row's.
+    """
+    chosen = {row: unit for row, unit in enumerate(_units(examples, seed)) if int.from_bytes(unit) < 256**12 / _SHARE}
+    left = Counter(label for row, own in enumerate(labels) if row not in chosen for label in own)
+    needed = {unit for row, unit in chosen.items() if any(left[label] < _FEW for label in labels[row])}
+    return tuple(row for row, unit in chosen.items() if unit not in needed)
 
 
 def has_few_short_labels(rows: Sequence[Example]) -> bool:
@@ -52,7 +65,7 @@ def has_few_short_labels(rows: Sequence[Example]) -> bool:
     )
 
 
-def held_out_rows(examples: Sequence[Example], seed: int, by_label: bool) -> tuple[int, ...]:
+def exact_tenth(examples: Sequence[Example], seed: int, by_label: bool) -> tuple[int, ...]:
     """A tenth of each label's rows. Rows that share an input stay together, and every label stays in training."""
     strata = [example.answer if by_label else "" for example in examples]
     quotas = _quotas(Counter(strata))
@@ -97,8 +110,17 @@ def _quotas(sizes: Counter[str]) -> Counter[str]:
     return quotas
 
 
+def _units(examples: Sequence[Example], seed: int) -> Iterator[bytes]:
+    """For each row, a hash that it shares with those that it must stay with: its dialogue, or its context's rows."""
+    # With only a few contexts, the questions are what the test must not have seen.
+    by_context = len({example.context for example in examples}) >= _SHARE
+    for example in examples:
+        shared = example.group or (by_context and " ".join(words(example.context))) or input_key(example)
+        yield hashlib.blake2b(f"{seed} {shared}".encode(), digest_size=12).digest()
+
+
 class _ShuffledUnits:
-    """Rows that must not be parted: a dialogue, or all the questions about one context.
+    """The rows of each unit, in a random order.
 
     Only the units that are looked at become lists: visiting every row in a random order outgrows the CPU's cache.
     """
@@ -106,15 +128,8 @@ class _ShuffledUnits:
     def __init__(self, examples: Sequence[Example], seed: int) -> None:
         import numpy
 
-        # With only a few contexts, the questions are what the test must not have seen.
-        by_context = len({example.context for example in examples}) >= _SHARE
-
-        def digest(example: Example) -> bytes:
-            shared = example.group or (by_context and " ".join(words(example.context))) or input_key(example)
-            return hashlib.blake2b(f"{seed} {shared}".encode(), digest_size=12).digest()
-
         # Ordering by a hash makes the split depend on the rows alone, not on their order or on Python's version.
-        digests = numpy.fromiter(map(digest, examples), "S12", len(examples))
+        digests = numpy.fromiter(_units(examples, seed), "S12", len(examples))
         self._rows = digests.argsort(kind="stable")
         digests = digests[self._rows]
         self._bounds = numpy.r_[0, numpy.flatnonzero(digests[1:] != digests[:-1]) + 1, len(examples)]

@@ -17,9 +17,10 @@ from askfirst.data.files.examples import FileExamples, read_examples
 from askfirst.data.files.formats import read_table
 from askfirst.data.files.in_memory import table_of_object
 from askfirst.data.files.opening import STANDARD_INPUT, plain_name, sha256
-from askfirst.data.holdout import has_few_short_labels, held_out_rows, hold_out, shared_inputs
-from askfirst.data.kinds import metric_for, one_label_each
+from askfirst.data.holdout import exact_tenth, has_few_short_labels, parted, shared_inputs, steady_tenth
+from askfirst.data.kinds import AnswerKind, metric_for, one_label_each
 from askfirst.data.kinds.labels import judge_labels, known_spelling, near_duplicates_within
+from askfirst.data.kinds.sets import labels_in
 from askfirst.data.lamol import DIALOGUE_FILE, LamolFile, in_dialogues
 from askfirst.data.markup import with_visible_text
 from askfirst.data.source import HOLD_OUT_SEED, ReadOptions, ReadRules, TaskSource
@@ -76,7 +77,9 @@ def load_own_data(
     rows, columns, kind = read(data, name)
     held_out: tuple[int, ...] = ()
     if test is None:
-        train, test_rows, held_out = _divide(name, rows, use, notes, partial(_by_label, rows, options, rules))
+        train, test_rows, held_out = _divide(
+            name, rows, use, notes, partial(_held_out, rows, kind, options, rules, HOLD_OUT_SEED)
+        )
         test_kind = kind
     else:
         train, (test_rows, _, test_kind) = rows, read(test, f"the test data of {name}")
@@ -118,7 +121,7 @@ def load_own_data(
 
 
 def _divide(
-    name: str, rows: tuple[Example, ...], use: RowUse, notes: list[str], by_label: Callable[[], bool]
+    name: str, rows: tuple[Example, ...], use: RowUse, notes: list[str], held_out: Callable[[], tuple[int, ...]]
 ) -> tuple[tuple[Example, ...], tuple[Example, ...], tuple[int, ...]]:
     """The training rows, the test rows, and the places of those that were held out."""
     if use == "test":
@@ -126,7 +129,7 @@ def _divide(
     if use == "train":
         notes.append(f"{name}: every row is trained on, so none is left to score on.")
         return rows, (), ()
-    train, held, places = hold_out(rows, by_label())
+    train, held = parted(rows, places := held_out())
     notes.append(
         f"{name}: held out {len(held):,} of {len(rows):,} rows to score on, as it has no test file."
         if held
@@ -136,9 +139,14 @@ def _divide(
     return train, held, places
 
 
-def _by_label(rows: Sequence[Example], options: ReadOptions, rules: ReadRules) -> bool:
-    """Whether the tenth is held out label by label."""
-    return has_few_short_labels(rows) if rules.earlier_reading else bool(judge_labels(rows, options.answers).labels)
+def _held_out(
+    rows: Sequence[Example], kind: AnswerKind, options: ReadOptions, rules: ReadRules, seed: int
+) -> tuple[int, ...]:
+    if rules.earlier_reading:
+        return exact_tenth(rows, seed, has_few_short_labels(rows))
+    if not judge_labels(one_label_each(rows, kind) or rows, options.answers).labels:
+        return steady_tenth(rows, seed, [("",)] * len(rows))
+    return steady_tenth(rows, seed, [labels_in(row.answer) if kind == "set" else row.answers[:1] for row in rows])
 
 
 def _spelled_like(labels: dict[str, int], row: Example) -> Example:
@@ -157,11 +165,11 @@ def own_test(source: TaskSource) -> tuple[Example, ...] | None:
     if not (path := next((file for file in files if sha256(file) == source.checksum_of(Path(stored))), None)):
         return None
     options, rules = source.options, source.rules
-    rows = _read(path, path.name, options, rules, []).examples
+    rows, _, kind = _read(path, path.name, options, rules, [])
     if source.needs_dialogues and not any(example.group for example in rows):
         return None
     if source.hold_out_seed is not None:
-        rows = tuple(rows[row] for row in held_out_rows(rows, source.hold_out_seed, _by_label(rows, options, rules)))
+        rows = tuple(rows[row] for row in _held_out(rows, kind, options, rules, source.hold_out_seed))
         if not rows or digest(rows) != source.held_out_digest:
             return None
     # Rows that were found by an earlier reading are still scored as they would be asked today.
@@ -192,7 +200,9 @@ def _label_notes(name: str, labels: dict[str, int], train: Sequence[Example], te
 
 def _overlap_note(name: str, train: Sequence[Example], test: Sequence[Example]) -> list[str]:
     shared = shared_inputs(train, test)
-    note = f"{name}: {shared:,} of {len(test):,} test inputs are also in the training data, which flatters the score."
+    note = (
+        f"{name}: {shared:,} of {len(test):,} test inputs are also in the training data. `learn` will not score them."
+    )
     return [note] if shared else []
 
 

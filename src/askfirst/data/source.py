@@ -68,7 +68,7 @@ class ReadRules(NamedTuple):
     # Only `--lists set` makes a set, nothing is a record, and a list is never refused for what it looks like.
     plain_answers: bool = False
     # HTML stays as typed, only the first of a repeated column is read, a toss-up between columns is not refused, and
-    # fewer files have their tenth held out label by label.
+    # the tenth that is held out is exact, so a row may change sides in a longer file.
     earlier_reading: bool = False
 
 

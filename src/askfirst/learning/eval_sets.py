@@ -1,7 +1,8 @@
 """Each learned task's test examples, found again from where they were read. None is stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ from askfirst.data import Example, Task, load_task, reload_test, sample_tests
 from askfirst.data.holdout import spent_tests
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
+from askfirst.memory.memory import Memory
 from askfirst.records import History, StageRecord, TaskRecord, TestData
 from askfirst.records.editing import Edit
 from askfirst.records.known_tasks import load_for
 from askfirst.records.relabel import relabel_all
 
 Examples = tuple[Example, ...]
+_Test = Callable[[Example], bool]
 _Found = Sequence[tuple[TestData, Examples | None]]
 """Where each piece of test data came from, and its examples unless they are gone."""
 
@@ -48,26 +51,36 @@ class EvalSets:
         return as_known(task.subset(None, limit, seed), split, history.tasks)
 
     def extended(
-        self, record: TaskRecord, stages: Sequence[StageRecord], more: Task, listener: Listener
-    ) -> tuple[TaskRecord, EvalSet]:
-        """The record, with a mark on each test row that `more` data trains on, and the old and new rows to score."""
+        self, record: TaskRecord, stages: Sequence[StageRecord], more: Task, outdated: _Test, listener: Listener
+    ) -> tuple[TaskRecord, EvalSet, int]:
+        """The record, with a mark on each test row that `more` data trains on or has `outdated`, and the rows to score.
+
+        The old rows come first, and the last result is their number.
+        """
         found = [(test, self._reload(test)) for test in record.tests if test.source != more.source]
         earlier = self._standing(found, record.name, stages)
         spent = spent_tests(more.train, earlier)
         if lost := len(spent.difference(more.test)):
             listener(Note(f"Earlier test rows of {more.name} that this data trains on, now not scored: {lost:,}."))
+        spent.update(filter(outdated, earlier))
         marked = record.model_copy(update={"tests": [_marked(test, piece or (), spent) for test, piece in found]})
-        examples = _joined([_less(earlier, spent), more.test])
-        return marked, _eval_set(record, examples, record.labels | more.labels, found)
+        examples = _joined([standing := _less(earlier, spent), more.test])
+        eval_set = _eval_set(record, examples, record.labels | more.labels, found)
+        return marked, eval_set, len(relabel_all(standing, record))
 
-    def learned(self, stages: Sequence[StageRecord], tasks: Sequence[Task]) -> None:
-        """Hold each task's examples from memory as they are after the last of `stages`."""
-        for task in tasks:
-            held = self._held(task.name, stages)
-            if held or task.source is None:
-                new = () if task.source else task.test
-                now = _joined([_less(held, spent_tests(task.train, held)), new])
-                self._in_memory.append((stages[-1], task.name, now))
+    def without(self, record: TaskRecord, spent: set[Example]) -> TaskRecord:
+        """The record with a mark on each test row that has the input of a `spent` one."""
+        pieces = [(test, self._reload(test) or ()) for test in record.tests if spent]
+        tests = [_marked(test, piece, spent_tests(list(spent), piece)) for test, piece in pieces]
+        return record.model_copy(update={"tests": tests}) if spent else record
+
+    def learned(self, stages: Sequence[StageRecord], task: Task, outdated: _Test) -> None:
+        """Hold the task's examples from memory as they are after the last of `stages`."""
+        held = self._held(task.name, stages)
+        if held or task.source is None:
+            spent = spent_tests(task.train, held).union(filter(outdated, held))
+            now = _joined([_less(held, spent), () if task.source else task.test])
+            self._in_memory.append((stages[-1], task.name, now))
 
     def edited(self, edit: Edit, before: Sequence[StageRecord], after: Sequence[StageRecord]) -> None:
         """Hold the examples under the edited records too. Those under the old ones serve after `undo`."""
@@ -86,6 +99,14 @@ class EvalSets:
     def _reload(self, test: TestData) -> Examples | None:
         examples = reload_test(test.source, data_dir=self.data_dir)
         return None if examples is None else sample_tests(examples, test.limit, test.seed)
+
+
+def trained_on(task: Task, memory: Memory | None) -> set[Example]:
+    """The task's test rows that it trains on, or that the memory has learned. A benchmark is scored as published."""
+    if task.is_benchmark:
+        return set()
+    learned = memory.has_learned(task.name, task.test) if memory else []
+    return spent_tests(task.train, task.test).union(compress(task.test, learned))
 
 
 def _eval_set(record: TaskRecord, examples: Examples, labels: Iterable[str], found: _Found) -> EvalSet:

@@ -3,16 +3,48 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from askfirst.answering.answerer import Answerer
+from askfirst.answering.model import Model
+from askfirst.answering.scoring import EvalSet, Evaluation
 from askfirst.data import Example, score
+from askfirst.data.metrics import BUILT_IN_METRICS
 from askfirst.errors import RetentionError
 from askfirst.events import Listener, Note, ticker
+from askfirst.methods.recipes import recipe_for
 from askfirst.records import BASE_SKILLS, Probe, Probes, Retention, TaskRecord
 from askfirst.records.relabel import current_label, relabel_all
+from askfirst.records.settings import Settings
 
 _FEWEST_TO_JUDGE = 2
 _FEW_PROBES = _MOST_NAMED = 20
+_USUAL_LEAST, _WITHIN_CHANCE = 50, 5
+FEWEST_ROWS = 30
+OVERRIDE = "To accept the stage as it is, add --min-retention 0."
+
+
+class Limits(NamedTuple):
+    """The `least` retention that a stage may leave, which may stand `by_default`, and whether to `doubt_labels`."""
+
+    least: float = 0.0
+    by_default: bool = False
+    doubt_labels: bool = False
+
+    @classmethod
+    def of(cls, settings: Settings, overridden: bool) -> "Limits":
+        """A 0 that was saved with an earlier stage must not let every later file through, so it counts as unset."""
+        if overridden:
+            return cls()
+        usual = _USUAL_LEAST * recipe_for(settings).remembers
+        return cls(settings.min_retention or usual, not settings.min_retention, True)
+
+
+class Tested(NamedTuple):
+    """A task's `score` before a stage, and how many of the `rows` that gave it lead its test examples now."""
+
+    score: float
+    rows: int
 
 
 def extended(task: TaskRecord, old: list[Probe], new: list[Probe]) -> list[Probe]:
@@ -76,16 +108,38 @@ def retention_remedy(low: Sequence[str], for_a_task: str) -> str:
     return "a higher --keep-base" if any(one.startswith(BASE_SKILLS) for one in low) else for_a_task
 
 
-def check_retention(stage: str, retention: Mapping[str, Retention], least: float, replayed: bool) -> None:
-    """Refuse a stage that left any task's estimate below `least`."""
-    if low := below(least, retention):
+def check_retention(
+    stage: str, model: Model, retention: Mapping[str, Retention], limits: Limits, replayed: bool
+) -> None:
+    """Refuse a stage that left a task's estimate too low. A default limit heeds only what users would surely notice."""
+    memory = model.memory
+    answered = {task.name for task in model.tasks if memory and memory.answers_for(task)}
+    telling = {name: one for name, one in retention.items() if one.probes >= _FEW_PROBES and name not in answered}
+    if low := below(limits.least, telling if limits.by_default else retention):
         remedy = retention_remedy(low, "a higher --gamma" if replayed else "a --method with replay")
         raise RetentionError(
             f"Learning {stage} left the estimated retention of {' and '.join(low)}, below "
-            f"--min-retention {least:g}, so the model stays as it was. "
+            f"--min-retention {limits.least:g}, so the model stays as it was. "
             f"Try {remedy}, fewer --epochs or a lower --lr; "
-            "and check that more data for a known task has that task's --name."
+            f"and check that more data for a known task has that task's --name. {OVERRIDE}"
         )
+
+
+def check_scores(
+    stage: str, eval_sets: Sequence[EvalSet], scored: Evaluation, tested: Mapping[str, Tested], least: float
+) -> None:
+    """Refuse a stage after which a task's earlier test rows score less than `least` in a hundred of what they did."""
+    for one in eval_sets:
+        before, rows = tested.get(one.name, (0, 0))
+        # A plug-in's metric may have any scale, and any direction.
+        if rows >= FEWEST_ROWS and one.metric in BUILT_IN_METRICS:
+            now = score(one.metric, scored.predictions[one.name][:rows], one.examples[:rows], benchmark=one.benchmark)
+            if now < min(before * least / 100, before - _WITHIN_CHANCE):
+                raise RetentionError(
+                    f"Learning {stage} took {one.name} from {before:.1f} to {now:.1f} on its {rows:,} earlier test "
+                    f"rows, which is a retention below --min-retention {least:g}, so the model stays as it was. "
+                    f"Check the file's labels, --name and --question. {OVERRIDE}"
+                )
 
 
 def agreement(task: TaskRecord, answers: Sequence[str], probes: Sequence[Example]) -> float:

@@ -27,7 +27,7 @@ def with_fitting_encoder(settings: Settings, tasks: Sequence[Task], listener: Li
 
 def check_readable(model: Model, plan: StagePlan) -> None:
     """Refuse texts that the model's memory would have to answer, and cannot read."""
-    if not (memory := model.memory) or memory.features.name != ENGLISH:
+    if not (memory := model.memory) or memory.encoder.name != ENGLISH:
         return
     for task in filter(_is_unread, plan.tasks):
         if not plan.trains or memory.trust(str(task.question)):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Protocol
 
@@ -14,7 +14,8 @@ from askfirst.basics.seeds import derive
 from askfirst.data import Example
 from askfirst.events import Listener, StageFinished
 from askfirst.learning.forecast import Forecast
-from askfirst.learning.guard import check_retention, estimate_retention
+from askfirst.learning.guard import Limits, Tested, check_retention, check_scores, estimate_retention
+from askfirst.learning.memory_guard import MemoryGuard
 from askfirst.learning.probes import add_probes, samples_for_probes
 from askfirst.learning.remembering import note_untaught, remember
 from askfirst.learning.workspace import stage_record
@@ -37,6 +38,7 @@ class Start:
     trained: Trained | None = None
     pass_seconds: float | None = None
     """The seconds of a pass in the model's last training, if that was on this hardware."""
+    tested: Mapping[str, Tested] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,7 @@ class Checks:
 
     guard: bool = False
     keep_probes: bool = True
-    min_retention: float = 0.0
-    doubt_labels: bool = False
+    limits: Limits = field(default_factory=Limits)
     each_epoch: bool = False
     as_published: bool = False
     """Whether a method that only trains weights is scored by the weights alone, as in the papers."""
@@ -110,7 +111,8 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         return evaluate(Answerer(model, plan.answering), checks.watched, listener).scores
 
     before = {name: after for name, (_, after) in previous.watched.items()} if previous else watch()
-    trained = start.trained or _teach(plan, start, checks, listener, score if checks.each_epoch else None)
+    guard = MemoryGuard(checks.limits) if checks.guard else None
+    trained = start.trained or _teach(plan, start, guard, listener, score if checks.each_epoch else None)
     # Scoring's large blocks do not fit into the gaps that training leaves, and would come on top of them.
     release_freed_memory()
 
@@ -119,12 +121,13 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
     evaluations = [score(epoch) for epoch in range(min(1, epochs) if checks.each_epoch else epochs, epochs + 1)]
     seconds = trained.record.seconds + time.monotonic() - scoring_began
 
+    check_scores(plan.name, start.eval_sets, evaluations[-1], start.tested, checks.limits.least)
     retention, probes, copied = {}, start.probes if checks.guard else Probes(), dict[str, float]()
     if checks.guard and plan.trains and (weights := model.weights):
         retention = estimate_retention(Answerer(model), start.probes, listener)
         for part in with_state(plan.acting, weights.state):
             retention |= part.retention(weights)
-        check_retention(plan.name, retention, checks.min_retention, bool(trained.record.replay))
+        check_retention(plan.name, model, retention, checks.limits, bool(trained.record.replay))
         probes, copied = add_probes(weights, plan.tasks, start.probes, listener, keep=checks.keep_probes, epochs=epochs)
 
     record = stage_record(
@@ -138,17 +141,22 @@ def _learn(plan: StagePlan, start: Start, checks: Checks, previous: StageRecord 
         epoch_scores=[evaluation.scores for evaluation in evaluations if checks.each_epoch],
         watched={name: (before[name], after) for name, after in watch().items()},
         retention=retention,
+        memory_retention=guard.retention if guard else {},
         copied=copied,
     )
     return Outcome(model, record, trained, evaluations, probes)
 
 
 def _teach(
-    plan: StagePlan, start: Start, checks: Checks, listener: Listener, after_epoch: Callable[[int], object] | None
+    plan: StagePlan,
+    start: Start,
+    guard: MemoryGuard | None,
+    listener: Listener,
+    after_epoch: Callable[[int], object] | None,
 ) -> Trained:
     """Teach the memory, and then the weights, whose replay the memory may check."""
     model, began, seed = start.model, time.monotonic(), derive(plan.settings.seed, plan.number, plan.name)
-    remember(model, plan, seed, checks.doubt_labels, start.checkpointer, listener)
+    remember(model, plan, seed, guard, start.checkpointer, listener)
     if plan.trains and model.weights:
         stage = Stage(plan, model.weights, seed, start.real, start.checkpointer, listener, model.memory)
         return train_stage(stage, after_epoch, began)

@@ -42,7 +42,7 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
             )
     if new.min_retention and new.min_retention <= 1:
         raise InputError(f"--min-retention runs from 0 to 100. For that share, give {100 * new.min_retention:g}.")
-    if new.min_retention and not new.probes:
+    if new.min_retention and not new.probes and recipe_for(new).trains:
         raise InputError("--min-retention needs probes. Use --probes, or --min-retention 0.")
     return new
 

@@ -2,13 +2,15 @@
 
 from askfirst.answering.model import Model
 from askfirst.data import Task
+from askfirst.data.kinds import one_label_each
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ticker
-from askfirst.learning.memory_guard import check_labels
+from askfirst.learning.memory_guard import MemoryGuard
 from askfirst.lm.engine.resuming import Checkpointer
 from askfirst.lm.writing import Sample
-from askfirst.memory.features import Features
-from askfirst.memory.memory import LEAST_ROWS, Memory
+from askfirst.memory.encoder import PinnedEncoder
+from askfirst.memory.memory import Memory, labels_of
+from askfirst.memory.passages import MOST_CHARACTERS
 from askfirst.records import TaskRecord
 from askfirst.records.describe import describe, known_after
 from askfirst.training.orders import Order, balanced
@@ -24,26 +26,27 @@ def prepare_memory(model: Model, plan: StagePlan) -> Memory | None:
 
     A memory cannot be made again once its rows are gone, so it then stays under any method.
     """
-    labelled = any(task.has_label_question for task in known_after(plan.tasks, model.tasks))
+    labelled = any(task.suits_memory for task in known_after(plan.tasks, model.tasks))
     if model.memory is None and plan.remembers and labelled:
-        model.memory = Memory(Features.new(plan.settings.encoder, model.placement))
+        model.memory = Memory(PinnedEncoder.new(plan.settings.encoder, model.placement))
     if model.memory:
-        model.memory.features.encoder()
+        model.memory.encoder.load()
     return model.memory
 
 
 def remember(
-    model: Model, plan: StagePlan, seed: int, guarded: bool, checkpointer: Checkpointer, listener: Listener
+    model: Model, plan: StagePlan, seed: int, guard: MemoryGuard | None, checkpointer: Checkpointer, listener: Listener
 ) -> None:
     if not (memory := prepare_memory(model, plan)):
         return
-    known, arriving = list(model.tasks), {(task.name, row.answer) for task in plan.tasks for row in task.train}
+    known = list(model.tasks)
+    arriving = {(task.name, row.answer) for task in plan.tasks for row in one_label_each(task.train, task.answer_kind)}
     memory.follow(known)
     for record in known:
-        missing = any((record.name, label) not in arriving for label in record.labels)
-        if record.has_label_question and missing and not memory.knows_of(record):
+        missing = any((record.name, label) not in arriving for label in record.all_labels)
+        if memory.takes(record) and missing and not memory.knows_of(record):
             if (weights := model.weights) and record.generative:
-                count = max(_FEWEST_SAMPLES, _SAMPLES_FOR_A_LABEL * len(record.labels))
+                count = max(_FEWEST_SAMPLES, _SAMPLES_FOR_A_LABEL * len(record.all_labels))
                 orders = balanced(Order(record, count), weights, seed)
                 _recall(memory, record, Sampler(weights, seed, listener, checkpointer).fill(orders), listener)
             else:
@@ -53,37 +56,51 @@ def remember(
         record = describe(task, known, task.name in plan.repeated)
         known[record.slot : record.slot + 1] = [record]
         memory.follow(known)
-        if record.has_label_question and memory.is_new(record, digest):
-            if guarded and memory.trust(str(record.question)):
-                check_labels(memory, str(record.question), task.name, task.train)
-            _learn(memory, record, task, plan.trains, listener)
+        if memory.takes(record) and memory.is_new(record, digest):
+            _learn(memory, record, task, plan, guard, listener)
 
 
 def note_untaught(model: Model, plan: StagePlan) -> None:
     """Record the tasks of a stage that leaves the weights alone, so that only the memory knows their new labels."""
     for task in plan.tasks:
-        old = {label for known in model.tasks if known.name == task.name for label in known.labels}
+        old = {label for known in model.tasks if known.name == task.name for label in known.all_labels}
         record = describe(task, model.tasks, task.name in plan.repeated, tests=plan.test_data(task))
-        untaught = [*record.untaught, *(label for label in record.labels if label not in old)]
+        untaught = [*record.untaught, *(label for label in record.all_labels if label not in old)]
         model.set_task(record.model_copy(update={"untaught": untaught}))
 
 
-def _learn(memory: Memory, record: TaskRecord, task: Task, trains: bool, listener: Listener) -> None:
-    if memory.features.encoder().unknown_share([row.context for row in task.train[:_TEXTS_TO_CHECK]]) > _MOST_UNKNOWN:
+def _learn(
+    memory: Memory, record: TaskRecord, task: Task, plan: StagePlan, guard: MemoryGuard | None, listener: Listener
+) -> None:
+    texts, question = [row.context[:MOST_CHARACTERS] for row in task.train[:_TEXTS_TO_CHECK]], str(record.question)
+    if memory.encoder.load().unknown_share(texts) > _MOST_UNKNOWN:
         remedy = "For a new model, choose a multilingual --encoder."
         listener(Note(f"The encoder cannot read much of {task.name}. {remedy}"))
-    if (right := memory.learn(record, task.train, ticker(listener, f"remembering {task.name}"))) is not None:
-        listener(Note(f"The label memory alone gets {right:.1%} of the new rows of {task.name} right, unseen."))
-    sums, cause = memory.sums.get(str(record.question)), f"come with {LEAST_ROWS} different texts at once"
-    if not trains and (sums is None or len(sums.labels) < 2):
-        raise InputError(f"A label memory needs two labels that each {cause}, and {task.name} has not. Add rows.")
-    if rare := memory.lacks(record):
-        fate = "only weights that were trained on them can give them"
-        listener(Note(f"Some labels of {task.name} have not {cause} to the memory, so {fate}: {', '.join(rare)}."))
+    lesson = memory.lesson(record, task.train, plan.settings.exact_sums, ticker(listener, f"remembering {task.name}"))
+    if repeats := sum(bool(labels_of(row.answer, record)) for row in task.train) - len(lesson.rows):
+        listener(Note(f"Rows of {task.name} that repeat others, and that the label memory counts once: {repeats:,}."))
+    if lesson.rows:
+        if guard:
+            guard.check(memory, question, lesson, listener)
+        memory.sums[question], right = lesson.learned()
+        if right is not None:
+            gets = f"has an F1 of {100 * right:.1f}" if record.set_labels else f"gets {right:.1%} right"
+            listener(Note(f"On new rows of {task.name} that it has not seen, the label memory alone {gets}."))
+    if not plan.trains and (question not in memory.sums or len(memory.sums[question].labels) < 2):
+        raise InputError(f"A label memory needs two labels, and {task.name} has not. Add rows.")
+    if old := memory.lacks(record):
+        listener(
+            Note(
+                f"The label memory has no row of these labels of {task.name}, so it cannot give them: {', '.join(old)}."
+            )
+        )
 
 
 def _recall(memory: Memory, record: TaskRecord, samples: list[Sample], listener: Listener) -> None:
-    memory.learn(record, [one.example for one in samples if one.example.question == str(record.question).strip()])
-    known = len(record.labels) - len(memory.lacks(record))
+    question = str(record.question)
+    lesson = memory.lesson(record, [one.example for one in samples if one.example.question == question.strip()])
+    if lesson.rows:
+        memory.sums[question], _ = lesson.learned()
+    known = len(record.all_labels) - len(memory.lacks(record))
     note = f"{record.name} was learned without the label memory, which now knows {known} of its labels"
     listener(Note(f"{note} from samples that the model wrote. That is rougher than real rows."))

@@ -9,10 +9,12 @@ from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.learning.eval_sets import as_known
 from askfirst.learning.folder_stages import FolderStages
+from askfirst.learning.guard import Limits
 from askfirst.learning.languages import check_readable, with_fitting_encoder
 from askfirst.learning.loop import Checks, learn_stages
 from askfirst.learning.planning import for_its_base, pinned, plan, relabelled
 from askfirst.learning.remembering import prepare_memory
+from askfirst.learning.splitting import splits_of
 from askfirst.learning.workspace import Workspace
 from askfirst.lm.engine.hardware import keep_freed_memory
 from askfirst.methods.recipes import recipe_for, with_format
@@ -31,6 +33,7 @@ def teach(
     again: bool,
     rename: Mapping[str, str],
     retire: Collection[str],
+    split: Collection[str],
     watch: Sequence[Task],
 ) -> None:
     """Learn the tasks in turn into the locked folder, with these `changes` to its settings."""
@@ -51,6 +54,7 @@ def teach(
     for warning in reused_names(history.tasks, rename):
         listener(Note(warning))
     stages = relabelled(stages, known, listener)
+    splits = splits_of(split, stages[0], known)
     watched = [as_known(task.subset(None, settings.test_limit, settings.seed), "test", known) for task in watch]
     listener(Note(f"Running on {runtime}."))
     keep_freed_memory()
@@ -63,10 +67,8 @@ def teach(
     _check_ahead(model, history, stages, workspace.folder.probes(), listener)
     for stage in () if chose_encoder else stages:
         check_readable(model, stage)
-    # A 0 that was saved with an earlier stage must not let every later file through.
-    doubt_labels = changes.get("min_retention") != 0
-    checks = Checks(True, settings.probes, settings.min_retention or 0, doubt_labels, watched=watched)
-    learn_stages(stages, FolderStages(workspace, model), checks, listener)
+    checks = Checks(True, settings.probes, Limits.of(settings, changes.get("min_retention") == 0), watched=watched)
+    learn_stages(stages, FolderStages(workspace, model, splits), checks, listener)
     workspace.put_back(model)
 
 
@@ -96,5 +98,6 @@ def _check_ahead(
         listener(
             Note(f"{settings.base} is a chat model. With --format chat, the default method would keep its skills.")
         )
-    for name in (task.name for task in model.tasks if settings.min_retention and not probes.get(task.name)):
-        listener(Note(f"{name} has no probes, so --min-retention cannot guard it."))
+    for task in model.tasks if settings.min_retention else ():
+        if not probes.get(task.name) and not (model.memory and model.memory.knows_of(task)):
+            listener(Note(f"{task.name} has no probes, so --min-retention can guard it only by its test rows."))

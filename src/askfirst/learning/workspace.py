@@ -65,8 +65,10 @@ class Workspace:
         text = folder.unfinished_text if settings.probes else None
         try:
             yield FolderCheckpointer(key, folder.unfinished, text, processes, self.listener)
-        except (DivergedError, RetentionError):
-            processes.on_main(folder.drop_unfinished)
+        except (DivergedError, RetentionError) as error:
+            # The user may yet override the guard, and would then want the weights that it refused.
+            wanted = isinstance(error, RetentionError) and any(folder.unfinished.glob("*.safetensors"))
+            processes.on_main(lambda: None if wanted else folder.drop_unfinished())
             raise
 
     def commit(

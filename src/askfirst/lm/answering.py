@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy
@@ -53,10 +54,8 @@ def label_log_probabilities(
 
     The weights may have learned a label under former names, which count for it too.
     """
-    names = [
-        {label: _names_of(label, example.question, model.tasks) for label in own}
-        for example, own in zip(inputs, labels, strict=True)
-    ]
+    names_of = cache(partial(_names_of, tasks=model.tasks))
+    names = [{label: names_of(label, one.question) for label in own} for one, own in zip(inputs, labels, strict=True)]
     found = _log_probabilities(model, inputs, [[name for one in own.values() for name in one] for own in names])
     return [
         {label: float(numpy.logaddexp.reduce([scored[name] for name in one])) for label, one in own.items()}

@@ -2,25 +2,24 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
 from hashlib import sha256
-from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-import torch
-from huggingface_hub import try_to_load_from_cache
+import numpy
 from safetensors import SafetensorError
-from tokenizers import Tokenizer
-from torch import Tensor
-from transformers.utils.hub import cached_file, extract_commit_hash
 
-from askfirst.basics.hub import TRANSFORMERS_LOCK, cache_first, quietly
 from askfirst.errors import InputError
+from askfirst.memory.arrays import Floats
+from askfirst.memory.converted import TEST_SENTENCE, converted
+from askfirst.memory.hub_files import cannot_load, encoder_revision
 
-_REMEMBERED_TEXTS, _MOST_FRAMING_TOKENS = 10_000, 4
-_MODULES = "modules.json"
+if TYPE_CHECKING:
+    from askfirst.memory.original_encoder import OriginalEncoder
+
+_REMEMBERED_TEXTS = 10_000
 
 
 class Placement(NamedTuple):
@@ -35,15 +34,14 @@ class Encoder:
 
     def __init__(self, name: str, revision: str | None, placement: Placement) -> None:
         self.name, self.revision = name, encoder_revision(name, revision)
-        try:
-            self._model = cache_first(partial(_load, name, placement), self.revision)
-        except (OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
-            raise _cannot_load(name, error) from error
-        self._recent: dict[bytes, Tensor] = {}
+        original = cache(partial(_original, name, self.revision, placement))
+        fast = converted(name, self.revision, original) if placement.device == "cpu" else None
+        self.runner = fast[0] if fast else original()
+        self.test_vector = numpy.array(fast[1] if fast else original().vectors([TEST_SENTENCE])[0], numpy.float32)
+        self._recent: dict[bytes, Floats] = {}
         self._in_use = Lock()
-        """Learners share one encoder, and its tokenizer keeps each call's padding and truncation as state."""
 
-    def vectors(self, texts: Sequence[str]) -> Tensor:
+    def vectors(self, texts: Sequence[str]) -> Floats:
         """A unit vector for each text. Recent ones are remembered, since test texts come again after every stage."""
         # An encoder that adds no tokens of its own would fail on a text with none.
         texts = [text if text.strip() else "?" for text in texts]
@@ -52,94 +50,63 @@ class Encoder:
         with self._in_use:
             known = self._recent if len(self._recent) < _REMEMBERED_TEXTS else {}
             if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in known}:
-                found = self._model.encode(
-                    list(new.values()), convert_to_numpy=True, normalize_embeddings=True, show_progress_bar=False
-                )
-                known.update(zip(new, torch.from_numpy(found), strict=True))
+                known.update(zip(new, self.runner.vectors(list(new.values())), strict=True))
             self._recent = known
-        return torch.stack([known[key] for key in keys])
-
-    def cuts(self, text: str) -> bool:
-        """Whether the text is longer than the encoder reads. A static encoder has no limit."""
-        limit = self._model.max_seq_length
-        # No text has more tokens than bytes, but for the few that frame it.
-        if not isinstance(limit, int) or len(text.encode()) + _MOST_FRAMING_TOKENS <= limit:
-            return False
-        with self._in_use:
-            return len(self._model.tokenizer(text, truncation=True, max_length=limit + 1)["input_ids"]) > limit
+        return numpy.stack([known[key] for key in keys])
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         """The share of the texts' tokens that the encoder's vocabulary lacks."""
-        tokenizer = self._model.tokenizer
-        # A static encoder has a bare tokenizer, whose unknown token only its description names.
-        if isinstance(tokenizer, Tokenizer):
-            described = json.loads(tokenizer.to_str())["model"]
-            unknown = described.get("unk_id", tokenizer.token_to_id(described.get("unk_token") or ""))
-            rows = [row.ids for row in tokenizer.encode_batch(list(texts), add_special_tokens=False)]
-        else:
-            with self._in_use:
-                rows = tokenizer(list(texts), add_special_tokens=False, truncation=True)["input_ids"]
-            unknown = tokenizer.unk_token_id
+        tokenizer = self.runner.tokenizer
+        described = json.loads(tokenizer.to_str())["model"]
+        unknown = described.get("unk_id", tokenizer.token_to_id(described.get("unk_token") or ""))
+        rows = [row.ids for row in tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
         return float(sum(row.count(unknown) for row in rows) / max(1, sum(map(len, rows))))
 
 
 load_encoder = lru_cache(maxsize=1)(Encoder)
 
 
-def encoder_revision(name: str, revision: str | None = None) -> str | None:
-    """The hub commit that the name stands for now, or last stood for if the hub is out of reach. A folder has none."""
-    if Path(name).is_dir():
-        return None
-    if Path(name).is_absolute():
-        raise InputError(f"Cannot load the label memory's encoder: {name} is gone. Put it, or a link to it, there.")
+@dataclass
+class PinnedEncoder:
+    """The encoder that a memory keeps for life. It is loaded only when a text has to be read.
+
+    It is the one at `name` and `revision`, and is known by its `test_vector` wherever it has been moved.
+    """
+
+    name: str
+    revision: str | None
+    placement: Placement
+    test_vector: Floats
+    _loaded: Encoder | None = field(default=None, init=False)
+
+    @classmethod
+    def new(cls, name: str, placement: Placement) -> Self:
+        encoder = load_encoder(name, None, placement)
+        return cls(name, encoder.revision, placement, encoder.test_vector)
+
+    def find_at(self, name: str) -> None:
+        """Take the encoder from this place from now on."""
+        if name != self.name:
+            self.name, self.revision, self._loaded = name, None, None
+
+    def load(self) -> Encoder:
+        """The encoder that the memory was made with. Any other is refused."""
+        if self._loaded is None:
+            encoder = load_encoder(self.name, self.revision, self.placement)
+            then, now = self.test_vector, encoder.test_vector
+            if then.shape != now.shape or numpy.linalg.norm(then - now) > 0.01:
+                raise InputError(
+                    f"{self.name} is not the encoder that this model's label memory was made with. "
+                    "Put the original back, or learn into a new folder."
+                )
+            self._loaded, self.revision = encoder, encoder.revision
+        return self._loaded
+
+
+def _original(name: str, revision: str | None, placement: Placement) -> "OriginalEncoder":
+    from askfirst.memory.original_encoder import OriginalEncoder
+
     try:
-        with TRANSFORMERS_LOCK:
-            return str(extract_commit_hash(_first_file(name, revision), None))
-    except (OSError, ValueError) as error:
-        raise _cannot_load(name, error) from error
-
-
-def _first_file(name: str, revision: str | None) -> str:
-    """The cached file that says what an encoder is made of. A plain Transformers model has only a configuration."""
-    try:
-        return str(cached_file(name, _MODULES, revision=revision))
-    except OSError as error:
-        # To take a file that is out of reach for one that does not exist would give another encoder.
-        if error.__cause__ and not try_to_load_from_cache(name, _MODULES, revision=revision):
-            raise
-    if not (config := cached_file(name, "config.json", revision=revision)):
-        raise OSError(f"It has neither {_MODULES} nor config.json.")
-    # The cache notes an absent file here by itself, but not behind a mirror whose 404 names no commit.
-    snapshot = Path(config).parent
-    with suppress(OSError):
-        (absent := snapshot.parents[1] / ".no_exist" / snapshot.name).mkdir(parents=True, exist_ok=True)
-        (absent / _MODULES).touch()
-    return str(config)
-
-
-def _load(name: str, placement: Placement, **where: Any) -> Any:
-    with quietly(), torch.random.fork_rng(devices=[]):
-        from sentence_transformers import SentenceTransformer
-
-        model = SentenceTransformer(
-            name,
-            device=placement.device,
-            trust_remote_code=placement.trust_remote_code,
-            model_kwargs={"use_safetensors": True, "dtype": torch.float32},
-            **where,
-        )
-    # Transformers makes up a tokenizer with no words where it finds no files for one.
-    if len(model.tokenizer.get_vocab()) <= len(getattr(model.tokenizer, "all_special_ids", ())):
-        raise OSError("It has no tokenizer.")
-    # A static encoder keeps the precision that it was saved in.
-    return model.float()
-
-
-def _cannot_load(name: str, error: Exception) -> InputError:
-    cause = str(error).strip().partition("\n")[0].rstrip(".")
-    remedy = (
-        "Put its files back, or give another encoder as --encoder FOLDER."
-        if Path(name).is_dir()
-        else "Check the name and the network, or download it elsewhere and give it as --encoder FOLDER."
-    )
-    return InputError(f"Cannot load the label memory's encoder {name}: {cause}. {remedy}")
+        return OriginalEncoder(name, revision, *placement)
+    except (OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
+        raise cannot_load(name, error) from error

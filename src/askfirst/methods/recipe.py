@@ -68,9 +68,9 @@ class Recipe:
     def check(self, tasks: Sequence[Task], known: Sequence[TaskRecord] = ()) -> None:
         """Refuse a task that this method could not answer."""
         for task in () if self.trains else tasks:
-            if not describe(task, known, repeated=False).has_label_question:
+            if not describe(task, known, repeated=False).suits_memory:
                 raise InputError(
-                    f"{self.name} learns only tasks that ask one question and answer with one label of a closed set, "
+                    f"{self.name} learns only tasks that ask one question and answer from a closed set of labels, "
                     f"and {task.name} does not: {why_no_labels(task, known)}. "
                     "See how it is read with `askfirst inspect`, or use another --method."
                 )

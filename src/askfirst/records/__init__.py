@@ -141,6 +141,11 @@ class TaskRecord(_Record):
         """Whether the task asks one question, and answers it with a label."""
         return bool(self.labels) and self.question is not None
 
+    @property
+    def suits_memory(self) -> bool:
+        """Whether the task asks one question, and answers it with a label or a set of them."""
+        return bool(self.all_labels) and self.question is not None
+
 
 class ReplayCount(_Record):
     """The account of one old task's replay in a stage.
@@ -212,6 +217,7 @@ class StageRecord(TrainingRecord):
     label_reports: dict[str, LabelReport] = {}
     watched: dict[str, tuple[float, float]] = {}
     retention: dict[str, Retention] = {}
+    memory_retention: dict[str, float] = {}
     copied: dict[str, float] = {}
     forgot: list[str] = []
 
@@ -308,8 +314,9 @@ def weights_know(tasks: Sequence[TaskRecord]) -> list[TaskRecord]:
     """The tasks without the labels that only the label memory was given, and without those that have no others."""
     known = []
     for task in tasks:
-        labels = {label: count for label, count in task.labels.items() if label not in task.untaught}
-        known += [task.model_copy(update={"labels": labels})] if labels or not task.labels else []
+        labels = {label: count for label, count in task.all_labels.items() if label not in task.untaught}
+        kept = task.model_copy(update={"set_labels" if task.set_labels else "labels": labels})
+        known += [kept] if labels or not task.all_labels else []
     return known
 
 

@@ -71,8 +71,6 @@ def why_no_labels(task: Task, known: Sequence[TaskRecord]) -> str:
         return "it was first learned without labels, so give this data another --name"
     if not (old or task.labels or task.set_labels):
         return f"its answers are not labels, as {task.label_reason}"
-    if "set" in (task.answer_kind, old and old.answer_kind):
-        return "its answers are sets of labels"
     return "its rows do not all ask one question"
 
 
@@ -83,12 +81,16 @@ def check_extension(task: Task, known: Sequence[TaskRecord]) -> None:
     if task.answers == "labels" and not describe(task, known, repeated=False).all_labels:
         raise InputError(f"--answers labels cannot hold for {task.name}: {why_no_labels(task, known)}.")
     for old in (old for old in known if old.untaught and (old.name == task.name or old.question == task.question)):
-        if not describe(task, known, repeated=False).has_label_question:
+        if not describe(task, known, repeated=False).suits_memory or _of_another_kind(task, old):
             raise InputError(
                 f"Only the label memory knows {old.name}, and it needs every row of that task to ask {old.question!r}, "
-                f"and that question to have labels. {task.name} breaks this: correct its questions, or give it its "
-                "own --name and --question."
+                f"and that question to keep its kind of labels. {task.name} breaks this: correct its questions, "
+                "or give it its own --name and --question."
             )
+
+
+def _of_another_kind(task: Task, old: TaskRecord) -> bool:
+    return task.name != old.name and task.answer_kind != old.answer_kind
 
 
 def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:

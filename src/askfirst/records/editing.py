@@ -15,7 +15,10 @@ from askfirst.records.relabel import change_labels, relabel, relabel_all
 
 FORGET, FORGOTTEN, _RENAME = "(forget)", "(forgotten)", "(rename)"
 _JOINTS = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{L})(?=\d)|(?<=\d)(?=\p{L})")
-_BY_TASK = ("scores", "coverage", "weights_alone", "label_reports", "retention", "copied", "replay", "watched")
+_BY_TASK = (
+    *("scores", "coverage", "weights_alone", "label_reports", "watched"),
+    *("retention", "memory_retention", "copied", "replay"),
+)
 
 
 @dataclass(frozen=True)

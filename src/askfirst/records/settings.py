@@ -48,6 +48,11 @@ class Settings(BaseModel):
         "The label memory's sentence encoder. Default: {default}.",
         min_length=1,
     )
+    exact_sums: bool = _training(
+        False,
+        "Let the label memory keep single rows' vectors, for a point more on few rows. Default: blurred.",
+        flags=("--exact-sums/--blurred-sums",),
+    )
     gamma: float | None = _training(
         None,
         "Samples replayed for each new example, 0 to 1. Default: auto, which is 0.2, or more for a small task.",
@@ -97,7 +102,12 @@ class Settings(BaseModel):
         False, "Trade time for memory.", flags=("--gradient-checkpointing/--keep-activations",), changes_results=False
     )
     probes: bool = _guard(True, "Keep generated probes for the guard. Default: keep.")
-    min_retention: float | None = _guard(None, "Refuse a stage that leaves a task below this, 0 to 100.", ge=0, le=100)
+    min_retention: float | None = _guard(
+        None,
+        "Refuse a stage that leaves a task below this, 0 to 100. Default: 50 with a memory. 0 lets one call pass.",
+        ge=0,
+        le=100,
+    )
     keep_versions: int = _guard(3, "Versions kept, the current one too. Default: {default}.", ge=1)
 
     def updated(self, changes: Mapping[str, Any]) -> Self:

@@ -1,85 +1,114 @@
 """A label memory on disk: its names in a version's `memory.json`, and its numbers in files that versions share."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-import torch
+import numpy
 from pydantic import BaseModel
-from safetensors.torch import load, save
-from torch import Tensor
+from safetensors.numpy import load, save
 
-from askfirst.memory.encoder import Placement
-from askfirst.memory.features import Features
+from askfirst.memory.arrays import Floats
+from askfirst.memory.centres import Centres, Source
+from askfirst.memory.classifier import Classifier
+from askfirst.memory.encoder import PinnedEncoder, Placement
+from askfirst.memory.inherited import Inherited
+from askfirst.memory.judge import Judge, sieve_of
 from askfirst.memory.memory import Memory
-from askfirst.memory.sums import Discriminant, Source, Sums
+from askfirst.memory.sums import Sums
+from askfirst.memory.trials import Trials
 from askfirst.store.shared import SharedFiles, SharedName
 
 MEMORY = "memory.json"
+_Arrays = dict[str, Floats]
+_OF_INHERITED = ("frequencies", "phases", "weights", "totals", "spreads")
 
 
 class _Question(BaseModel):
-    """The file of `labels` has a row for each source and all that answering needs. Only learning reads the `moment`."""
+    """The sources of the centres, of the boilerplate and of an inherited classifier, in the order of the `file`."""
 
+    sets: bool
     sources: list[Source]
-    labels: SharedName
-    moment: SharedName
+    boilerplate: list[Source]
+    inherited: list[Source]
+    passages: float
+    right: float
+    answers: float
+    file: SharedName
 
 
 class _Contents(BaseModel):
     encoder: str
     revision: str | None
-    features: SharedName
+    test_vector: list[float]
     questions: dict[str, _Question]
     summed: dict[str, list[str]]
 
 
 def save_memory(memory: Memory, folder: Path, shared: SharedFiles) -> list[str]:
     """Write what has changed, and name all the shared files that the memory needs."""
-    own, questions = memory.features, {}
-    tensors = {"test_vector": own.test_vector, "frequencies": own.frequencies, "phases": own.phases}
-    for question, sums in memory.sums.items():
-        if not sums.files or not all(map(shared.has, sums.files)):
-            sums.files = shared.put(_bytes(_of_labels(sums))), shared.put(_bytes({"moment": sums.moment}))
-        questions[question] = _Question(sources=list(sums.totals), labels=sums.files[0], moment=sums.files[1])
-    features = shared.put(_bytes(tensors))
-    contents = _Contents(
-        encoder=own.name, revision=own.revision, features=features, questions=questions, summed=memory.summed
-    )
+    own, questions = memory.encoder, {question: _saved(sums, shared) for question, sums in memory.sums.items()}
+    known = {"encoder": own.name, "revision": own.revision, "test_vector": own.test_vector.tolist()}
+    contents = _Contents(**known, questions=questions, summed=memory.summed)
     (folder / MEMORY).write_text(contents.model_dump_json(indent=1), encoding="utf-8")
-    return [features, *(name for one in questions.values() for name in (one.labels, one.moment))]
+    return [one.file for one in questions.values()]
 
 
 def load_memory(folder: Path, shared: SharedFiles, placement: Placement) -> Memory | None:
     if not (folder / MEMORY).exists():
         return None
     contents = _Contents.model_validate_json((folder / MEMORY).read_bytes())
-    features = Features(contents.encoder, contents.revision, placement, **load(shared.get(contents.features)))
-    sums = {question: _sums(one, shared.get) for question, one in contents.questions.items()}
-    return Memory(features, sums, contents.summed)
+    encoder = PinnedEncoder(
+        contents.encoder, contents.revision, placement, numpy.array(contents.test_vector, numpy.float32)
+    )
+    sums = {question: _sums(one, load(shared.get(one.file))) for question, one in contents.questions.items()}
+    return Memory(encoder, sums, contents.summed)
 
 
-def _of_labels(sums: Sums) -> dict[str, Tensor]:
-    return {
-        "totals": torch.stack([*sums.totals.values()]),
-        "spreads": torch.stack([*sums.spreads.values()]),
-        "trials": sums.trials,
-        "means": sums.classifier.means,
-        "weights": sums.classifier.weights,
-    }
+def _saved(sums: Sums, shared: SharedFiles) -> _Question:
+    file = sums.file if sums.file and shared.has(sums.file) else shared.put(save(_arrays(sums)))
+    sums.stored(file, sums.judge)
+    return _Question(
+        sets=sums.sets,
+        sources=sums.centres.sources,
+        boilerplate=sums.boilerplate.sources,
+        inherited=sums.inherited.sources if sums.inherited else [],
+        passages=sums.passages,
+        right=sums.trials.right,
+        answers=sums.trials.answers,
+        file=file,
+    )
 
 
-def _sums(stored: _Question, read: Callable[[str], bytes]) -> Sums:
-    own = load(read(stored.labels))
-    totals, spreads = (dict(zip(stored.sources, own[name], strict=True)) for name in ("totals", "spreads"))
-    sums = Sums(partial(_moment, read, stored.moment), totals, spreads, own["trials"], (stored.labels, stored.moment))
-    sums.classifier = Discriminant(sorted(sums.labels), own["means"], own["weights"])
-    return sums
+def _arrays(sums: Sums) -> _Arrays:
+    judge = sums.judge
+    arrays = {"weights": judge.classifier.weights, "briers": sums.trials.briers, "distances": sums.trials.distances}
+    arrays |= {"sieve": judge.sieve.weights} if judge.sieve else {}
+    arrays |= {f"inherited.{name}": getattr(sums.inherited, name) for name in _OF_INHERITED if sums.inherited}
+    arrays |= {f"marks.{at}": sums.marks[one] for at, one in enumerate(sums.centres.sources) if one in sums.marks}
+    for name, centres, sets in (("centres", sums.centres, sums.sets), ("boilerplate", sums.boilerplate, False)):
+        arrays |= {f"{name}.{part}": getattr(centres, part) for part in ("vectors", "rows", "squares", "spread")}
+        arrays |= {f"{name}.shares": centres.shares} if sets or not centres else {f"{name}.owners": centres.owners}
+    return {name: numpy.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def _moment(read: Callable[[str], bytes], name: str) -> Tensor:
-    return load(read(name))["moment"]
+def _sums(stored: _Question, arrays: _Arrays) -> Sums:
+    centres, boilerplate = (
+        _centres(stored.sources, "centres", arrays),
+        _centres(stored.boilerplate, "boilerplate", arrays),
+    )
+    marks = {source: arrays[f"marks.{at}"] for at, source in enumerate(stored.sources) if f"marks.{at}" in arrays}
+    trials = Trials(arrays["briers"], arrays["distances"], stored.right, stored.answers)
+    old = (
+        Inherited(stored.inherited, *(arrays[f"inherited.{one}"] for one in _OF_INHERITED))
+        if stored.inherited
+        else None
+    )
+    classifier = Classifier(centres.by_label(), arrays["weights"], stored.sets)
+    judge = Judge(classifier, trials, sieve_of(centres, boilerplate, arrays.get("sieve")), stored.passages, old)
+    return Sums(stored.sets, centres, boilerplate, marks, trials, stored.passages, old).stored(stored.file, judge)
 
 
-def _bytes(tensors: dict[str, Tensor]) -> bytes:
-    return save({name: tensor.contiguous() for name, tensor in tensors.items()})
+def _centres(sources: list[Source], name: str, arrays: _Arrays) -> Centres:
+    if (shares := arrays.get(f"{name}.shares")) is None:
+        shares = numpy.eye(len(sources), dtype=numpy.float32)[arrays[f"{name}.owners"]]
+    vectors, rows, squares, spread = (arrays[f"{name}.{part}"] for part in ("vectors", "rows", "squares", "spread"))
+    return Centres(sources, vectors, rows, squares, shares, spread)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from askfirst.answering.model import Model
+    from askfirst.memory.arrays import Floats
     from askfirst.memory.memory import Memory
 
 FORMAT_VERSION = 3
@@ -54,7 +55,7 @@ def model(loaded: Model, state: dict[str, dict[str, Tensor]], folder: Path) -> N
     from askfirst.training.part import Part
 
     if tensors := state.pop(_MEMORY_PART, None):
-        loaded.memory = _memory({tuple(json.loads(name)): one.cpu() for name, one in tensors.items()}, loaded)
+        loaded.memory = _memory({tuple(json.loads(name)): one.cpu().numpy() for name, one in tensors.items()}, loaded)
     if (weights := loaded.weights) and loaded.settings.format == "chat" and not (folder / "frame.json").exists():
         weights.chat_frame = chat_frame(weights.tokenizer, piecewise=True)
         weights.configure(loaded.settings)
@@ -64,24 +65,26 @@ def model(loaded: Model, state: dict[str, dict[str, Tensor]], folder: Path) -> N
             state[owner.state_name] = {name: one.to(device, copy=True) for name, one in load_file(kept).items()}
 
 
-def _memory(tensors: dict[tuple[Any, ...], Tensor], owner: Model) -> Memory | None:
+def _memory(arrays: dict[tuple[Any, ...], Floats], owner: Model) -> Memory | None:
     """Each tensor was named by a list: its kind, and then its question, task and label, or its task and digest."""
-    from askfirst.memory.features import Features
-    from askfirst.memory.memory import Memory
-    from askfirst.memory.sums import Sums
+    import numpy
 
-    if not (made_with := next((key for key in tensors if key[0] == "encoder"), None)):
+    from askfirst.memory.encoder import PinnedEncoder
+    from askfirst.memory.memory import Memory
+    from askfirst.store.earlier_memory import sums_from
+
+    if not (made_with := next((key for key in arrays if key[0] == "encoder"), None)):
         return None
-    numbers = tensors[made_with], tensors["frequencies",], tensors["phases",]
-    memory = Memory(Features(made_with[1], made_with[2], owner.placement, *numbers))
-    for kind, first, *rest in sorted(key for key in tensors if key[0] in ("moment", "summed", "total")):
-        if kind == "moment":
-            memory.sums[first] = Sums(tensors["moment", first].clone, trials=tensors["trials", first])
-        elif kind == "summed":
-            memory.summed.setdefault(first, []).extend(rest)
-        else:
-            memory.sums[first].totals[rest[0], rest[1]] = tensors["total", first, *rest]
-            memory.sums[first].spreads[rest[0], rest[1]] = tensors["spread", first, *rest]
-    memory.features.find_at(owner.settings.encoder)
+    memory = Memory(PinnedEncoder(made_with[1], made_with[2], owner.placement, arrays[made_with]))
+    for _, task, digest in sorted(key for key in arrays if key[0] == "summed"):
+        memory.summed.setdefault(task, []).append(digest)
+    for question in sorted({key[1] for key in arrays if key[0] == "total"}):
+        sources = sorted((key[2], key[3]) for key in arrays if key[:2] == ("total", question))
+        totals, spreads = (
+            numpy.stack([arrays[kind, question, *one] for one in sources]) for kind in ("total", "spread")
+        )
+        rest = arrays["moment", question], arrays["trials", question], (arrays["frequencies",], arrays["phases",])
+        memory.sums[question] = sums_from(sources, totals, spreads, *rest)
+    memory.encoder.find_at(owner.settings.encoder)
     memory.follow(owner.tasks)
     return memory

@@ -11,6 +11,7 @@ from typing import Any
 
 from torch import Tensor
 
+from askfirst.data.kinds import one_label_each
 from askfirst.errors import InputError
 from askfirst.events import Note, Progress
 from askfirst.lm.engine.hardware import Runtime
@@ -117,7 +118,7 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
         if not isinstance(objective := part.objective(objective, stage), Objective):
             raise InputError(f"{part.state_name}.objective must return the objective, changed or not. Correct it.")
     for task in plan.tasks:
-        record, answers = model.task(task.name), {example.answer for example in task.train}
+        record, answers = model.task(task.name), {row.answer for row in one_label_each(task.train, task.answer_kind)}
         taught = {"generative": objective.lm_weight > 0, "label_first": task.name in objective.label_first}
         untaught = [label for label in record.untaught if label not in answers]
         model.set_task(record.model_copy(update={**taught, "untaught": untaught}))

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from askfirst.basics.cache import cache_folder
 from askfirst.data.benchmarks.origins import ADDRESSES, CHECKSUMS
 from askfirst.data.files.opening import sha256
 from askfirst.errors import InputError
@@ -18,12 +19,6 @@ def data_folder(data_dir: str | Path | None) -> Path | None:
     """The folder that stands in for downloads, if the user has named one."""
     folder = data_dir or os.environ.get("ASKFIRST_DATA")
     return Path(folder).expanduser().absolute() if folder else None
-
-
-def cache_folder() -> Path:
-    import pooch
-
-    return Path(os.environ.get("ASKFIRST_CACHE") or pooch.os_cache("askfirst")).expanduser()
 
 
 def fetch(file: str, data_dir: Path | None) -> Path:

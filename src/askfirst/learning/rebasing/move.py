@@ -54,10 +54,9 @@ def rebase(source: ModelFolder, old: SavedAnswerer, target: Workspace, settings:
     records = [task.model_copy(update={"longest_example": 0, "longest_answer": 0}) for task in history.tasks]
     new = Model(settings, target.runtime, records)
     if memory := old.model.memory:
-        memory.read_whole()
-        new.memory = replace(memory, features=copy(memory.features))
+        new.memory = replace(memory, encoder=copy(memory.encoder))
         new.configure(settings)
-        new.memory.features.encoder()
+        new.memory.encoder.load()
     weights = with_base(new, listener).language_model
     with target.unfinished(fingerprint(settings, old.version), settings) as checkpointer:
         writer, known = Writer(old, settings, checkpointer, listener), weights_know(old.model.tasks)

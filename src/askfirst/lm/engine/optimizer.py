@@ -108,12 +108,12 @@ class Optimizer:
         for table, stand_in in self._stand_ins.items():
             table.data[self._rows] = stand_in.data
 
-    def state(self) -> dict[str, Tensor]:
-        """The weights and all else that the next step depends on."""
+    def state(self, moments: bool = True) -> dict[str, Tensor]:
+        """The weights, and with the `moments` all else that the next step depends on."""
         state = {} if self.scale is None else {"scale": self.scale}
         for name, parameter in self._parameters.items():
             state[f"weight/{name}"] = parameter.detach()
-            state |= {f"{kind}/{name}": value for kind, value in self._adam.state[parameter].items()}
+            state |= {f"{kind}/{name}": value for kind, value in self._adam.state[parameter].items() if moments}
         return state
 
     def restore(self, state: dict[str, Tensor]) -> None:

@@ -121,11 +121,11 @@ def train(
             if not (checkpoint and check):
                 continue
             interrupted = _in_any_process(bool(held.signals), backbone)
-            # Scoring follows the last step, so the time since the last checkpoint counts for more there.
-            if interrupted or now - saved_at >= CHECKPOINT_SECONDS / (3 if done == steps else 1):
+            # The guard may refuse what the last step gives, and overriding it must repeat no training.
+            if interrupted or done == steps or now - saved_at >= CHECKPOINT_SECONDS:
                 facts = {"seconds": torch.tensor(resumed + now - started), "interrupted": torch.tensor(interrupted)}
                 so_far = {"losses": losses[:done].clone(), "probabilities": totals[:done].clone()}
-                checkpoint.save(optimizer.state() | so_far | facts)
+                checkpoint.save(optimizer.state(moments=done < steps) | so_far | facts)
                 saved_at = time.monotonic()
             if interrupted:
                 # A launcher ends every process when one exits, so all wait for the one that writes.

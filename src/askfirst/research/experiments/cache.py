@@ -10,8 +10,8 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from askfirst.basics.cache import cache_folder
 from askfirst.basics.hashing import checksums_in
-from askfirst.data.benchmarks.download import cache_folder
 from askfirst.store.files import PARTIAL, remove, write_text, writing_to
 
 DEFAULT_GIGABYTES = 20.0

@@ -191,10 +191,7 @@ class CachedRun:
             if (training := self._training(index)) and is_whole(entry.weights):
                 plan, runtime = self.plan.stages[index], self._shared.runtime
                 files = entry.weights, SharedFiles(entry.weights)
-                model = load_model(*files, plan.settings, training.tasks, runtime, plan.trains)
-                if model.memory:
-                    model.memory.read_whole()
-                return model
+                return load_model(*files, plan.settings, training.tasks, runtime, plan.trains)
             discard(entry.weights)
         raise _LostWeightsError
 

@@ -15,7 +15,7 @@ from askfirst.errors import InputError
 from askfirst.learning import guard, probes
 from askfirst.lm.engine.hardware import Hardware
 from askfirst.lm.engine.loading import exact_revision
-from askfirst.memory.encoder import encoder_revision
+from askfirst.memory.hub_files import encoder_revision
 from askfirst.records.settings import BOOKKEEPING, Settings
 from askfirst.research.experiments.plans import RunPlan
 from askfirst.training.part import Part, StagePlan

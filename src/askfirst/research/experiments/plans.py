@@ -113,7 +113,7 @@ def make_plans(
 def _scored_on_dev(task: Task) -> Task:
     if task.dev:
         return replace(task, test=task.dev)
-    train, held, _ = hold_out(task.split("train"))
+    train, held = hold_out(task.split("train"))
     if not held:
         raise InputError(f'{task.name} has no dev split, and too few rows to hold one out. Use split = "test".')
     note = f"{task.name} has no dev split, so {len(held):,} of its training rows are held out as one."

@@ -1,0 +1,1 @@
+"""The label memory on the kinds of file that a support desk has."""

@@ -1,0 +1,87 @@
+"""All that it takes to answer one question."""
+
+from dataclasses import dataclass
+
+import numpy
+
+from askfirst.memory.arrays import Flags, Floats, log_sigmoid
+from askfirst.memory.centres import Centres
+from askfirst.memory.classifier import Classifier, classifiers
+from askfirst.memory.inherited import Inherited
+from askfirst.memory.reading import Passages
+from askfirst.memory.trials import CLOSENESSES, FREEDOMS, Trials, calibrated
+
+_FOCUS, _FIRMNESS = 20.0, 3.0
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A `classifier` with its `trials`, and a `sieve` that tells boilerplate from content, if there has been any.
+
+    A taught text has so many `passages` of content on average.
+    """
+
+    classifier: Classifier
+    trials: Trials
+    sieve: Classifier | None
+    passages: float
+    inherited: Inherited | None
+
+    def content(self, vectors: Floats) -> Floats:
+        """The worth of each passage: nothing for content, and less the more it is like boilerplate."""
+        return _FIRMNESS * log_sigmoid(self._log_odds_of_content(vectors))
+
+    def read(self, passages: Passages) -> Floats:
+        """A vector for each text. Where taught texts were short, a long one is read for the passage most like them."""
+        if passages.are_whole:
+            return passages.vectors
+        vectors = passages.vectors
+        likeness = self._log_odds_of_content(vectors) - _FOCUS * self.classifier.distances(vectors).min(1).clip(0)
+        return passages.pooled(self.content(vectors) + likeness / self.passages**3)
+
+    def _log_odds_of_content(self, vectors: Floats) -> Floats:
+        if not self.sieve:
+            return numpy.zeros(len(vectors))
+        scores = self.sieve.linear(vectors) - CLOSENESSES[-1] * self.sieve.nearest(self.sieve.distances(vectors))
+        return numpy.diff(scores)[:, 0]
+
+    def weigh(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """For each text, the log-probability of each label, and its familiarity."""
+        classifier, tuning = self.classifier, self.trials.tuning
+        nearest = classifier.nearest(distances := classifier.distances(vectors))
+        found = calibrated(self.scores(vectors, nearest, tuning.closeness), tuning.temperature, self.base)
+        familiarity = self.trials.familiarity(nearest.min(1))
+        if self.inherited:
+            found = self.inherited.revised(vectors, found, classifier)
+            familiarity = numpy.maximum(self.inherited.familiarity(vectors), familiarity * self.trials.distances.any())
+        if (known := (bonus := classifier.recognised(distances)).any(1)).any():
+            found[known] = calibrated(found[known].clip(-10) + bonus[known], 1, self.base)
+        return found, familiarity
+
+    def scores(self, vectors: Floats, nearest: Floats, closeness: float) -> Floats:
+        """The scores before calibration. Only a label's distance beyond the nearest one's counts against it."""
+        found: Floats = self.classifier.linear(vectors) - closeness * (nearest - nearest.min(1, keepdims=True))
+        return found
+
+    @property
+    def base(self) -> Floats | None:
+        return self.classifier.base_scores if self.classifier.sets else None
+
+    def chosen(self, log_probabilities: Floats) -> Flags:
+        """The labels that each text is given: its likeliest, and in a set any other that is likely enough."""
+        best = numpy.arange(log_probabilities.shape[1]) == log_probabilities.argmax(1)[:, None]
+        found: Flags = best | (self.classifier.sets & (log_probabilities >= numpy.log(self.trials.threshold)))
+        return found
+
+
+def sieve_of(content: Centres, boilerplate: Centres, weights: Floats | None = None) -> Classifier | None:
+    """The classifier of passages into boilerplate and content, in that order. It is fitted unless it has `weights`."""
+    if not boilerplate:
+        return None
+    sizes, both = [len(boilerplate), len(content)], (boilerplate, content)
+    vectors, rows, squares = (
+        numpy.concatenate([getattr(one, n) for one in both]) for n in ("vectors", "rows", "squares")
+    )
+    shares = numpy.eye(2, dtype=numpy.float32).repeat(sizes, 0)
+    kinds = Centres([("", "boilerplate"), ("", "content")], vectors, rows, squares, shares, vectors[:0])
+    return next(classifiers(kinds, False, FREEDOMS[-1:])) if weights is None else Classifier(kinds, weights, False)
