@@ -194,9 +194,5 @@ class Desk(RuleBasedStateMachine):
         assert self.learner.history.stages[-1].scores == found.scores
 
 
-@pytest.fixture(autouse=True)
-def few_features(monkeypatch):
-
-
 TestDesk = Desk.TestCase
 TestDesk.settings = settings(max_examples=15, stateful_step_count=12)

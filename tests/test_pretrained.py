@@ -102,5 +102,5 @@ def test_the_default_encoder_is_pinned_and_routes_the_demo_s_tickets(tmp_path):
     task = demo_tasks()[0].subset(96, 32, seed=0)
     assert learner.learn(task).scores[task.name] > 90
     assert re.search('"revision": "[0-9a-f]{40}"', next(tmp_path.rglob("memory.json")).read_text())
-    usual, long = learner.ask_many([task.test[0].context, "The weather on the moor was mild. " * 30])
+    usual, long = learner.ask_many([task.test[0].context, "The weather on the moor was mild. " * 500])
     assert (usual.truncated, long.truncated) == (False, True) and long.familiarity < 0.05 < usual.familiarity

@@ -22,8 +22,8 @@ def tickets(tmp_path):
 
 def test_inspect_json_gives_a_line_each_and_keeps_notes_apart(tickets):
     result = run("inspect", tickets, "--question", "Team?", "--json")
-    assert len(result.stdout.splitlines()) == 18
-    assert "held out 2 of 20" in result.stderr
+    assert len(result.stdout.splitlines()) == 19
+    assert "held out 1 of 20" in result.stderr
     lines = run("inspect", tickets, "--question", "Team?", "--split", "all", "--json").stdout.splitlines()
     assert json.loads(lines[0]) == {"question": "Team?", "context": "message 0", "answers": ["billing"]}
     assert [json.loads(line)["context"] for line in lines] == [f"message {n}" for n in range(20)]

@@ -12,7 +12,8 @@ from askfirst.answering import combining
 from askfirst.events import Progress
 from askfirst.extend import RECIPES, Answer, Part, Rehearsal, generated
 from askfirst.memory.encoder import load_encoder
-from askfirst.memory.memory import Judgement, Memory
+from askfirst.memory.judge import Judgement
+from askfirst.memory.memory import Memory
 from askfirst.methods import recipes
 from askfirst.store.folder import ModelFolder
 from tests import tiny
@@ -95,7 +96,7 @@ def test_a_script_that_the_encoder_lacks_is_pointed_out(learner, events):
 
 
 def test_what_a_memory_alone_cannot_do_is_refused(learner, tmp_path):
-    with pytest.raises(InputError, match="closed set of labels, and animals does not"):
+    with pytest.raises(InputError, match="parts of the text, and animals does not"):
         learner.learn(tiny.animals())
     with pytest.raises(InputError, match="No task asks 'Why"):
         learner.ask(RED, question="Why?")

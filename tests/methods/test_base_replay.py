@@ -134,7 +134,9 @@ def test_the_guard_sees_labels_given_to_requests_that_resemble_the_task(parts, t
     monkeypatch.setattr("askfirst.training.objective._BASE_WEIGHT", 0)
     monkeypatch.setattr("askfirst.methods.anchor._STRONGER_FOR_THE_BASE", 0)
     learner = Learner.create(tmp_path, **parts, **LEARNS)
-    [stage] = learner.learn(tiny.signals(96)).stages
+    with pytest.raises(RetentionError, match=r"base's skills.*--keep-base"):
+        learner.learn(tiny.signals(96))
+    [stage] = learner.learn(tiny.signals(96), min_retention=0).stages
     assert chat_score(learner) < 0.2 and stage.retention[BASE_SKILLS].estimate < 20
 
 

@@ -46,8 +46,8 @@ def test_a_stage_stops_when_it_is_learned_unless_told_otherwise(parts, tmp_path,
 
 def test_a_lopsided_task_is_not_left_at_its_commonest_label(parts, tmp_path):
     task = tiny.signals(600)
-    rare = [one for one in task.train if one.answer == "go"][:12]
-    lopsided = Task("signals", (*rare, *[one for one in task.train if one.answer == "stop"][:108]), tuple(rare))
+    rare = [one for one in task.train if one.answer == "go"]
+    lopsided = Task("signals", (*rare[:12], *[one for one in task.train if one.answer == "stop"][:108]), rare[12:24])
     [stage] = Learner.create(tmp_path, probes=False, **parts, **LEARNS).learn(lopsided).stages
     assert stage.scores_of_weights["signals"] > 80
 

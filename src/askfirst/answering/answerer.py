@@ -7,6 +7,7 @@ from askfirst.answering.combining import with_memory
 from askfirst.answering.holding import Form, hold
 from askfirst.answering.model import Model
 from askfirst.data import Example
+from askfirst.data.kinds.records import record_in
 from askfirst.data.markup import visible_text
 from askfirst.errors import InputError, suggest
 from askfirst.events import Listener, Note, ignore
@@ -116,8 +117,12 @@ class Answerer:
         top = found.top or ((Choice(found.answer, found.confidence),) if found.answer else ())
         if self._is_blank(query):
             found = replace(found, confidence=0.0, familiarity=None if found.familiarity is None else 0.0)
-        withheld = (found.familiarity or 0) < query.abstain
-        return replace(found, top=top[: query.top], answer=None if withheld else found.answer, weights_alone=own.answer)
+        answer = None if (found.familiarity or 0) < query.abstain else found.answer
+        if found.spans is not None:
+            given = record_in(answer or "") or {}
+            sure = {name: own for name, own in found.field_confidence.items() if name in given}
+            found = replace(found, spans=tuple(one for one in found.spans if one.field in given), field_confidence=sure)
+        return replace(found, top=top[: query.top], answer=answer, weights_alone=own.answer)
 
     def _is_blank(self, query: Query) -> bool:
         return not query.asked.context.strip() and any(t.question == query.asked.question for t in self.model.tasks)

@@ -7,11 +7,13 @@ from dataclasses import replace
 from itertools import islice
 
 from askfirst.answering.model import Model
+from askfirst.answering.records import with_fields
 from askfirst.data import Example, set_text
 from askfirst.data.kinds.sets import EMPTY_SET
 from askfirst.lm.answering import label_log_probabilities
 from askfirst.lm.language_model import LanguageModel
-from askfirst.memory.memory import Judgement, Memory
+from askfirst.memory.judge import Judgement
+from askfirst.memory.memory import Memory
 from askfirst.memory.passages import is_cut
 from askfirst.records import TaskRecord
 from askfirst.records.answer import Answer, Choice, ranked
@@ -30,7 +32,7 @@ def with_memory(model: Model, answers: list[Answer]) -> list[Answer]:
         tasks = [task for task in model.tasks if question in task.stored_questions]
         places = [at for at, one in enumerate(answers) if one.question.strip() == str(question).strip()]
         # A task that answers the same question in another way must not be given these labels.
-        alike = all(task.labels for task in tasks) or all(task.set_labels for task in tasks)
+        alike = all(task.all_labels and task.answer_kind == tasks[0].answer_kind for task in tasks)
         if model.memory and places and alike:
             own = _judged(model.memory, model.weights, str(question), tasks, [answers[at] for at in places])
             revised.update(zip(places, own, strict=True))
@@ -40,6 +42,8 @@ def with_memory(model: Model, answers: list[Answer]) -> list[Answer]:
 def _judged(
     memory: Memory, weights: LanguageModel | None, question: str, tasks: Sequence[TaskRecord], answers: list[Answer]
 ) -> list[Answer]:
+    if tasks[0].field_forms:
+        return with_fields(memory, question, tasks, answers, bool(weights)) if question in memory.sums else answers
     if question not in memory.sums:
         # Earlier releases summed no label with fewer than three rows, and forgetting can leave only such ones.
         counts = sum((Counter(task.all_labels) for task in tasks), Counter[str]())
@@ -65,10 +69,8 @@ def _as_label(found: Answer, view: Judgement) -> Answer:
 
 def _as_set(found: Answer, view: Judgement) -> Answer:
     """The chosen labels, with the probability of that very set. `top` has each label's own."""
-    chosen = set(view.labels) - {EMPTY_SET}
     top = tuple(Choice(label, math.exp(own)) for label, own in view.log_probabilities.items() if label != EMPTY_SET)
-    confidence = math.prod(own if label in chosen else 1 - own for label, own in top)
-    return replace(found, answer=set_text(chosen), confidence=confidence, top=top)
+    return replace(found, answer=set_text(view.labels), confidence=view.confidence, top=top)
 
 
 def _memory_gives_sets(memory: Memory, tasks: Sequence[TaskRecord]) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from askfirst.answering.model import Model
 from askfirst.data import Example, labels_in, set_text
+from askfirst.data.kinds.records import held_to_fields
 from askfirst.lm.answering import label_log_probabilities
 from askfirst.records import TaskRecord
 from askfirst.records.answer import Answer, ranked
@@ -38,6 +39,9 @@ class Form:
             valid = max(own := [conforming(found.answer or "", task) or "" for task in tasks], key=len)
             if valid and all(task.set_labels for task in tasks):
                 valid = set_text(label for one in own for label in labels_in(one))
+            if found.spans is not None:
+                fields = {name for task in tasks for name in task.fields}
+                valid = held_to_fields(found.answer or "", fields) or "{}"
             top = tuple(one for one in found.top if any(one.answer in task.set_labels for task in tasks))
             return replace(found, answer=valid or None, confidence=found.confidence if valid else 0.0, top=top)
         if not self._labels:

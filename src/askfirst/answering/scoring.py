@@ -9,6 +9,7 @@ from askfirst.answering.answerer import Answerer, Query
 from askfirst.answering.model import Model
 from askfirst.data import Example, LabelReport, Task, digest, label_report, labels_in, score
 from askfirst.data.dialogue import state_change
+from askfirst.data.kinds.records import FieldReport, field_reports, record_in
 from askfirst.events import Listener, Note, ticker
 from askfirst.lm.engine.resuming import Checkpointer, Ticker
 from askfirst.lm.layout import LENGTH_SLACK
@@ -45,6 +46,7 @@ class Evaluation:
     coverage: dict[str, Coverage] = field(default_factory=dict)
     weights_alone: dict[str, float] = field(default_factory=dict)
     """The scores of what the weights write, for the tasks where users may get something else."""
+    field_reports: dict[str, dict[str, FieldReport]] = field(default_factory=dict)
 
     @property
     def mean(self) -> float | None:
@@ -85,6 +87,9 @@ def evaluate(
             if model.weights and (remembered or alone != given):
                 result.weights_alone[one.name] = score(one.metric, alone, one.examples, benchmark=one.benchmark)
             result.coverage[one.name] = _coverage(one, model.tasks)
+            fields = {name for task in model.tasks for name in task.fields}
+            if fields and record_in(one.examples[0].answer) is not None:
+                result.field_reports[one.name] = field_reports(answers, one.examples, fields)
             if one.labels:
                 others = [label for task in model.tasks for label in task.labels]
                 result.label_reports[one.name] = label_report(answers, one.examples, one.labels, others)

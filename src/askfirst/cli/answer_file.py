@@ -13,6 +13,8 @@ from typing import Any, TextIO
 from askfirst.cli.display import json_text, visible
 from askfirst.cli.options import is_first_process
 from askfirst.data import spreadsheet_safe
+from askfirst.data.kinds.fields import values_in
+from askfirst.data.kinds.records import value_text
 from askfirst.errors import InputError
 from askfirst.events import Listener, Progress
 from askfirst.records import History
@@ -29,6 +31,7 @@ class Shape:
     columns: list[str]
     rows: int
     label_questions: list[str]
+    fields: list[str]
 
 
 def survey(rows: Iterable[Row], source: Path, output: Path | None, history: History, task: str | None) -> Shape:
@@ -46,12 +49,13 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None, history: Hist
         columns |= dict.fromkeys(row)
         count += 1
         try:
-            meant = as_taught(question, task)
+            taught = as_taught(question, task)
         except InputError as error:
             raise InputError(f"Input {count:,} of {source} cannot be asked. {error}") from None
-        if meant in labelled:
-            asked.add(meant)
-    return Shape(list(columns), count, sorted(asked))
+        if taught in labelled:
+            asked.add(taught)
+    meant = [one for one in history.tasks if one.question in asked and task in (None, one.name)]
+    return Shape(list(columns), count, sorted(asked), sorted({name for one in meant for name in one.field_forms}))
 
 
 def answer_file(
@@ -70,13 +74,15 @@ def answer_file(
     first, trials = list(islice(answers, 1)), answer_all((question, question) for question in shape.label_questions)
     filled = {name for fields in (*first, *map(fields_of, trials)) for name in fields}
     added = ["answer", "confidence", *(name for name in ("familiarity", "top") if name in filled), "truncated"]
-    names = _free_names(shape.columns, added)
+    added += ["spans", "field_confidence"] * ("spans" in filled)
+    fields = {} if as_json else {name: f"field_{name}" if name.lower() in added else name for name in shape.fields}
+    names = _free_names(shape.columns, [*added, *map(str.lower, fields.values())])
     with _opened(output, as_json) as file:
         writer = csv.writer(file, delimiter=";" if separator == ";" else ",", lineterminator="\r\n" if output else "\n")
         # A terminal would obey the escape codes in a row. A file or a pipe gets the row as it is.
         cell = (lambda value: visible(_cell(value))) if file.isatty() else _cell
         if not as_json:
-            writer.writerow(map(cell, [*names.values(), *added]))
+            writer.writerow(map(cell, [*names.values(), *added, *fields.values()]))
         for done, ((row, question, context), found) in enumerate(zip(originals, chain(first, answers), strict=True), 1):
             ours = {name: _rounded(found.get(name)) for name in added} | {"truncated": "truncated" in found}
             if as_json:
@@ -84,14 +90,18 @@ def answer_file(
                 theirs = {f"input_{k}" if read.get(k, v) != v else names[k]: v for k, v in row.items()}
                 print(json_text(read | theirs | ours), file=file)
             else:
-                writer.writerow(map(cell, [*map(row.get, shape.columns), *ours.values()]))
+                values = values_in(found["answer"] or "") if fields else {}
+                by_field = ("; ".join(map(value_text, values.get(name, ()))) for name in fields)
+                writer.writerow(map(cell, [*map(row.get, shape.columns), *ours.values(), *by_field]))
             if output or not sys.stdout.isatty():
                 listener(Progress("answering", done, shape.rows))
 
 
 def _rounded(value: Any) -> Any:
     if isinstance(value, list):
-        return [{name: _rounded(own) for name, own in choice.items()} for choice in value]
+        return list(map(_rounded, value))
+    if isinstance(value, dict):
+        return {name: _rounded(own) for name, own in value.items()}
     return float(f"{value:.4g}") if isinstance(value, float) else value
 
 

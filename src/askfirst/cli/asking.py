@@ -114,6 +114,10 @@ def evaluate(
         reports = {task: report.model_dump() for task, report in result.label_reports.items()}
         details = {
             "label_reports": reports,
+            "field_reports": {
+                task: {name: one.model_dump() for name, one in own.items()}
+                for task, own in result.field_reports.items()
+            },
             "question_scores": result.question_scores,
             "weights_alone": result.weights_alone,
             "coverage": {task: covered.model_dump() for task, covered in result.coverage.items()},
@@ -131,6 +135,9 @@ def evaluate(
         out.print("", table(["Question", "Score"], scores.items(), f"{task}, by question"))
     for task, report in result.label_reports.items():
         _show_labels(task, report)
+    for task, fields in result.field_reports.items():
+        rows = [(name, one.precision, one.recall, one.values) for name, one in fields.items()]
+        out.print("", table(["Field", "Precision", "Recall", "Values"], rows, f"{task}, by field"))
 
 
 def replay(
@@ -172,6 +179,8 @@ def _show_answer(answer: Answer, as_json: bool) -> None:
     print("null" if answer.answer is None else "\n".join(map(visible, answer.answer.split("\n"))))
     familiarity = "" if answer.familiarity is None else f"; familiarity: {answer.familiarity:.2f}"
     say(f"Confidence: {answer.confidence:.2f}{familiarity}")
+    if answer.field_confidence:
+        say("By field: " + ", ".join(f"{name} {own:.2f}" for name, own in answer.field_confidence.items()))
     if answer.top:
         out.print(table(["Answer", "Confidence"], [(label, f"{confidence:.3f}") for label, confidence in answer.top]))
 

@@ -31,7 +31,9 @@ _REBASE_SETTINGS = OptionGroup(
 
 def forget(
     model: options.Model,
-    label: Annotated[str | None, Option(help="The label to forget, in every task or only in --task.")] = None,
+    label: Annotated[
+        str | None, Option("--label", "--field", help="The label or field to forget, in every task or only in --task.")
+    ] = None,
     task: Annotated[str | None, Option(help="The task to forget, or the one to forget --label in.")] = None,
     purge: Annotated[bool, Option("--purge", help="Delete the older versions too. This cannot be undone.")] = False,
     *,
@@ -55,7 +57,9 @@ def rename(
     model: options.Model,
     old: Annotated[str, Argument(metavar="OLD", help="A task's name, or a label's.", show_default=False)],
     new: Annotated[str, Argument(metavar="NEW", help="Its new name.", show_default=False)],
-    label: Annotated[bool, Option("--label", help="Rename a label. If NEW is a label too, the two merge.")] = False,
+    label: Annotated[
+        bool, Option("--label", "--field", help="Rename a label or a field. If NEW is one too, the two merge.")
+    ] = False,
     task: Annotated[str | None, Option(help="The task to rename the label in. Default: every task.")] = None,
     *,
     hardware: _Hardware,

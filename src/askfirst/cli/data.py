@@ -98,6 +98,7 @@ def _show_check(task: data.Task, examples: Sequence[data.Example]) -> None:
         table(("", ""), _summary(task, check)),
         table(("Question", "Train", "Share"), _question_rows(task)),
         table(("Label", "Train", "Share", "Test"), _label_rows(check)),
+        table(("Field", "Train", "Is", "Because"), _field_rows(task)),
         table(("Words in the", "Fewest", "Median", "Most"), lengths),
         table(("Check", "Found"), _findings(check)),
         table(("Question", "Context", "Answers"), samples),
@@ -124,6 +125,16 @@ def _question_rows(task: data.Task) -> Iterator[tuple[object, ...]]:
     for question, count in [*common.items(), ("(rare, so not stored)", rare)] if common else ():
         if count:
             yield _clip(question), count, f"{count / len(task.train):.1%}"
+
+
+def _field_rows(task: data.Task) -> Iterator[tuple[object, ...]]:
+    for name, form in task.fields_given({}).items() if task.answer_kind == "record" else ():
+        kind = {
+            "copied": "copied",
+            "label": "a set of labels" if form.is_list or form.several else "a label",
+            "free": "free text",
+        }
+        yield name, form.rows, kind[form.kind], form.reason
 
 
 def _label_rows(check: data.TaskCheck) -> Iterator[tuple[object, ...]]:

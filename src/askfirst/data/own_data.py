@@ -87,7 +87,7 @@ def load_own_data(
         notes += [] if lamol else _overlap_note(name, train, test_rows)
     dev_rows = () if dev is None else read(dev, f"the dev data of {name}").examples
     labelled = one_label_each(train or rows, kind)
-    labels = judge_labels(labelled, options.answers, one_label_each(test_rows, kind)).labels if labelled else {}
+    labels = judge_labels(labelled, options.told, one_label_each(test_rows, kind)).labels if labelled else {}
     if test is not None and kind == "text":
         test_rows = tuple(_spelled_like(labels, row) for row in test_rows)
     notes += _label_notes(name, labels, labelled, one_label_each(() if test is None else test_rows, kind))
@@ -112,7 +112,7 @@ def load_own_data(
         dev=dev_rows,
         metric=metric,
         answer_kind=kind,
-        answers=options.answers,
+        answers=options.told,
         source=source,
         notes=tuple(notes),
         # Rows in memory are not held on to where no other rules could apply.
@@ -144,7 +144,7 @@ def _held_out(
 ) -> tuple[int, ...]:
     if rules.earlier_reading:
         return exact_tenth(rows, seed, has_few_short_labels(rows))
-    if not judge_labels(one_label_each(rows, kind) or rows, options.answers).labels:
+    if not judge_labels(one_label_each(rows, kind) or rows, options.told).labels:
         return steady_tenth(rows, seed, [("",)] * len(rows))
     return steady_tenth(rows, seed, [labels_in(row.answer) if kind == "set" else row.answers[:1] for row in rows])
 

@@ -34,10 +34,14 @@ class RareWords:
     def found_in(self, text: str) -> bool:
         return self.removed_from(text) != text
 
-    def removed_from(self, text: str) -> str:
+    def places_in(self, text: str) -> set[int]:
+        """The places of the characters of the text's rare words."""
         rare = [match.span() for match in WORD.finditer(text) if self._any_rare(words(match[0]))]
         rare += [one.span() for one in _PAIR.finditer(text, overlapped=True) if self._any_rare([fold(one[0])])]
-        gone = {place for span in rare for place in range(*span)}
+        return {place for span in rare for place in range(*span)}
+
+    def removed_from(self, text: str) -> str:
+        gone = self.places_in(text)
         left = "".join(sign for place, sign in enumerate(text) if place not in gone)
         return "\n".join(" ".join(line.split()) for line in left.splitlines()).strip() if gone else text
 

@@ -23,7 +23,9 @@ class ReadOptions(BaseModel):
     context_column: str | tuple[str, ...] | None = _option(
         None, "The column of texts to read. Repeat it to join several."
     )
-    answer_column: str | None = _option(None, "The column of answers or labels.")
+    answer_column: str | tuple[str, ...] | None = _option(
+        None, "The column of answers or labels. Repeat it for a record's fields."
+    )
     sheet: str | None = _option(None, "The sheet of a workbook.")
     encoding: str | None = _option(None, "The text encoding, such as cp1252.")
     separator: str | None = _option(None, "The character between columns.")
@@ -32,13 +34,27 @@ class ReadOptions(BaseModel):
     lists: Literal["set", "alternatives"] | None = _option(
         None, "What a list of answers is: set or alternatives. Default: by the column's name."
     )
-    answers: Answers | None = _option(None, "What the answers are: labels or text. Default: judged from them.")
+    answers: Literal["labels", "text", "fields"] | None = _option(
+        None, "What the answers are: labels, text or fields. Default: judged from them."
+    )
+
+    @property
+    def told(self) -> Answers | None:
+        """What the user has said of whether the answers are labels."""
+        return None if self.answers == "fields" else self.answers
+
+    @property
+    def field_columns(self) -> tuple[str, ...]:
+        """The columns that each hold one field of a record."""
+        named = self.answer_column
+        return named if isinstance(named, tuple) else (named,) if named and self.answers == "fields" else ()
 
     @property
     def named_columns(self) -> dict[str, str | tuple[str, ...]]:
-        return self.model_dump(include={"question_column", "context_column", "answer_column"}, exclude_none=True)
+        named = self.model_dump(include={"question_column", "context_column", "answer_column"}, exclude_none=True)
+        return named | ({"answer_column": self.field_columns} if self.field_columns else {})
 
-    @field_validator("context_column")
+    @field_validator("context_column", "answer_column")
     @classmethod
     def _one_spelling(cls, given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
         return given if not isinstance(given, tuple) or len(given) > 1 else next(iter(given), None)

@@ -2,12 +2,13 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 
 from askfirst.data.example import Example
 from askfirst.data.kinds import AnswerKind, one_label_each
+from askfirst.data.kinds.fields import Field, judge_fields
 from askfirst.data.kinds.labels import LabelVerdict, judge_labels
 from askfirst.data.source import Answers, ReadRules, TaskSource
 from askfirst.errors import InputError
@@ -83,6 +84,13 @@ class Task:
     def set_labels(self) -> dict[str, int]:
         """Each label's count in the training split; empty unless every answer is a set of labels from a closed set."""
         return self._verdict.labels if self.answer_kind == "set" else {}
+
+    def fields_given(self, known: Mapping[str, Field]) -> dict[str, Field]:
+        """The fields of the training records, of which the `known` ones keep their kind."""
+        key = tuple((name, form.model_copy(update={"rows": 0, "several": 0})) for name, form in known.items())
+        if key not in (found := vars(self).setdefault("_fields", {})):
+            found[key] = judge_fields(self.train, known)
+        return dict(found[key])
 
     @property
     def label_reason(self) -> str:

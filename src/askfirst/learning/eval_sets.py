@@ -6,12 +6,12 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from askfirst.answering.model import Model
 from askfirst.answering.scoring import EvalSet
 from askfirst.data import Example, Task, load_task, reload_test, sample_tests
 from askfirst.data.holdout import spent_tests
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
-from askfirst.memory.memory import Memory
 from askfirst.records import History, StageRecord, TaskRecord, TestData
 from askfirst.records.editing import Edit
 from askfirst.records.known_tasks import load_for
@@ -101,11 +101,12 @@ class EvalSets:
         return None if examples is None else sample_tests(examples, test.limit, test.seed)
 
 
-def trained_on(task: Task, memory: Memory | None) -> set[Example]:
+def trained_on(task: Task, model: Model) -> set[Example]:
     """The task's test rows that it trains on, or that the memory has learned. A benchmark is scored as published."""
     if task.is_benchmark:
         return set()
-    learned = memory.has_learned(task.name, task.test) if memory else []
+    known = [old for old in model.tasks if old.name == task.name]
+    learned = model.memory.has_learned(known[0], task.test) if model.memory and known else []
     return spent_tests(task.train, task.test).union(compress(task.test, learned))
 
 

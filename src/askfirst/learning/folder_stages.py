@@ -50,7 +50,7 @@ class FolderStages:
         stages, splits = folder.history().stages, self.splits.at(plan)
         splits.drop_from(model)
         for task in plan.tasks:
-            self._spent[task.name] = spent = trained_on(task, model.memory)
+            self._spent[task.name] = spent = trained_on(task, model)
             if spent:
                 listener(Note(f"Test rows of {task.name} that are trained on, and so not scored: {len(spent):,}."))
         arriving, eval_sets, tested = {task.name: task for task in self._unspent(plan)}, [], {}

@@ -39,7 +39,7 @@ def check_readable(model: Model, plan: StagePlan) -> None:
 
 def _is_unread(task: Task) -> bool:
     texts = [row.context[:_CHARACTERS_TO_CHECK] for row in task.train[:: len(task.train) // _TEXTS_TO_CHECK + 1]]
-    return bool(task.labels) and fmean(map(_is_in_another_script, texts)) > _MOST_UNREAD
+    return bool(task.labels or task.answer_kind != "text") and fmean(map(_is_in_another_script, texts)) > _MOST_UNREAD
 
 
 def _is_in_another_script(text: str) -> bool:

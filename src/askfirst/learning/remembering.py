@@ -9,6 +9,8 @@ from askfirst.learning.memory_guard import MemoryGuard
 from askfirst.lm.engine.resuming import Checkpointer
 from askfirst.lm.writing import Sample
 from askfirst.memory.encoder import PinnedEncoder
+from askfirst.memory.fields.learning import RecordLesson
+from askfirst.memory.lesson import Lesson
 from askfirst.memory.memory import Memory, labels_of
 from askfirst.memory.passages import MOST_CHARACTERS
 from askfirst.records import TaskRecord
@@ -41,9 +43,12 @@ def remember(
         return
     known = list(model.tasks)
     arriving = {(task.name, row.answer) for task in plan.tasks for row in one_label_each(task.train, task.answer_kind)}
+    arriving |= {
+        (task.name, name) for task in plan.tasks if task.answer_kind == "record" for name in task.fields_given({})
+    }
     memory.follow(known)
     for record in known:
-        missing = any((record.name, label) not in arriving for label in record.all_labels)
+        missing = any((record.name, label) not in arriving for label in record.remembered)
         if memory.takes(record) and missing and not memory.knows_of(record):
             if (weights := model.weights) and record.generative:
                 count = max(_FEWEST_SAMPLES, _SAMPLES_FOR_A_LABEL * len(record.all_labels))
@@ -77,16 +82,13 @@ def _learn(
         remedy = "For a new model, choose a multilingual --encoder."
         listener(Note(f"The encoder cannot read much of {task.name}. {remedy}"))
     lesson = memory.lesson(record, task.train, plan.settings.exact_sums, ticker(listener, f"remembering {task.name}"))
-    if repeats := sum(bool(labels_of(row.answer, record)) for row in task.train) - len(lesson.rows):
-        listener(Note(f"Rows of {task.name} that repeat others, and that the label memory counts once: {repeats:,}."))
-    if lesson.rows:
-        if guard:
-            guard.check(memory, question, lesson, listener)
-        memory.sums[question], right = lesson.learned()
-        if right is not None:
-            gets = f"has an F1 of {100 * right:.1f}" if record.set_labels else f"gets {right:.1%} right"
-            listener(Note(f"On new rows of {task.name} that it has not seen, the label memory alone {gets}."))
-    if not plan.trains and (question not in memory.sums or len(memory.sums[question].labels) < 2):
+    if isinstance(lesson, RecordLesson):
+        _learn_records(memory, lesson, guard, listener)
+    else:
+        _learn_labels(memory, record, task, lesson, guard, listener)
+    if not plan.trains and len(memory.sums[question].labels if question in memory.sums else ()) < 2 - bool(
+        record.fields
+    ):
         raise InputError(f"A label memory needs two labels, and {task.name} has not. Add rows.")
     if old := memory.lacks(record):
         listener(
@@ -96,11 +98,42 @@ def _learn(
         )
 
 
+def _learn_labels(
+    memory: Memory, record: TaskRecord, task: Task, lesson: Lesson, guard: MemoryGuard | None, listener: Listener
+) -> None:
+    if repeats := sum(bool(labels_of(row.answer, record)) for row in task.train) - len(lesson.rows):
+        listener(Note(f"Rows of {task.name} that repeat others, and that the label memory counts once: {repeats:,}."))
+    if lesson.rows:
+        if guard:
+            guard.check(lesson, listener)
+        memory.sums[str(record.question)], right = lesson.learned()
+        if right is not None:
+            gets = f"has an F1 of {100 * right:.1f}" if record.set_labels else f"gets {right:.1%} right"
+            listener(Note(f"On new rows of {task.name} that it has not seen, the label memory alone {gets}."))
+
+
+def _learn_records(memory: Memory, lesson: RecordLesson, guard: MemoryGuard | None, listener: Listener) -> None:
+    name = lesson.task.name
+    if guard:
+        guard.check_records(memory, lesson)
+    if lesson.lost:
+        lost = ", ".join(f"{field} ({count:,})" for field, count in lesson.lost.most_common())
+        listener(Note(f"Rows of {name} that the label memory leaves out, as a value is not in their text: {lost}."))
+    sums, f1 = lesson.learned()
+    if sums.centres:
+        memory.sums[str(lesson.task.question)] = sums
+    if f1 is not None:
+        listener(
+            Note(f"On new rows of {name} that it has not seen, the label memory copies with an F1 of {100 * f1:.1f}.")
+        )
+
+
 def _recall(memory: Memory, record: TaskRecord, samples: list[Sample], listener: Listener) -> None:
     question = str(record.question)
-    lesson = memory.lesson(record, [one.example for one in samples if one.example.question == question.strip()])
-    if lesson.rows:
-        memory.sums[question], _ = lesson.learned()
-    known = len(record.all_labels) - len(memory.lacks(record))
+    if examples := [one.example for one in samples if one.example.question == question.strip()]:
+        lesson = memory.lesson(record, examples)
+        if lesson.rows:
+            memory.sums[question], _ = lesson.learned()
+    known = len(record.remembered) - len(memory.lacks(record))
     note = f"{record.name} was learned without the label memory, which now knows {known} of its labels"
     listener(Note(f"{note} from samples that the model wrote. That is rougher than real rows."))

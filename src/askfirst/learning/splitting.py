@@ -36,7 +36,7 @@ class Splits:
     def drop_from(self, model: Model) -> None:
         for name, split in self.labels.items():
             counts = (task := model.task(name)).all_labels | dict.fromkeys(split, 0)
-            model.set_task(task.model_copy(update={"set_labels" if task.set_labels else "labels": counts}))
+            model.set_task(task.with_labels(counts))
             if model.memory:
                 model.memory.follow(model.tasks)
                 model.memory.drop(name, split)
@@ -53,6 +53,8 @@ def splits_of(labels: Collection[str], plan: StagePlan, known: Sequence[TaskReco
         if not (meant := [arriving[task.name] for task in owners if task.name in arriving]):
             raise InputError(f"{label!r} is a label of {owners[0].name}. To split it, give --name {owners[0].name}.")
         for task in meant:
+            if task.answer_kind == "record":
+                raise InputError(f"{label!r} is a field, which cannot be split. Give --retire, and new fields.")
             if task.name in plan.repeated:
                 raise InputError(f"This data was learned before, so it cannot split {label!r}. Give relabelled rows.")
             if all(row.answer != label for row in one_label_each(task.train, task.answer_kind)):

@@ -132,7 +132,7 @@ class Centres:
 
 def variance_of(total: Floats, rows: float) -> float:
     """The variance of unit vectors with this sum. A few texts that are alike say little of it, so it starts at 1."""
-    return (rows - float(total @ total) / max(rows, 1) + 1) / max(rows, 1)
+    return (max(rows - float(total @ total) / max(rows, 1), 0) + 1) / max(rows, 1)
 
 
 def _most(sources: int) -> int:

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from askfirst.basics.hub import quietly
-from askfirst.memory.onnx_encoder import GRAPH, TOKENIZER, OnnxEncoder
-from askfirst.memory.original_encoder import OriginalEncoder
+from askfirst.memory.onnx_encoder import FAMILIES, GRAPH, TOKENIZER, OnnxEncoder
+from askfirst.memory.original_encoder import OriginalEncoder, chosen_states
 from askfirst.memory.quantising import quantise
 
 # Case, spacing, another script and a long text show where the original prepares a text in a way of its own.
@@ -48,6 +48,7 @@ def convert(original: OriginalEncoder, folder: Path) -> bool:
         graph = _exported(original)
         if not is_within(_EXACT):
             return False
+        numpy.save(folder / FAMILIES, original.families)
         exact = graph.SerializeToString()
         quantise(graph)
         if not is_within(_ROUNDED):
@@ -66,20 +67,22 @@ class _Unpadded(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return torch.nn.functional.normalize(self.model({"input_ids": tokens})["sentence_embedding"])
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        found = self.model({"input_ids": tokens})
+        return torch.nn.functional.normalize(found["sentence_embedding"]), chosen_states(found["all_layer_embeddings"])
 
 
 def _exported(original: OriginalEncoder) -> Any:
-    with suppress(AttributeError):  # the other kinds export with a check for NaN in every layer
-        original.model[0].auto_model.set_attn_implementation("eager")
+    # The other kinds of attention export with a check for NaN in every layer.
+    original.model[0].auto_model.set_attn_implementation("eager")
+    original.model[0].auto_model.config.output_hidden_states = True
     tokens = torch.tensor([original.tokenizer.encode(_SAMPLES[0]).ids] * 2)
     with quietly(), _without_logs():
         program = torch.onnx.export(
             _Unpadded(original.model).eval(),
             (tokens,),
             input_names=["tokens"],
-            output_names=["vectors"],
+            output_names=["vectors", "states"],
             dynamic_shapes=({0: "texts", 1: "length"},),
             opset_version=20,
             verbose=False,

@@ -12,7 +12,7 @@ import numpy
 from safetensors import SafetensorError
 
 from askfirst.errors import InputError
-from askfirst.memory.arrays import Floats
+from askfirst.memory.arrays import Floats, Ints
 from askfirst.memory.converted import TEST_SENTENCE, converted
 from askfirst.memory.hub_files import cannot_load, encoder_revision
 
@@ -45,14 +45,21 @@ class Encoder:
         """A unit vector for each text. Recent ones are remembered, since test texts come again after every stage."""
         # An encoder that adds no tokens of its own would fail on a text with none.
         texts = [text if text.strip() else "?" for text in texts]
-        # A server must hold on to neither its users' texts nor their size.
-        keys = [sha256(text.encode()).digest() for text in texts]
+        keys = list(map(_key, texts))
         with self._in_use:
             known = self._recent if len(self._recent) < _REMEMBERED_TEXTS else {}
             if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in known}:
                 known.update(zip(new, self.runner.vectors(list(new.values())), strict=True))
             self._recent = known
         return numpy.stack([known[key] for key in keys])
+
+    def states(self, texts: Sequence[str]) -> list[tuple[Ints, Floats]]:
+        """For each text, its tokens' offsets and their vectors at four depths."""
+        with self._in_use:
+            vectors, states = self.runner.states(texts)
+            self._recent = self._recent if len(self._recent) < _REMEMBERED_TEXTS else {}
+            self._recent.update(zip(map(_key, texts), vectors, strict=True))
+        return states
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         """The share of the texts' tokens that the encoder's vocabulary lacks."""
@@ -61,6 +68,11 @@ class Encoder:
         unknown = described.get("unk_id", tokenizer.token_to_id(described.get("unk_token") or ""))
         rows = [row.ids for row in tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
         return float(sum(row.count(unknown) for row in rows) / max(1, sum(map(len, rows))))
+
+
+def _key(text: str) -> bytes:
+    """A server must hold on to neither its users' texts nor their size."""
+    return sha256(text.encode()).digest()
 
 
 load_encoder = lru_cache(maxsize=1)(Encoder)

@@ -18,6 +18,11 @@ def encoder_revision(name: str, revision: str | None = None) -> str | None:
         raise InputError(f"Cannot load the label memory's encoder: {name} is gone. Put it, or a link to it, there.")
     if revision and re.fullmatch("[0-9a-f]{40}", revision):
         return revision
+    return fetched_revision(name, revision)
+
+
+def fetched_revision(name: str, revision: str | None) -> str:
+    """The commit of a hub's encoder, whose first file is then in the cache. Without it, another would be loaded."""
     try:
         with TRANSFORMERS_LOCK:
             return _first_file(name, revision).parent.name

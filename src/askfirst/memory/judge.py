@@ -1,17 +1,53 @@
 """All that it takes to answer one question."""
 
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy
 
+from askfirst.data.kinds.sets import EMPTY_SET
 from askfirst.memory.arrays import Flags, Floats, log_sigmoid
 from askfirst.memory.centres import Centres
 from askfirst.memory.classifier import Classifier, classifiers
+from askfirst.memory.encoder import Encoder
 from askfirst.memory.inherited import Inherited
-from askfirst.memory.reading import Passages
+from askfirst.memory.reading import Passages, divided
 from askfirst.memory.trials import CLOSENESSES, FREEDOMS, Trials, calibrated
 
 _FOCUS, _FIRMNESS = 20.0, 3.0
+_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The memory's view of a text: each label's calibrated log-probability, likeliest first, and its familiarity.
+
+    It gives the text so many of the first labels as are `chosen`: one, unless the answer `is_set`.
+    """
+
+    log_probabilities: dict[str, float]
+    familiarity: float
+    chosen: int = 1
+    is_set: bool = False
+
+    @property
+    def best(self) -> str:
+        return next(iter(self.log_probabilities))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The chosen labels in order. The empty set has a label of its own."""
+        return tuple(sorted({*islice(self.log_probabilities, self.chosen)} - {EMPTY_SET})) or (EMPTY_SET,)
+
+    @property
+    def confidence(self) -> float:
+        """The probability of the very label, or the very set, that was chosen."""
+        if not self.is_set:
+            return math.exp(self.log_probabilities[self.best])
+        chosen, others = self.labels, (one for one in self.log_probabilities.items() if one[0] != EMPTY_SET)
+        return math.prod(math.exp(own) if label in chosen else 1 - math.exp(own) for label, own in others)
 
 
 @dataclass(frozen=True)
@@ -26,6 +62,17 @@ class Judge:
     sieve: Classifier | None
     passages: float
     inherited: Inherited | None
+
+    def views(self, texts: Sequence[str], encoder: Encoder) -> Iterator[Judgement]:
+        labels = self.classifier.labels
+        for start in range(0, len(texts), _AT_ONCE):
+            passages = Passages.of(divided(texts[start : start + _AT_ONCE], encoder), encoder)
+            found, familiarities = self.weigh(self.read(passages))
+            orders, chosen = (-found).argsort(kind="stable").tolist(), self.chosen(found).sum(1).tolist()
+            for own, order, familiarity, count in zip(
+                found.tolist(), orders, familiarities.tolist(), chosen, strict=True
+            ):
+                yield Judgement({labels[at]: own[at] for at in order}, familiarity, count, self.classifier.sets)
 
     def content(self, vectors: Floats) -> Floats:
         """The worth of each passage: nothing for content, and less the more it is like boilerplate."""

@@ -1,6 +1,6 @@
 """One task's new rows on their way into a question's sums."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -14,21 +14,22 @@ from askfirst.memory.classifier import classifiers
 from askfirst.memory.encoder import Encoder
 from askfirst.memory.judge import Judge, sieve_of
 from askfirst.memory.marks import mark_of
-from askfirst.memory.passages import Turn
+from askfirst.memory.passages import Message
 from askfirst.memory.reading import Passages, boilerplate_in, divided, usual_boilerplate
 from askfirst.memory.sums import Sums
 from askfirst.memory.trials import CLOSENESSES, DISTANCES, FREEDOMS, Trials, briers, calibrated
 
 _AT_ONCE, _FOLDS, _MOST_LEFT_OUT, _MOST_BOILERPLATE = 1024, 5, 1500, 2000
-_WORTH_OF_BOILERPLATE = -20.0
+_WORTH_OF_BOILERPLATE, _MOST_CORRECTIONS = -20.0, 500
 
 
-class Row(NamedTuple):
-    """A text, its `text_key`, and its one label or its set."""
+class Taught(NamedTuple):
+    """A text, the `key` by which it is known again, and its one label or its set. A `variant` tells two such apart."""
 
     text: str
     key: str
     labels: tuple[str, ...]
+    variant: str = ""
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Lesson:
     sums: Sums
     encoder: Encoder
     task: str
-    rows: Sequence[Row]
+    rows: Sequence[Taught]
     corrections: set[int]
     exact: bool
     progress: Callable[[int, int], None]
@@ -67,7 +68,7 @@ class Lesson:
         return [[(self.task, label) for label in row.labels] for row in self.rows]
 
     @cached_property
-    def _turns(self) -> list[list[Turn]]:
+    def _turns(self) -> list[list[Message]]:
         return divided([row.text for row in self.rows], self.encoder)
 
     @cached_property
@@ -158,3 +159,35 @@ class Lesson:
         if all(len(own) == len(own[0].passages) == 1 for own in turns):
             return self._vectors[list(places)]
         return judge.read(Passages.of(turns, self.encoder))
+
+
+def lesson_of(
+    sums: Sums,
+    encoder: Encoder,
+    task: str,
+    given: Iterable[Taught],
+    exact: bool,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    find_corrections: bool = True,
+) -> Lesson:
+    """What the rows have to teach: each once, and none that was learned before unless as a correction."""
+    rows = sorted({row[1:]: row for row in given if row.labels}.values())
+    marks = {source[1]: set(own.tolist()) for source, own in sums.marks.items() if source[0] == task}
+    corrections = _corrections(sums, encoder, rows) if find_corrections else set()
+    rows = [
+        row
+        for row in rows
+        if row in corrections or any(mark_of(row.key) not in marks.get(one, ()) for one in row.labels)
+    ]
+    return Lesson(sums, encoder, task, rows, {at for at, row in enumerate(rows) if row in corrections}, exact, progress)
+
+
+def _corrections(sums: Sums, encoder: Encoder, rows: Sequence[Taught]) -> set[Taught]:
+    """The rows that the memory answers otherwise, if those are most of a small file's rows with known labels."""
+    if not sums.centres or len(rows) > _MOST_CORRECTIONS:
+        return set()
+    labels = set(sums.labels)
+    known = [row for row in rows if labels.issuperset(row.labels)]
+    views = sums.judge.views([row.text for row in known], encoder)
+    wrong = {row for row, view in zip(known, views, strict=True) if view.labels != row.labels}
+    return wrong if len(wrong) > len(known) * (1 + sums.trials.error_rate) / 2 else set()

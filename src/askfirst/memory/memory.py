@@ -5,38 +5,18 @@ from dataclasses import dataclass, field
 
 from askfirst.data import Example, labels_in
 from askfirst.data.kinds.sets import EMPTY_SET
-from askfirst.memory.centres import Centres, Source
+from askfirst.memory.centres import Source
 from askfirst.memory.encoder import PinnedEncoder
-from askfirst.memory.lesson import Lesson, Row
+from askfirst.memory.fields.extraction import Extractor
+from askfirst.memory.fields.learning import RecordLesson, marked
+from askfirst.memory.judge import Judgement
+from askfirst.memory.lesson import Lesson, Taught, lesson_of
 from askfirst.memory.marks import mark_of, text_key
-from askfirst.memory.reading import Passages, divided
 from askfirst.memory.sums import Sums
 from askfirst.records import TaskRecord
 from askfirst.records.relabel import current_label
 
 _NO_TRUST_BELOW, _FULL_TRUST_FROM, _TRUST_TO_ANSWER = 0.6, 0.85, 0.5
-_AT_ONCE, _MOST_CORRECTIONS = 512, 500
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """The memory's view of a text: each label's calibrated log-probability, likeliest first, and its familiarity.
-
-    It gives the text so many of the first labels as are `chosen`: one, unless the answer is a set.
-    """
-
-    log_probabilities: dict[str, float]
-    familiarity: float
-    chosen: int = 1
-
-    @property
-    def best(self) -> str:
-        return next(iter(self.log_probabilities))
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        """The chosen labels, in the form of `labels_of`."""
-        return tuple(sorted({*list(self.log_probabilities)[: self.chosen]} - {EMPTY_SET})) or (EMPTY_SET,)
 
 
 @dataclass
@@ -71,22 +51,34 @@ class Memory:
         self.sums = {question: sums for question, sums in relabelled.items() if sums.centres}
 
     def lacks(self, task: TaskRecord) -> list[str]:
-        """The task's labels that have no sums."""
+        """The task's labels or fields that could have sums, and have none."""
         sums = self.sums.get(str(task.question))
         sources = set(sums.centres.sources if sums else ())
-        return [label for label in task.all_labels if (task.name, label) not in sources]
+        return [label for label in task.remembered if (task.name, label) not in sources]
 
     def knows_of(self, task: TaskRecord) -> bool:
-        return len(self.lacks(task)) < len(task.all_labels)
+        return len(self.lacks(task)) < len(task.remembered)
+
+    def leaves_to_weights(self, task: TaskRecord) -> set[str]:
+        """The task's fields that the memory does not know, or knows as labels that it is too weak to judge."""
+        labelled = self.sums[str(task.question)].labelled.items()
+        weak = {
+            field for (name, field), own in labelled if name == task.name and own.trials.answers and not trust_in(own)
+        }
+        return set(task.fields) - set(task.remembered).difference(self.lacks(task), weak.difference(task.untaught))
 
     def answers_for(self, task: TaskRecord) -> bool:
         """Whether the task's answers would stand if the weights lost it."""
-        return task.suits_memory and not self.lacks(task) and self.trust(str(task.question)) >= _TRUST_TO_ANSWER
+        if not task.suits_memory or self.lacks(task):
+            return False
+        return (
+            not self.leaves_to_weights(task) if task.field_forms else self.trust(str(task.question)) >= _TRUST_TO_ANSWER
+        )
 
     def takes(self, task: TaskRecord) -> bool:
-        """Whether the task can be remembered. One question's sums are all of labels, or all of sets."""
+        """Whether the task can be remembered. One question's sums are all of labels, of sets or of records."""
         sums = self.sums.get(str(task.question))
-        return task.suits_memory and (not sums or sums.sets == bool(task.set_labels))
+        return task.suits_memory and (not sums or sums.kind == task.answer_kind)
 
     def is_new(self, task: TaskRecord, digest: str) -> bool:
         """Whether the task's data with this digest has yet to be summed. From now on it counts as summed."""
@@ -94,11 +86,12 @@ class Memory:
         self.summed[task.name] = sorted({*summed, digest})
         return digest not in summed or not self.knows_of(task)
 
-    def has_learned(self, task: str, examples: Sequence[Example]) -> list[bool]:
+    def has_learned(self, task: TaskRecord, examples: Sequence[Example]) -> list[bool]:
         """For each example, whether its text is among the task's rows."""
-        own = (marks for sums in self.sums.values() for source, marks in sums.marks.items() if source[0] == task)
+        own = (marks for sums in self.sums.values() for source, marks in sums.marks.items() if source[0] == task.name)
         known = {mark for marks in own for mark in marks.tolist()}
-        return [bool(known) and mark_of(text_key(example.context)) in known for example in examples]
+        texts = (marked(one, task)[0].outline if task.field_forms else one.context for one in examples)
+        return [bool(known) and mark_of(text_key(text)) in known for text in texts]
 
     def lesson(
         self,
@@ -106,47 +99,36 @@ class Memory:
         examples: Sequence[Example],
         exact: bool = False,
         progress: Callable[[int, int], None] = lambda done, total: None,
-    ) -> Lesson:
-        """What the examples have to teach: each row once, and none that was learned before unless as a correction."""
-        question, encoder = str(task.question), self.encoder.load()
-        none = Centres.none(len(encoder.test_vector))
-        sums = self.sums.get(question) or Sums(bool(task.set_labels), none, none)
-        given = (Row(one.context, text_key(one.context), labels_of(one.answer, task)) for one in examples)
-        rows = sorted({(row.key, row.labels): row for row in given if row.labels}.values())
-        marks = {source[1]: set(own.tolist()) for source, own in sums.marks.items() if source[0] == task.name}
-        corrections = self._corrections(question, rows)
-        rows = [
-            row
-            for row in rows
-            if row in corrections or any(mark_of(row.key) not in marks.get(one, ()) for one in row.labels)
-        ]
-        apart = {place for place, row in enumerate(rows) if row in corrections}
-        return Lesson(sums, encoder, task.name, rows, apart, exact, progress)
+    ) -> Lesson | RecordLesson:
+        encoder = self.encoder.load()
+        sums = self.sums.get(str(task.question)) or Sums.none(task.answer_kind != "text", encoder)
+        if task.field_forms:
+            return RecordLesson(sums, encoder, task, examples, exact, progress)
+        given = (Taught(one.context, text_key(one.context), labels_of(one.answer, task)) for one in examples)
+        return lesson_of(sums, encoder, task.name, given, exact, progress)
 
     def judge(self, question: str, texts: Sequence[str]) -> Iterator[Judgement]:
-        judge, encoder = self.sums[question].judge, self.encoder.load()
-        labels = judge.classifier.labels
-        for start in range(0, len(texts), _AT_ONCE):
-            passages = Passages.of(divided(texts[start : start + _AT_ONCE], encoder), encoder)
-            found, familiarities = judge.weigh(judge.read(passages))
-            orders, chosen = (-found).argsort(kind="stable").tolist(), judge.chosen(found).sum(1).tolist()
-            for own, order, *rest in zip(found.tolist(), orders, familiarities.tolist(), chosen, strict=True):
-                yield Judgement({labels[at]: own[at] for at in order}, *rest)
+        return self.sums[question].judge.views(texts, self.encoder.load())
+
+    def extractor(self, question: str, tasks: Sequence[TaskRecord]) -> Extractor:
+        """What gives the question's records, in the forms that its `tasks` have for their fields."""
+        sums, forms = self.sums[question], {name: form for task in tasks for name, form in task.field_forms.items()}
+        labelled = {
+            name: [own.judge for source, own in sums.labelled.items() if source[1] == name] for _, name in sums.labelled
+        }
+        tagger, completeness = (sums.words.tagger(forms), sums.words.completeness) if sums.words else (None, 1.0)
+        lists, literals = (
+            [name for name, form in forms.items() if getattr(form, one)] for one in ("is_list", "is_literal")
+        )
+        return Extractor(sums.judge, tagger, completeness, labelled, lists, literals)
 
     def trust(self, question: str) -> float:
         """How much the memory counts for a question, from 0 to 1. Where it is weak, as on sentiment, it has no say."""
-        skill = self.sums[question].skill if question in self.sums else 0.0
-        return min(1.0, max(0.0, (skill - _NO_TRUST_BELOW) / (_FULL_TRUST_FROM - _NO_TRUST_BELOW)))
+        return trust_in(self.sums[question]) if question in self.sums else 0.0
 
-    def _corrections(self, question: str, rows: Sequence[Row]) -> set[Row]:
-        """The rows that the memory answers otherwise, if those are most of a small file's rows with known labels."""
-        if question not in self.sums or len(rows) > _MOST_CORRECTIONS:
-            return set()
-        labels, errors = set(self.sums[question].labels), self.sums[question].trials.error_rate
-        known = [row for row in rows if labels.issuperset(row.labels)]
-        views = self.judge(question, [row.text for row in known])
-        wrong = {row for row, view in zip(known, views, strict=True) if view.labels != row.labels}
-        return wrong if len(wrong) > len(known) * (1 + errors) / 2 else set()
+
+def trust_in(sums: Sums) -> float:
+    return min(1.0, max(0.0, (sums.skill - _NO_TRUST_BELOW) / (_FULL_TRUST_FROM - _NO_TRUST_BELOW)))
 
 
 def labels_of(answer: str, task: TaskRecord) -> tuple[str, ...]:

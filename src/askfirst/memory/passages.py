@@ -13,10 +13,11 @@ _TURNS, _SHARE_OF_EARLIER_TURN = 6, 0.35
 _SPEAKER = re.compile(r"^(?:user|assistant): ", re.MULTILINE)
 # A line that goes on in lower case, after one that has no end, was only wrapped.
 _WRAPPED = re.compile(r"(?<=[^\n]{50}[^\s.!?:])[ \t]?\r?\n(?=[a-z])")
-_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？।])|\n")
+# "Dr." and "St." end no sentence, and a line that ends in a colon belongs with the next.
+_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)(?<!\bMrs\.)\s+|(?<=[。！？।])|(?<!:)\n")
 
 
-class Turn(NamedTuple):
+class Message(NamedTuple):
     """The passages of one message, and how much it counts. Only a chat has several."""
 
     passages: list[str]
@@ -27,7 +28,7 @@ def is_cut(text: str) -> bool:
     return len(text) > MOST_CHARACTERS
 
 
-def turns_of(text: str, tokenizer: Tokenizer, limit: int | None) -> list[Turn]:
+def turns_of(text: str, tokenizer: Tokenizer, limit: int | None) -> list[Message]:
     """The text's turns, the newest first. `limit` is the most tokens that the encoder takes."""
     messages, half = [text], MOST_CHARACTERS // 2
     if _SPEAKER.match(text):
@@ -36,17 +37,33 @@ def turns_of(text: str, tokenizer: Tokenizer, limit: int | None) -> list[Turn]:
         messages = [f"{text[:half]}\n{text[-half:]}"]
     width = max(1, min(_WINDOW, limit or _WINDOW) - _FRAMING)
     return [
-        Turn([window for one in _sentences(message) for window in _windows(one, tokenizer, width)], weight)
+        Message([window for one in _sentences(message) for window in _windows(one, tokenizer, width)], weight)
         for age, message in enumerate(messages)
         for weight in [_SHARE_OF_EARLIER_TURN**age]
     ]
 
 
+def placed_passages(text: str, tokenizer: Tokenizer, limit: int | None) -> list[tuple[int, str, float]]:
+    """Each passage that has anything in it, after its start in the text, and with its turn's weight."""
+    turns, flat = turns_of(text, tokenizer, limit), _flat(text)
+    find = flat.rfind if _SPEAKER.match(text) else flat.find
+    placed = ((find(_flat(one)), one, turn.weight) for turn in turns for one in turn.passages if one.strip())
+    return [one for one in placed if one[0] >= 0]
+
+
+def _flat(text: str) -> str:
+    return text.replace("\n", " ").replace("\r", " ").replace("\t", " ")
+
+
+def _unwrapped(message: str) -> str:
+    return _WRAPPED.sub(lambda found: _flat(found[0]), message)
+
+
 def _sentences(message: str) -> list[str]:
     if len(message := message.strip()) <= _READ_WHOLE:
         return [message]
-    found = dict.fromkeys(map(str.strip, _BREAK.split(_WRAPPED.sub(" ", message))))
-    return [one for one in found if any(map(str.isalpha, one))] or [message]
+    found = dict.fromkeys(map(str.strip, _BREAK.split(_unwrapped(message))))
+    return [one for one in found if any(map(str.isalnum, one))] or [message]
 
 
 def _windows(sentence: str, tokenizer: Tokenizer, width: int) -> list[str]:

@@ -11,7 +11,7 @@ from askfirst.data.words import words
 from askfirst.memory.arrays import Floats, log_softmax, unit
 from askfirst.memory.encoder import Encoder
 from askfirst.memory.grouping import LEAST_ROWS
-from askfirst.memory.passages import Turn, turns_of
+from askfirst.memory.passages import Message, turns_of
 
 _TELLING = 0.5
 
@@ -20,12 +20,12 @@ _TELLING = 0.5
 class Passages:
     """The passages of some texts, one after another, with their `vectors`."""
 
-    turns: Sequence[list[Turn]]
+    turns: Sequence[list[Message]]
     texts: list[str]
     vectors: Floats
 
     @classmethod
-    def of(cls, turns: Sequence[list[Turn]], encoder: Encoder) -> "Passages":
+    def of(cls, turns: Sequence[list[Message]], encoder: Encoder) -> "Passages":
         texts = [passage for own in turns for turn in own for passage in turn.passages]
         return cls(turns, texts, encoder.vectors(texts))
 
@@ -46,7 +46,7 @@ class Passages:
         return unit(found)
 
 
-def divided(texts: Sequence[str], encoder: Encoder) -> list[list[Turn]]:
+def divided(texts: Sequence[str], encoder: Encoder) -> list[list[Message]]:
     return [turns_of(text, encoder.runner.tokenizer, encoder.runner.limit) for text in texts]
 
 
@@ -55,7 +55,7 @@ def usual_boilerplate() -> list[str]:
     return Path(__file__).with_name("usual_boilerplate.txt").read_text("utf-8").splitlines()
 
 
-def boilerplate_in(turns: Sequence[list[Turn]], answers: Sequence[Hashable]) -> set[str]:
+def boilerplate_in(turns: Sequence[list[Message]], answers: Sequence[Hashable]) -> set[str]:
     """The passages that recur, but for their numbers, in longer texts whose answers they do not foretell."""
     found, spellings = defaultdict[str, Counter[Hashable]](Counter), defaultdict[str, set[str]](set)
     for own, answer in zip(turns, answers, strict=True):

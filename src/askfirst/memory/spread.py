@@ -26,8 +26,8 @@ def main_directions(rows: Floats) -> Floats:
         found: Floats = numpy.linalg.eigh(rows @ rows.T)[1][:, -_DIRECTIONS:].T @ rows
         return found
     sizes, directions = numpy.linalg.eigh(rows.T @ rows)
-    found = (directions * numpy.sqrt(sizes.clip(0))).T[-_DIRECTIONS:]
-    return found
+    main: Floats = (directions * numpy.sqrt(sizes.clip(0))).T[-_DIRECTIONS:]
+    return main
 
 
 def whitening(spread: Floats, total: float) -> Floats:

@@ -6,9 +6,12 @@ from functools import cached_property
 
 import numpy
 
+from askfirst.data.kinds import AnswerKind
 from askfirst.memory.arrays import Ints
 from askfirst.memory.centres import Centres, Source
 from askfirst.memory.classifier import classifiers
+from askfirst.memory.encoder import Encoder
+from askfirst.memory.fields.word_sums import WordSums
 from askfirst.memory.inherited import Inherited
 from askfirst.memory.judge import Judge, sieve_of
 from askfirst.memory.trials import Trials
@@ -19,6 +22,7 @@ class Sums:
     """The `centres` of the rows and of their `boilerplate`, whose sources are tasks with an empty label.
 
     Each source has the `marks` of its texts. `file` names where all this is stored, if it is.
+    Where the answers are records, the labels are fields, and their values are in `words` and in `labelled`.
     """
 
     sets: bool
@@ -28,7 +32,17 @@ class Sums:
     trials: Trials = field(default_factory=Trials)
     passages: float = 1.0
     inherited: Inherited | None = None
+    words: WordSums | None = None
+    labelled: dict[Source, "Sums"] = field(default_factory=dict)
     file: str | None = field(default=None, init=False)
+
+    @classmethod
+    def none(cls, sets: bool, encoder: Encoder) -> "Sums":
+        return cls(sets, *[Centres.none(len(encoder.test_vector))] * 2)  # type: ignore[arg-type]
+
+    @property
+    def kind(self) -> AnswerKind:
+        return "record" if self.words or self.labelled else "set" if self.sets else "text"
 
     @cached_property
     def judge(self) -> Judge:
@@ -60,7 +74,10 @@ class Sums:
         tasks[""] = ""  # the usual boilerplate is no task's
         boilerplate = self.boilerplate.relabelled(lambda old: (tasks[old[0]], "") if old[0] in tasks else None)
         inherited = self.inherited and self.inherited.relabelled(now)
-        return Sums(self.sets, self.centres.relabelled(now), boilerplate, marks, self.trials, self.passages, inherited)
+        words = self.words and self.words.relabelled(now)
+        labelled = {new: own for source, own in self.labelled.items() if (new := now(source))}
+        centres = self.centres.relabelled(now)
+        return Sums(self.sets, centres, boilerplate, marks, self.trials, self.passages, inherited, words, labelled)
 
     def stored(self, file: str, judge: Judge) -> "Sums":
         """Note that these are in `file`, with a judge that need not be fitted again."""

@@ -68,10 +68,10 @@ class Recipe:
     def check(self, tasks: Sequence[Task], known: Sequence[TaskRecord] = ()) -> None:
         """Refuse a task that this method could not answer."""
         for task in () if self.trains else tasks:
-            if not describe(task, known, repeated=False).suits_memory:
+            if not (record := describe(task, known, repeated=False)).suits_memory or record.fields_that_are("free"):
                 raise InputError(
-                    f"{self.name} learns only tasks that ask one question and answer from a closed set of labels, "
-                    f"and {task.name} does not: {why_no_labels(task, known)}. "
+                    f"{self.name} learns only tasks that ask one question and answer with labels or with parts of "
+                    f"the text, and {task.name} does not: {why_no_labels(task, known)}. "
                     "See how it is read with `askfirst inspect`, or use another --method."
                 )
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from askfirst.basics.hashing import hash_of
 from askfirst.data import LabelReport, TaskSource
 from askfirst.data.kinds import AnswerKind
+from askfirst.data.kinds.fields import Field
 from askfirst.data.kinds.labels import WHOLE_NUMBER
 from askfirst.errors import InputError, suggest
 from askfirst.records.settings import Settings
@@ -62,8 +63,8 @@ class TaskRecord(_Record):
 
     A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
-    Answers that are sets draw on `set_labels`, and JSON records on `fields`. A task with
-    `plain_answers` reads neither. One declared `free_text` never gains labels.
+    Answers that are sets draw on `set_labels`, and JSON records on `fields`, of which the outer ones have
+    `field_forms`. A task with `plain_answers` reads neither. One declared `free_text` never gains labels.
     The `untaught` labels were given to the label memory alone. `columns` are those that were last named for its file.
 
     Tombstones stand for what was `forgotten` of its labels, whose later rows are left out, and for the old names in
@@ -81,6 +82,7 @@ class TaskRecord(_Record):
     free_text: bool = False
     set_labels: dict[str, int] = {}
     fields: list[str] = []
+    field_forms: dict[str, Field] = {}
     columns: dict[str, str | tuple[str, ...]] = {}
     renamed: dict[str, str] = {}
     renamed_unspelt: dict[str, str] = {}
@@ -133,8 +135,26 @@ class TaskRecord(_Record):
 
     @property
     def all_labels(self) -> dict[str, int]:
-        """The labels with their counts, whether an answer is one of them or a set."""
-        return self.labels or self.set_labels
+        """The labels with their counts, whether an answer is one of them or a set. Fields count as labels too."""
+        return self.labels or self.set_labels or {name: form.rows for name, form in self.field_forms.items()}
+
+    def with_labels(self, counts: Mapping[str, int], **changes: object) -> "TaskRecord":
+        """The task with these as `all_labels`. A field that is new to them needs its form among the `changes`."""
+        if not self.field_forms:
+            return self.model_copy(update={"set_labels" if self.set_labels else "labels": dict(counts), **changes})
+        task = self.model_copy(update=changes)
+        forms = {name: task.field_forms[name].model_copy(update={"rows": rows}) for name, rows in counts.items()}
+        fields = sorted({*self.fields, *forms} - (self.field_forms.keys() - forms.keys()))
+        return task.model_copy(update={"field_forms": forms, "fields": fields})
+
+    def fields_that_are(self, kind: str) -> list[str]:
+        return [name for name, form in self.field_forms.items() if form.kind == kind]
+
+    @property
+    def remembered(self) -> list[str]:
+        """The labels or fields that a label memory could give."""
+        free = self.fields_that_are("free")
+        return [label for label in self.all_labels if label not in free]
 
     @property
     def has_label_question(self) -> bool:
@@ -143,8 +163,8 @@ class TaskRecord(_Record):
 
     @property
     def suits_memory(self) -> bool:
-        """Whether the task asks one question, and answers it with a label or a set of them."""
-        return bool(self.all_labels) and self.question is not None
+        """Whether the task asks one question, and a label memory could give its answer or a part of it."""
+        return bool(self.remembered) and self.question is not None
 
 
 class ReplayCount(_Record):
@@ -315,7 +335,7 @@ def weights_know(tasks: Sequence[TaskRecord]) -> list[TaskRecord]:
     known = []
     for task in tasks:
         labels = {label: count for label, count in task.all_labels.items() if label not in task.untaught}
-        kept = task.model_copy(update={"set_labels" if task.set_labels else "labels": labels})
+        kept = task.with_labels(labels)
         known += [kept] if labels or not task.all_labels else []
     return known
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 
@@ -13,13 +13,23 @@ class Choice(NamedTuple):
     confidence: float
 
 
+class ValueSpan(NamedTuple):
+    """Where a value of a `field` stands in the context, from `start` to before `end`, and its probability."""
+
+    field: str
+    start: int
+    end: int
+    confidence: float
+
+
 @dataclass(frozen=True)
 class Answer:
     """An answer with its question and context. It is None where the model abstains or has no valid one.
 
     `confidence` is its probability, and `top` lists the likeliest answers. `familiarity` comes from the label memory:
-    it is the share of taught texts that lie further from their label than this one does. A `truncated` text was too
+    it is the share of taught texts that lie further from the others than this one does. A `truncated` text was too
     long to be read whole. `weights_alone` is what the weights wrote, before anything else had a say.
+    A record from the label memory has the `spans` of its copied values, and the `field_confidence` of each field.
     """
 
     question: str
@@ -30,6 +40,8 @@ class Answer:
     familiarity: float | None = None
     truncated: bool = False
     weights_alone: str | None = None
+    spans: tuple[ValueSpan, ...] | None = None
+    field_confidence: Mapping[str, float] = field(default_factory=dict, hash=False)
 
 
 def fields_of(found: Answer) -> dict[str, Any]:
@@ -37,6 +49,8 @@ def fields_of(found: Answer) -> dict[str, Any]:
     fields: dict[str, Any] = {"answer": found.answer, "confidence": found.confidence}
     fields |= {} if found.familiarity is None else {"familiarity": found.familiarity}
     fields |= {"truncated": True} if found.truncated else {}
+    if found.spans is not None:
+        fields |= {"spans": [span._asdict() for span in found.spans], "field_confidence": dict(found.field_confidence)}
     return fields | ({"top": [choice._asdict() for choice in found.top]} if found.top else {})
 
 

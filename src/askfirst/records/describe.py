@@ -18,6 +18,7 @@ from askfirst.data import (
     set_strays_aside,
 )
 from askfirst.data.kinds import one_label_each
+from askfirst.data.kinds.fields import Field
 from askfirst.data.kinds.labels import odd_answers, too_many
 from askfirst.data.kinds.records import common_fields
 from askfirst.errors import InputError
@@ -25,6 +26,7 @@ from askfirst.records import TaskRecord
 from askfirst.records.relabel import current_label, forgotten_for
 
 _ROWS_TO_SHOW_A_LABEL = 5
+_FIELD_KINDS = {"copied": "copied from the text", "label": "labels", "free": "free text, which needs the weights"}
 _KINDS = {"text": "labels or plain text", "set": "sets of labels", "record": "JSON records"}
 
 
@@ -33,6 +35,8 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
 
     `measured` are the fields that depend on the model. Data that is `repeated` was counted before.
     """
+    old = next((old for old in known if old.name == task.name), None)
+    is_read_as_fields = task.answer_kind == "record" and task.answers != "text" and not (old and old.free_text)
     new = TaskRecord(
         name=task.name,
         slot=len(known),
@@ -43,6 +47,7 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         free_text=task.answers == "text",
         set_labels=task.set_labels,
         fields=common_fields(task.train) if task.answer_kind == "record" else [],
+        field_forms=task.fields_given(old.field_forms if old else {}) if is_read_as_fields else {},
         columns=task.source.options.named_columns if task.source else {},
         metric=task.metric,
         benchmark=task.is_benchmark,
@@ -52,6 +57,10 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
     )
     extension = _Extension.of(task, known)
     return extension.merged(new, repeated) if extension else new
+
+
+def _joined(old: Field | None, new: Field) -> Field:
+    return new.model_copy(update={"rows": old.rows + new.rows, "several": old.several + new.several}) if old else new
 
 
 def known_after(tasks: Sequence[Task], known: Sequence[TaskRecord]) -> list[TaskRecord]:
@@ -67,9 +76,15 @@ def known_after(tasks: Sequence[Task], known: Sequence[TaskRecord]) -> list[Task
 def why_no_labels(task: Task, known: Sequence[TaskRecord]) -> str:
     """Why the task, with this data, does not answer one question with one label."""
     old = next((old for old in known if old.name == task.name), None)
-    if old and not old.all_labels:
+    if task.answer_kind == "record":
+        record = describe(task, known, repeated=False)
+        if free := record.fields_that_are("free"):
+            return f"its field {free[0]!r} is free text, as {record.field_forms[free[0]].reason}"
+        if not record.field_forms:
+            return "its answers are lists of records, or have no field that two rows share"
+    elif old and not old.all_labels:
         return "it was first learned without labels, so give this data another --name"
-    if not (old or task.labels or task.set_labels):
+    elif not (old or task.labels or task.set_labels):
         return f"its answers are not labels, as {task.label_reason}"
     return "its rows do not all ask one question"
 
@@ -101,6 +116,10 @@ def advice(task: Task, known: Sequence[TaskRecord]) -> Iterator[str]:
     if record.has_label_question and (odd := [row.answer for row in task.train if row.answer not in record.labels]):
         cause = "too long, or may be a customer's number or address"
         yield f"Rows of {task.name} whose answer is no label, as it is {cause}: {len(odd):,}, such as {odd[0][:40]!r}."
+    before = next((old.field_forms for old in known if old.name == task.name), {})
+    for kind, words in _FIELD_KINDS.items():
+        if fields := [name for name in record.fields_that_are(kind) if name not in before]:
+            yield f"New fields of {task.name} that are {words}: {', '.join(fields)}."
     if extension := _Extension.of(task, known):
         yield from extension.advice()
         return
@@ -172,6 +191,7 @@ class _Extension:
     def merged(self, new: TaskRecord, repeated: bool) -> TaskRecord:
         """The record of all the data so far, given that of this data alone."""
         old = self.old
+        forms = [(name, form) for name, form in new.field_forms.items() if current_label(name, old) == name]
         counts = {
             "question": old.question if self._keeps_question else None,
             "questions": self._questions,
@@ -179,7 +199,8 @@ class _Extension:
             if self._ends_labels or old.answer_kind != "text"
             else dict(Counter(old.labels) + self._labels),
             "set_labels": dict(Counter(old.set_labels) + self._usual_answers) if old.set_labels else {},
-            "fields": sorted({*old.fields, *new.fields}),
+            "fields": sorted({*old.fields, *(name for name in new.fields if current_label(name, old) == name)}),
+            "field_forms": old.field_forms | {name: _joined(old.field_forms.get(name), one) for name, one in forms},
             "examples": old.examples + new.examples,
         }
         measured = {

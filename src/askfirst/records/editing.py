@@ -58,7 +58,7 @@ class Edit:
             # Nothing is trained here, so the weights would go on writing the name with its former meaning.
             if task.renamed.get(new, old) != old or new in task.retired or task.has_forgotten(new):
                 raise InputError(f"In {task.name}, {new!r} was once another label's name. Choose another.")
-            if len(task.all_labels) == 2 and new in task.all_labels and not task.set_labels:
+            if len(task.all_labels) == 2 and new in task.all_labels and task.labels:
                 raise InputError(f"That would leave {task.name} one label. Forget the whole --task.")
         renamed = (change_labels([task], (), {old: new}, ())[0] if task in owners else task for task in history.tasks)
         return cls(_RENAME, list(renamed))
@@ -195,8 +195,9 @@ def _marked(task: TaskRecord, kind: str, marks: Iterable[str]) -> TaskRecord:
 def _without(task: TaskRecord, label: str) -> TaskRecord:
     names, changes = names_of(label, task), dict[str, Any]()
     marks = {*_marks_of(names), *(mark for mark, now in task.renamed_unspelt.items() if now == label)}
-    for one in ("labels", "set_labels", "renamed", "renamed_unspelt"):
+    for one in ("renamed", "renamed_unspelt"):
         changes[one] = {key: value for key, value in getattr(task, one).items() if key not in names | marks}
     for one in ("retired", "untaught"):
         changes[one] = [name for name in getattr(task, one) if name not in names]
-    return _marked(task.model_copy(update=changes), "forgotten", marks)
+    left = {name: count for name, count in task.all_labels.items() if name not in names}
+    return _marked(task.with_labels(left, **changes), "forgotten", marks)

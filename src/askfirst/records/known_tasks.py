@@ -23,6 +23,9 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
     given = {key: value for key, value in options.items() if value is not None}
     known = {role: column for role, column in _columns_of(history, name).items() if role not in given}
     known = {role: column for role, column in known.items() if role != "question_column" or "question" not in given}
+    # A task whose fields had a column each reads even a single column as a field.
+    if isinstance(_columns_of(history, name).get("answer_column"), tuple):
+        given.setdefault("answers", "fields")
     try:
         task = _with_question(history, source, **given, **known)
     except MissingColumnError as error:

@@ -36,7 +36,7 @@ class Purge:
     def notes(self, history: History) -> Iterator[str]:
         """What a purge of this history has to leave, and what it costs."""
         for task in history.tasks:
-            places = {"question": task.stored_questions, "name": [task.name], "labels": task.all_labels}
+            places = {"question": task.stored_questions, "name": [task.name], "labels": task.labels or task.set_labels}
             for place, texts in (places | {"fields": task.fields}).items():
                 if name := next((name for name in self.names for text in texts if spells(text, name)), None):
                     yield f"{name!r} stays in the {place} of {task.name}."

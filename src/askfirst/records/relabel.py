@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from askfirst.data import Example, Task, labels_in, set_text
 from askfirst.data.kinds.labels import known_spelling
+from askfirst.data.kinds.records import record_in, record_text
 from askfirst.errors import InputError, suggest
 from askfirst.records import LOOSE, TaskRecord, loose_tombstone, tombstone, tombstones_of
 
@@ -26,7 +28,20 @@ def current_answer(answer: str, task: TaskRecord) -> str | None:
     """The answer under today's labels. A set loses a retired label, and a single retired label leaves None."""
     if task.answer_kind == "set":
         return set_text(now for label in labels_in(answer) if (now := current_label(label, task)))
+    if task.answer_kind == "record":
+        return _under_current_fields(answer, task)
     return current_label(answer, task)
+
+
+def _under_current_fields(answer: str, task: TaskRecord) -> str:
+    if not task.changed_labels or not isinstance(record := record_in(answer), dict):
+        return answer
+    found: dict[str, Any] = {}
+    for name, value in record.items():
+        if now := current_label(name, task):
+            both = [one for own in (found.get(now), value) for one in (own if isinstance(own, list) else [own]) if one]
+            found[now] = both if found.get(now) and value else found.get(now) or value
+    return record_text(found)
 
 
 def relabel(example: Example, task: TaskRecord) -> Example | None:
@@ -109,7 +124,9 @@ def reused_names(tasks: Sequence[TaskRecord], rename: Mapping[str, str]) -> Iter
 
 
 def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
-    labels, field = Counter(task.all_labels), "set_labels" if task.set_labels else "labels"
+    labels, forms = Counter(task.all_labels), task.field_forms
+    if new in forms and {forms[old].kind, forms[new].kind} != {"copied"}:
+        raise InputError(f"Only fields that are copied from the text can merge, and {new!r} is taken. Choose another.")
     if task.set_labels and new and labels_in(new) != [new]:
         raise InputError(f"{new!r} cannot be a label in a set, which semicolons divide. Choose another name.")
     count = labels.pop(old)
@@ -117,7 +134,7 @@ def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
     if new is None and not labels:
         raise InputError(f"{old!r} is the last label of {task.name}. Retire it after its new ones are learned.")
     if new is None:
-        return task.model_copy(update={field: dict(labels), "retired": [*task.retired, old], "untaught": untaught})
+        return task.with_labels(labels, retired=[*task.retired, old], untaught=untaught)
     untaught += [new] if old in task.untaught and new not in labels else []
     labels[new] += count
     renamed = {was: new if now == old else now for was, now in task.renamed.items() if was != new} | {old: new}
@@ -125,4 +142,4 @@ def _change(task: TaskRecord, old: str, new: str | None) -> TaskRecord:
     forgotten = [mark for mark in task.forgotten if mark not in (tombstone(new), loose_tombstone(new))]
     unspelt = {was: new if now == old else now for was, now in task.renamed_unspelt.items() if was != tombstone(new)}
     changes = {"renamed": renamed, "retired": retired, "forgotten": forgotten, "untaught": untaught}
-    return task.model_copy(update={field: dict(labels), "renamed_unspelt": unspelt, **changes})
+    return task.with_labels(labels, renamed_unspelt=unspelt, field_forms=forms and {new: forms[old]} | forms, **changes)

@@ -45,13 +45,13 @@ class Settings(BaseModel):
     method: str = _training("aqf-rq-memory")
     encoder: str = _training(
         "sentence-transformers/all-MiniLM-L12-v2",
-        "The label memory's sentence encoder. Default: {default}.",
+        "The label memory's sentence encoder. Default: all-MiniLM-L12-v2.",
         min_length=1,
     )
     exact_sums: bool = _training(
         False,
         "Let the label memory keep single rows' vectors, for a point more on few rows. Default: blurred.",
-        flags=("--exact-sums/--blurred-sums",),
+        flags=("--exact-sums/--blurred",),
     )
     gamma: float | None = _training(
         None,

@@ -13,7 +13,7 @@ def conforming(answer: str, task: TaskRecord) -> str | None:
     """The answer in canonical form, with only the task's labels or fields; None if it has nothing of the task's."""
     if task.answer_kind == "set":
         return held_to_labels(current_answer(answer, task) or "", task.set_labels) if answer else None
-    return held_to_fields(answer, task.fields) if task.answer_kind == "record" else answer
+    return held_to_fields(current_answer(answer, task) or "", task.fields) if task.answer_kind == "record" else answer
 
 
 def conforming_example(example: Example, task: TaskRecord) -> Example | None:

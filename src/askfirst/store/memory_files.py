@@ -10,6 +10,7 @@ from askfirst.memory.arrays import Floats
 from askfirst.memory.centres import Centres, Source
 from askfirst.memory.classifier import Classifier
 from askfirst.memory.encoder import PinnedEncoder, Placement
+from askfirst.memory.fields.word_sums import Moment, WordSums
 from askfirst.memory.inherited import Inherited
 from askfirst.memory.judge import Judge, sieve_of
 from askfirst.memory.memory import Memory
@@ -19,7 +20,14 @@ from askfirst.store.shared import SharedFiles, SharedName
 
 MEMORY = "memory.json"
 _Arrays = dict[str, Floats]
+_OF_WORDS = ("totals", "weights", "trials")
 _OF_INHERITED = ("frequencies", "phases", "weights", "totals", "spreads")
+
+
+class _Words(BaseModel):
+    sources: list[Source]
+    wholly_right: tuple[float, float]
+    moment: SharedName
 
 
 class _Question(BaseModel):
@@ -33,6 +41,13 @@ class _Question(BaseModel):
     right: float
     answers: float
     file: SharedName
+    words: _Words | None = None
+    labelled: list[tuple[Source, "_Question"]] = []
+
+    @property
+    def files(self) -> list[str]:
+        inner = [file for _, one in self.labelled for file in one.files]
+        return [self.file, *([self.words.moment] if self.words else []), *inner]
 
 
 class _Contents(BaseModel):
@@ -49,7 +64,7 @@ def save_memory(memory: Memory, folder: Path, shared: SharedFiles) -> list[str]:
     known = {"encoder": own.name, "revision": own.revision, "test_vector": own.test_vector.tolist()}
     contents = _Contents(**known, questions=questions, summed=memory.summed)
     (folder / MEMORY).write_text(contents.model_dump_json(indent=1), encoding="utf-8")
-    return [one.file for one in questions.values()]
+    return list({file: None for one in questions.values() for file in one.files})
 
 
 def load_memory(folder: Path, shared: SharedFiles, placement: Placement) -> Memory | None:
@@ -59,7 +74,7 @@ def load_memory(folder: Path, shared: SharedFiles, placement: Placement) -> Memo
     encoder = PinnedEncoder(
         contents.encoder, contents.revision, placement, numpy.array(contents.test_vector, numpy.float32)
     )
-    sums = {question: _sums(one, load(shared.get(one.file))) for question, one in contents.questions.items()}
+    sums = {question: _sums(one, shared) for question, one in contents.questions.items()}
     return Memory(encoder, sums, contents.summed)
 
 
@@ -75,7 +90,22 @@ def _saved(sums: Sums, shared: SharedFiles) -> _Question:
         right=sums.trials.right,
         answers=sums.trials.answers,
         file=file,
+        words=sums.words and _saved_words(sums.words, shared),
+        labelled=[(source, _saved(own, shared)) for source, own in sums.labelled.items()],
     )
+
+
+def _saved_words(words: WordSums, shared: SharedFiles) -> _Words:
+    moment = words.moment
+    if not (moment.file and shared.has(moment.file)):
+        moment.file = shared.put(save({"moment": moment.read()}))
+    return _Words(sources=words.sources, wholly_right=words.wholly_right, moment=moment.file)
+
+
+def _words(stored: _Words, arrays: _Arrays, shared: SharedFiles) -> WordSums:
+    moment = Moment(lambda: load(shared.get(stored.moment))["moment"], stored.moment)
+    totals, weights, trials = (arrays[f"words.{name}"] for name in _OF_WORDS)
+    return WordSums(stored.sources, totals, weights, moment, trials, stored.wholly_right)
 
 
 def _arrays(sums: Sums) -> _Arrays:
@@ -83,6 +113,7 @@ def _arrays(sums: Sums) -> _Arrays:
     arrays = {"weights": judge.classifier.weights, "briers": sums.trials.briers, "distances": sums.trials.distances}
     arrays |= {"sieve": judge.sieve.weights} if judge.sieve else {}
     arrays |= {f"inherited.{name}": getattr(sums.inherited, name) for name in _OF_INHERITED if sums.inherited}
+    arrays |= {f"words.{name}": getattr(sums.words, name) for name in _OF_WORDS if sums.words}
     arrays |= {f"marks.{at}": sums.marks[one] for at, one in enumerate(sums.centres.sources) if one in sums.marks}
     for name, centres, sets in (("centres", sums.centres, sums.sets), ("boilerplate", sums.boilerplate, False)):
         arrays |= {f"{name}.{part}": getattr(centres, part) for part in ("vectors", "rows", "squares", "spread")}
@@ -90,7 +121,8 @@ def _arrays(sums: Sums) -> _Arrays:
     return {name: numpy.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def _sums(stored: _Question, arrays: _Arrays) -> Sums:
+def _sums(stored: _Question, shared: SharedFiles) -> Sums:
+    arrays = load(shared.get(stored.file))
     centres, boilerplate = (
         _centres(stored.sources, "centres", arrays),
         _centres(stored.boilerplate, "boilerplate", arrays),
@@ -104,7 +136,10 @@ def _sums(stored: _Question, arrays: _Arrays) -> Sums:
     )
     classifier = Classifier(centres.by_label(), arrays["weights"], stored.sets)
     judge = Judge(classifier, trials, sieve_of(centres, boilerplate, arrays.get("sieve")), stored.passages, old)
-    return Sums(stored.sets, centres, boilerplate, marks, trials, stored.passages, old).stored(stored.file, judge)
+    words = _words(stored.words, arrays, shared) if stored.words else None
+    labelled = {source: _sums(one, shared) for source, one in stored.labelled}
+    sums = Sums(stored.sets, centres, boilerplate, marks, trials, stored.passages, old, words, labelled)
+    return sums.stored(stored.file, judge)
 
 
 def _centres(sources: list[Source], name: str, arrays: _Arrays) -> Centres:

@@ -19,7 +19,7 @@ from askfirst.lm.engine.loss import backpropagate
 from askfirst.lm.engine.resuming import quiet
 from askfirst.lm.engine.sequences import Prompt, Weighted
 from askfirst.lm.language_model import LanguageModel
-from askfirst.memory.encoder import Encoder, Placement
+from askfirst.memory.original_encoder import OriginalEncoder
 from askfirst.records.settings import Settings
 from tests import tiny
 
@@ -185,10 +185,10 @@ def overlapped(monkeypatch, owner, method, first, second):
 @pytest.mark.parametrize("work", ["base", "encoder", "new tokens"])
 def test_nothing_is_built_while_another_thread_has_transformers_patched(monkeypatch, tmp_path, base, work):
     encoder, network, tie_weights = tiny.save_encoder(tmp_path), load_pretrained(base), PreTrainedModel.tie_weights
-    Encoder(encoder, None, Placement("cpu"))
+    OriginalEncoder(encoder, None, "cpu", False)
     second = {
         "base": lambda: load_pretrained(base),
-        "encoder": lambda: Encoder(encoder, None, Placement("cpu")),
+        "encoder": lambda: OriginalEncoder(encoder, None, "cpu", False),
         "new tokens": lambda: LanguageModel(*network, Settings(), tiny.runtime()),
     }[work]
     overtook, _ = overlapped(monkeypatch, GPT2Model, "post_init", lambda: load_pretrained(base), second)
@@ -197,6 +197,6 @@ def test_nothing_is_built_while_another_thread_has_transformers_patched(monkeypa
 
 
 def test_threads_take_turns_with_an_encoder(monkeypatch, tmp_path):
-    encoder = Encoder(tiny.save_encoder(tmp_path), None, Placement("cpu"))
-    calls = lambda: encoder.vectors(["red", "big old cat"]), lambda: encoder.unknown_share(["red zebra"])
-    assert overlapped(monkeypatch, type(encoder._model), "encode", *calls) == (False, 0.5)
+    encoder = OriginalEncoder(tiny.save_encoder(tmp_path), None, "cpu", False)
+    calls = lambda: encoder.vectors(["red", "big old cat"]), lambda: len(encoder.vectors(["red zebra"]))
+    assert overlapped(monkeypatch, type(encoder.model), "encode", *calls) == (False, 1)

@@ -15,6 +15,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from askfirst import InputError, Learner
 from askfirst.lm.engine.loading import exact_revision, load_pretrained
 from askfirst.memory.encoder import Encoder, Placement, encoder_revision, load_encoder
+from askfirst.memory.original_encoder import OriginalEncoder
 from tests import tiny
 from tests.lm.engine.hub import COMMIT, Hub
 
@@ -76,7 +77,7 @@ def loaded(name, revision):
     if Path(name).name in ("gpt2", "llama"):
         model, tokenizer = load_pretrained(name, exact_revision(name, revision))
         return model(torch.tensor([tokenizer.encode("big red")])).logits[0, -1].tolist(), tokenizer.chat_template
-    return Encoder(name, revision, Placement("cpu")).vectors(["big red"]).tolist()
+    return OriginalEncoder(name, encoder_revision(name, revision), "cpu", False).vectors(["big red"]).tolist()
 
 
 @pytest.mark.parametrize("is_mirror", [False, True], ids=["hub", "mirror"])
@@ -140,6 +141,6 @@ def test_a_static_encoder_serves_a_label_memory(tmp_path, kind, dtype):
     folder = save_static(tmp_path / "encoder", kind, dtype)
     encoder = Encoder(folder, None, Placement("cpu"))
     assert encoder.unknown_share(["big red", "old zzz"]) == 0.25
-    assert encoder.vectors(["", "red"]).norm(dim=1).tolist() == pytest.approx([1, 1])
+    assert (encoder.vectors(["", "red"]) ** 2).sum(1).tolist() == pytest.approx([1, 1])
     Learner.create(tmp_path / "model", method="memory", encoder=folder).learn(tiny.signals())
     assert {word: Learner.open(tmp_path / "model").ask(f"big {word}") for word in tiny.SIGNALS} == tiny.SIGNALS

@@ -23,4 +23,4 @@ def test_a_blurred_run_shares_neither_stages_nor_files_with_a_clear_one(lab):
 def test_a_task_without_a_dev_split_is_tuned_on_held_out_training_rows(lab):
     whole = {"method": "finetune", "limit": 0, "test_limit": 0}
     [test], [dev] = (lab.runner(whole, split=split).runs[0].plan.stages[0].tasks for split in ("test", "dev"))
-    assert len(dev.test) == 5 and set(dev.test) == set(test.train) - set(dev.train)
+    assert len(dev.test) == round(len(test.train) / 10) and set(dev.test) == set(test.train) - set(dev.train)

@@ -104,6 +104,6 @@ def _refuse_vectors_and_sequences(table: RecordTable, column: str, lists: list[l
     )
     if repeating > len(lists) / 2 or one_a_word:
         raise InputError(
-            f"{place} seems to hold a tag for each word. Write the tagged words as a record, such as "
-            '{"city": "Leeds"}, or give --lists alternatives if any one item is a right answer.'
+            f"{place} seems to hold a tag for each word. Give the words as a list under `tokens`, and tags such as O "
+            "and B-city, or give --lists alternatives if any one item is a right answer."
         )

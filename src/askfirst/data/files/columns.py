@@ -57,6 +57,7 @@ class Columns:
     """The column that each part of an example is read from, or None.
 
     A `chat` column holds whole lists of messages, and those of `more_context` are joined to the context.
+    An answer that is a record may have a column for each of its `fields`.
     """
 
     question: str | None = None
@@ -66,9 +67,10 @@ class Columns:
     system: str | None = None
     history: str | None = None
     more_context: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
 
     def unread(self, table: RecordTable) -> list[str]:
-        read = {key(name) for name in (*vars(self).values(), *self.more_context) if isinstance(name, str)}
+        read = {key(name) for name in (*vars(self).values(), *self.more_context, *self.fields) if isinstance(name, str)}
         read |= {key(twin) for name in table.columns if key(name) in read for twin in repeats_of(table, name)}
         return [name for name in table.columns if key(name) not in read]
 
@@ -99,7 +101,8 @@ def repeats_of(table: RecordTable, column: str) -> list[str]:
 def _given(options: ReadOptions) -> list[tuple[str, str]]:
     """Each column that the user named, after its role."""
     texts = options.context_column if isinstance(options.context_column, tuple) else [options.context_column]
-    named = [("question", options.question_column), *(("context", t) for t in texts), ("answer", options.answer_column)]
+    answers = options.answer_column if isinstance(options.answer_column, tuple) else [options.answer_column]
+    named = [("question", options.question_column), *(("context", t) for t in texts), *(("answer", a) for a in answers)]
     return [(role, name) for role, name in named if name is not None]
 
 
@@ -114,7 +117,7 @@ def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -
     """Find the column for each role, adding a note to the table for each choice that the names left open."""
     chosen: dict[str, str] = {}
     for role, name in _given(options):
-        chosen[f"more {len(chosen)}" if role in chosen else role] = _find(table, options, role, name)
+        chosen[f"more {role} {len(chosen)}" if role in chosen else role] = _find(table, options, role, name)
     if len(set(chosen.values())) < len(chosen):
         raise InputError(f"One column of {table.name} is given two roles. Name a different column for each.")
     if options.question and options.question_column:
@@ -125,10 +128,14 @@ def choose_columns(table: RecordTable, options: ReadOptions, *, answers: bool) -
         _choose_beside_chat(table, chat, chosen, answers=answers)
     else:
         _choose_by_name(table, options, chosen, answers=answers)
-    more = tuple(chosen.pop(role) for role in list(chosen) if role.startswith("more"))
+    more, fields = (
+        tuple(chosen.pop(role) for role in list(chosen) if f"more {one}" in role) for one in ("context", "answer")
+    )
     if chat and more:
         raise InputError(f"In {table.name}, {chat!r} holds chats, to which no column is joined. Name it alone.")
-    return Columns(**chosen, chat=chat, more_context=more)
+    return Columns(
+        **chosen, chat=chat, more_context=more, fields=(chosen["answer"], *fields) if options.field_columns else ()
+    )
 
 
 def _chat_column(table: RecordTable, chosen: dict[str, str]) -> str | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from askfirst.data.dialogue import state_change
 from askfirst.data.example import Example
+from askfirst.data.files.annotations import FIELDS, with_marked_fields
 from askfirst.data.files.cells import UNANSWERABLE
 from askfirst.data.files.columns import is_bookkeeping, key, listed
 from askfirst.data.files.rows import RowReader, cell_of
@@ -26,6 +27,10 @@ class FileExamples(NamedTuple):
 
 def read_examples(table: RecordTable, options: ReadOptions, rules: ReadRules) -> FileExamples:
     """Read the complete rows, noting on the table what was dropped."""
+    if not (rules.earlier_reading or rules.plain_answers) and (marked := with_marked_fields(table, options)):
+        plain = options.model_copy(update={"context_column": "text", "answer_column": FIELDS, "answers": None})
+        found = read_examples(marked[0], plain, rules)
+        return found._replace(columns=found.columns | {"answer": marked[1]})
     reader = RowReader(table, options, rules, answers=True)
     check_unread(table, reader.columns, context_given=options.context_column is not None)
     examples = _complete_rows(table, reader, options)

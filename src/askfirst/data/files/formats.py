@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from askfirst.data.files.annotations import is_conll, read_conll
 from askfirst.data.files.columns import roles_named
 from askfirst.data.files.delimited import read_delimited
 from askfirst.data.files.json_files import JSON_SUFFIXES, read_json
@@ -29,6 +30,8 @@ def read_table(path: Path, options: ReadOptions, *, streaming: bool = False) -> 
     text = TextFile(file, options.encoding)
     if _is_json(text):
         return read_json(text, options)
+    if not options.separator and is_conll(text):
+        return read_conll(text)
     if file.suffix in (".yml", ".yaml"):
         raise InputError(
             f"{path} is YAML, such as Rasa's NLU format, which is not read. "

@@ -6,12 +6,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 from askfirst.data.example import Example
+from askfirst.data.files.annotations import as_record
 from askfirst.data.files.answers import AnswerReader
-from askfirst.data.files.cells import CellError, cell_text
+from askfirst.data.files.cells import CellError, cell_text, nested
 from askfirst.data.files.chats import USUAL_SPEAKERS, Turn, speakers, transcript, turns_of
 from askfirst.data.files.columns import MissingQuestionError, choose_columns, column_called, key, repeats_of
 from askfirst.data.files.table import Record, RecordTable, Tally
 from askfirst.data.files.toss_ups import refuse_toss_ups
+from askfirst.data.kinds.labels import WHOLE_NUMBER
+from askfirst.data.kinds.records import record_text
 from askfirst.data.markup import visible_text
 from askfirst.data.source import ReadOptions, ReadRules
 from askfirst.errors import InputError
@@ -35,7 +38,7 @@ class RowReader:
             refuse_toss_ups(table, columns, options)
         self._visible = str if earlier else visible_text
         self._contexts = self._with_repeats([columns.context, *columns.more_context], earlier)
-        self._answer_columns = self._with_repeats([columns.answer], earlier)
+        self._answer_columns = list(columns.fields) or self._with_repeats([columns.answer], earlier)
         self._dialogue = column_called(table, "dialogue id", "dialogue idx")
         self._answer_is_turn = any("assistant" in speakers(cell) for cell in table.values(columns.answer or ""))
         repeated = len(self._answer_columns) > 1
@@ -149,6 +152,8 @@ class RowReader:
         return self._checked(column, self._cell(record, column, cell_text)) if column else ""
 
     def _answers(self, record: Record) -> tuple[str, ...]:
+        if self.columns.fields:
+            return (record_text(as_record(self._values(record))),)
         read: Callable[[Any], tuple[str, ...]] = self.answers
         if len(self._answer_columns) > 1:
             read = partial(self.answers.of_several, [cell_of(record, name) for name in self._answer_columns[1:]])
@@ -156,6 +161,19 @@ class RowReader:
         if answers:
             self._checked(self.columns.answer, answers[0])
         return answers
+
+    def _values(self, record: Record) -> Iterator[tuple[str, str]]:
+        """The values in the columns of fields. A cell has several if they are divided, and it is not in the text so."""
+        context = self._context(record)
+        for field in self.columns.fields:
+            cells = [nested(cell_of(record, column)) for column in (field, *repeats_of(self._table, field))]
+            for cell in (one for own in cells for one in (own if isinstance(own, list) else [own])):
+                # A blank cell makes pandas write a column's whole numbers with a fraction.
+                if (text := self._text({field: cell}, field)) not in context and (
+                    whole := WHOLE_NUMBER.fullmatch(text)
+                ):
+                    text = whole[1]
+                yield from ((field, part) for part in ([text] if text in context else re.split(r"[;|\n]", text)))
 
     def _checked(self, column: str | None, text: str) -> str:
         """The text, after counting it if it looks like an accident of export."""

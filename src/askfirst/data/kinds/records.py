@@ -7,6 +7,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from pydantic import BaseModel
+
 from askfirst.data.example import Example
 from askfirst.data.kinds.text import f1
 from askfirst.data.words import fold
@@ -25,6 +27,12 @@ def record_in(answer: str) -> dict[str, Any] | list[dict[str, Any]] | None:
         return None
     objects = record if isinstance(record, list) else [record]
     return record if all(isinstance(one, dict) for one in objects) else None
+
+
+def value_text(value: Any) -> str:
+    """A value as a text would spell it."""
+    whole = isinstance(value, float) and value.is_integer()
+    return value.strip() if isinstance(value, str) else json.dumps(int(value) if whole else value, ensure_ascii=False)
 
 
 def _not_json(constant: str) -> None:
@@ -68,6 +76,32 @@ def field_f1(predictions: Sequence[str], examples: Sequence[Example]) -> float:
     )
 
 
+class FieldReport(BaseModel):
+    """A field's precision and recall from 0 to 100, and how many `values` it truly has."""
+
+    precision: float | None
+    recall: float | None
+    values: int
+
+
+def field_reports(
+    predictions: Sequence[str], examples: Sequence[Example], fields: Collection[str]
+) -> dict[str, FieldReport]:
+    given, true, right = Counter[str](), Counter[str](), Counter[str]()
+    for prediction, example in zip(predictions, examples, strict=True):
+        ours, theirs = (Counter(_field_values(record_in(one))) for one in (prediction, example.answer))
+        for counts, pairs in ((given, ours), (true, theirs), (right, ours & theirs)):
+            counts.update(path[0] for path, _ in pairs.elements() if path)
+
+    def share(name: str, counts: Counter[str]) -> float | None:
+        return 100 * right[name] / counts[name] if counts[name] else None
+
+    found = sorted((given + true).keys() & set(fields))
+    return {
+        name: FieldReport(precision=share(name, given), recall=share(name, true), values=true[name]) for name in found
+    }
+
+
 def _field_values(record: Any) -> list[tuple[tuple[str, ...], str]]:
     """Each pair of a field's path and one of its values. Case, the order of a list and empty fields do not count."""
 
@@ -79,8 +113,7 @@ def _field_values(record: Any) -> list[tuple[tuple[str, ...], str]]:
             for item in value:
                 yield from pairs(item, path)
         elif value is not None and value != "":
-            whole = isinstance(value, float) and value.is_integer()
-            yield path, fold(str(int(value) if whole else value)).strip()
+            yield path, fold(value_text(value))
 
     return list(pairs(record, ()))
 

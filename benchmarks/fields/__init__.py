@@ -1,0 +1,1 @@
+"""Records in the label memory, on the SNIPS stream."""
