@@ -11,7 +11,7 @@ import random
 from collections import defaultdict
 from statistics import fmean
 
-from askfirst.memory import encoder
+from askfirst.memory import remembering_encoder
 from benchmarks.desk.cases import CASES
 from benchmarks.desk.data import corpus
 
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     # The cases share their texts, and nothing is timed here.
-    encoder._REMEMBERED_TEXTS = 10**6
+    remembering_encoder._REMEMBERED_TEXTS = 10**6
     print("case", "data", "measure", "ours", "peer", sep="\t")
     for name in options.cases or CASES:
         for family in ("goemotions",) if name == "sets" else ("clinc", "hwu"):

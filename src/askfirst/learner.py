@@ -18,7 +18,6 @@ from askfirst.events import Listener, Note, ignore
 from askfirst.learning.editing import forgetting, save_edited
 from askfirst.learning.eval_sets import EvalSets
 from askfirst.learning.planning import pinned
-from askfirst.learning.rebasing.move import rebase, settings_of_move
 from askfirst.learning.teaching import teach
 from askfirst.learning.workspace import Workspace
 from askfirst.lm.engine.hardware import Runtime, choose_hardware
@@ -199,9 +198,11 @@ class Learner:
         remaining, answerer = enumerate([inputs] if isinstance(inputs, str) else inputs, 1), None
         while batch := [(number, *_pair(question, one)) for number, one in islice(remaining, _ASKED_AT_ONCE)]:
             with self._one_thread:
-                # One version answers all.
-                answerer = answerer or self._workspace.answerer()
+                # One version answers all, unless a newer one has come by the time that the weights are first needed.
+                answerer = answerer or self._workspace.answerer(whole=False)
                 queries = [answerer.query(text, asked, task, top, abstain, number) for number, asked, text in batch]
+                if not (answerer.is_whole or all(answerer.needs_no_weights(queries))):
+                    answerer = self._workspace.answerer()
                 answers = answerer.answers(queries, self._listener)
             yield from answers
 
@@ -222,7 +223,7 @@ class Learner:
             asked = {example.question for example in one.examples}
             if asked and not history.has_weights and not any(map(history.as_taught, asked)):
                 history.question(min(asked), None)
-        self._listener(Note(f"Running on {self._runtime}."))
+        self._listener(Note(f"Running on {self._runtime.described(history.has_weights)}."))
         result = evaluate(self._workspace.answerer(), list(eval_sets.values()), self._listener)
         for name, answers in result.predictions.items():
             if scores := question_scores(eval_sets[name], answers, history.tasks):
@@ -273,6 +274,8 @@ class Learner:
     @_exclusive
     def rebase(self, path: str | PathLike[str], **settings: Any) -> "Learner":
         """Move every task to a new model at `path`, which may differ in its `base`, its format or any other setting."""
+        from askfirst.learning.rebasing.move import rebase, settings_of_move
+
         self._check_can_train()
         self._check_taught()
         old, target, on_main = self._workspace.answerer(), _path(path), self._runtime.processes.on_main
@@ -296,9 +299,9 @@ class Learner:
 
     @_exclusive
     def export(self, path: str | PathLike[str]) -> None:
-        """Write a plain Transformers model, with a chat template and a model card, into a new folder."""
+        """Write the weights as a plain Transformers model, and the label memory for ONNX Runtime, into a new folder."""
         check_destination(_path(path))
-        self._check_taught()
+        self._check_taught(weights=False)
         self._runtime.processes.on_main(partial(self._folder.read, partial(self._export, _path(path))))
 
     def _export(self, path: Path) -> None:
@@ -310,13 +313,13 @@ class Learner:
         if self._runtime.hardware.int8:
             raise InputError("int8 is only for answering. Learn with the precision auto, fp32, bf16 or fp16.")
 
-    def _check_taught(self) -> None:
+    def _check_taught(self, weights: bool = True) -> None:
         history = self.history
         if not history.stages:
             raise InputError(f"{self._folder.path} has learned nothing yet. Run `askfirst learn` first.")
-        if not history.has_weights:
+        if weights and not history.has_weights:
             raise InputError(
-                f"{self._folder.path} is only a label memory, and has no weights to export, replay or move. "
+                f"{self._folder.path} is only a label memory, and has no weights to replay or move. "
                 "Learn its data with another --method and --again."
             )
 
@@ -337,4 +340,4 @@ def _pair(question: str | None, given: object) -> tuple[str | None, str]:
 
 def _runtime(device: str, precision: str, trust_remote_code: bool, may_only_answer: bool = False) -> Runtime:
     hardware = choose_hardware(device, precision, may_only_answer=may_only_answer)
-    return Runtime(hardware, Processes.join(hardware.device), trust_remote_code)
+    return Runtime(hardware, Processes.join(lambda: hardware.device), trust_remote_code)

@@ -43,16 +43,16 @@ def test_a_value_is_read_back_only_from_exact_sums(tmp_path, guesses, exact):
         ]
         some = (encoder.states(list(map(TEXT.format, words[at : at + 999]))) for at in range(0, len(words), 999))
         last = numpy.array([unit(states[2, :3]).ravel() for own in some for _, states in own])
-        guesses += [words, unit(last - last.mean(0))]
+        guesses += [words, unit(last - last.mean(0)), last.mean(0)]
 
-    def rank(value, totals):
-        fits = guesses[1] @ totals[2 * 384 : 5 * 384]
+    def rank(value, totals, words=1):
+        fits = guesses[1] @ (totals[2 * 384 : 5 * 384] - words * guesses[2])
         return (fits > fits[guesses[0].index(value)]).sum()
 
-    ranks = [rank(SECRETS[0][1], before)]
+    ranks = [rank(SECRETS[0][1], before, 4)]
     for secret in SECRETS[1:]:
         learner.learn(task_of(secret))
         after = totals_in(tmp_path)[1]
         ranks.append(rank(secret[1], after - before))
         before = after
-    assert (ranks[0] < 4 and max(ranks[1:]) == 0) if exact else min(ranks) >= 5
+    assert (ranks[0] < 5 and max(ranks[1:]) == 0) if exact else min(ranks) >= 5, ranks

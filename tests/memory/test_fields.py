@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import random
-from itertools import product
+from itertools import pairwise, product
 
 import numpy
 import pytest
@@ -128,7 +128,7 @@ def test_a_field_is_renamed_merged_and_forgotten(new, tmp_path):
 def test_slipped_and_swapped_columns_are_refused(new):
     new.learn(task_of(rows_of()))
     rows = rows_of(seed=1)
-    slipped = [row | {"answer": after["answer"]} for row, after in zip(rows, rows[1:], strict=False)]
+    slipped = [row | {"answer": after["answer"]} for row, after in pairwise(rows)]
     with pytest.raises(RetentionError, match="'count', its value is not in the text"):
         new.learn(task_of(slipped))
     swapped = [row | {"answer": {"animal": row["answer"]["colour"], "colour": row["answer"]["animal"]}} for row in rows]
@@ -147,7 +147,8 @@ def test_a_free_field_needs_the_weights_and_they_give_only_that(new, base):
 def test_only_learning_reads_the_moment(new, tmp_path):
     new.learn(task_of(rows_of()))
     (tmp_path / "new" / "memory" / ModelFolder(tmp_path / "new").versions[-1].shared[-1]).write_bytes(b"cut")
-    assert asked(learner := Learner.open(tmp_path / "new")) == WHOLE
+    learner = Learner.open(tmp_path / "new")
+    assert asked(learner) == WHOLE
     with pytest.raises(InputError, match="is not as it was written"):
         learner.learn(task_of(rows_of(seed=1)))
 

@@ -100,7 +100,7 @@ def test_what_a_memory_alone_cannot_do_is_refused(learner, tmp_path):
         learner.learn(tiny.animals())
     with pytest.raises(InputError, match="No task asks 'Why"):
         learner.ask(RED, question="Why?")
-    for call in (learner.replay, lambda: learner.export(tmp_path / "out")):
+    for call in (learner.replay, lambda: learner.rebase(tmp_path / "out")):
         with pytest.raises(InputError, match="only a label memory"):
             call()
 
@@ -127,11 +127,9 @@ def test_a_memory_goes_on_with_any_method_and_keeps_its_labels(learner, base, me
     assert learner.learn(tiny.animals(8), epochs=1).scores["signals"] == 100
 
 
-def test_the_saved_model_answers_as_its_last_stage_was_scored(learner, base, tmp_path, events):
+def test_the_saved_model_answers_as_its_last_stage_was_scored(learner, base):
     result = learner.learn(tiny.signals(), base=base, method="finetune", again=True, epochs=1, probes=False)
     assert result.scores == learner.evaluate().scores == {"signals": 100}
-    learner.export(tmp_path / "plain")
-    assert "answers without the label memory" in notes_of(events)
 
 
 @pytest.mark.parametrize(

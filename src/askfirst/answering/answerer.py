@@ -1,9 +1,12 @@
 """The one way out: `ask`, `eval`, the guard and the server all get their answers here."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from askfirst.answering.combining import with_memory
+from askfirst.answering.combining import settled_by_memory, with_memory
 from askfirst.answering.holding import Form, hold
 from askfirst.answering.model import Model
 from askfirst.data import Example
@@ -12,7 +15,6 @@ from askfirst.data.markup import visible_text
 from askfirst.errors import InputError, suggest
 from askfirst.events import Listener, Note, ignore
 from askfirst.lm.answering import answer, as_answers, prompts_of, readable
-from askfirst.lm.engine.decoding import Continuation
 from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.lm.engine.sequences import Prompt
 from askfirst.lm.layout import Encoded
@@ -20,6 +22,9 @@ from askfirst.methods.recipes import recipe_for
 from askfirst.records import History, TaskRecord
 from askfirst.records.answer import Answer, Choice
 from askfirst.training.part import Part, with_state
+
+if TYPE_CHECKING:
+    from askfirst.lm.engine.decoding import Continuation
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Query:
     top: int = 0
     abstain: float = 0.0
     number: int = 0
+    with_weights: bool = False
+    """Whether the answer of the weights alone is wanted even where it cannot matter."""
 
     def __post_init__(self) -> None:
         if self.top < 0:
@@ -41,6 +48,8 @@ class Query:
 
 Read = list[tuple[Query, Encoded | None]]
 """Queries with their tokens, or with None where the question is too long."""
+_UNREAD = Encoded((), (), ())
+"""Stands for the tokens of a query that the weights are not asked."""
 
 
 class Answerer:
@@ -53,8 +62,8 @@ class Answerer:
         self, queries: Sequence[Query], listener: Listener = ignore, progress: Ticker = quiet, room: int | None = None
     ) -> list[Answer]:
         """An answer for each query. A server takes these three steps itself, since its batches change as it decodes."""
-        read, weights = self.read(queries), self.model.weights
-        return self.finish(read, weights.decode(self.prompts(read, room), progress) if weights else [], listener)
+        prompts = self.prompts(read := self.read(queries), room)
+        return self.finish(read, self.model.language_model.decode(prompts, progress) if prompts else [], listener)
 
     def weights_alone(
         self, inputs: Sequence[Example], progress: Ticker = quiet, room: int | None = None
@@ -63,28 +72,35 @@ class Answerer:
         weights = self.model.weights
         return answer(weights, inputs, room=room, progress=progress) if weights else list(map(_no_answer, inputs))
 
+    def needs_no_weights(self, queries: Sequence[Query]) -> list[bool]:
+        if self._parts or any(query.with_weights for query in queries):
+            return [False] * len(queries)
+        return settled_by_memory(self.model, [query.asked for query in queries])
+
     def read(self, queries: Sequence[Query]) -> Read:
-        if not (weights := self.model.weights):
-            return [(query, Encoded((), (), ())) for query in queries]
-        encoded = readable(weights, [query.asked for query in queries])
+        settled = self.needs_no_weights(queries) if self.model.weights else [True] * len(queries)
+        asked = [query.asked for query, is_settled in zip(queries, settled, strict=True) if not is_settled]
+        tokens = iter(readable(self.model.language_model, asked) if asked else ())
+        encoded = [_UNREAD if is_settled else next(tokens) for is_settled in settled]
         # If none fits at the very start, the fault is not in a row.
         if queries and queries[0].number <= 1 and not any(encoded):
             raise InputError(
-                f"The question {queries[0].asked.question[:40]!r} does not fit in the {weights.layout.max_length:,} "
-                "tokens that the model can read. Shorten it, and give any long text as the context."
+                f"The question {queries[0].asked.question[:40]!r} does not fit in the "
+                f"{self.model.language_model.layout.max_length:,} tokens that the model can read. "
+                "Shorten it, and give any long text as the context."
             )
         return list(zip(queries, encoded, strict=True))
 
     def prompts(self, read: Read, room: int | None = None) -> list[Prompt]:
-        weights = self.model.weights
-        return prompts_of(weights, [encoded for _, encoded in read if encoded], room) if weights else []
+        wanted = [encoded for _, encoded in read if encoded and encoded is not _UNREAD]
+        return prompts_of(self.model.language_model, wanted, room) if wanted else []
 
     def finish(self, read: Read, written: Sequence[Continuation], listener: Listener = ignore) -> list[Answer]:
         """The answers, given what the weights wrote after the prompts. A query that could not be read gets None."""
         model, queries = self.model, [query for query, encoded in read if encoded]
-        own = [_no_answer(query.asked) for query in queries]
-        if model.weights:
-            own = as_answers(model.weights, [(query.asked, encoded) for query, encoded in read if encoded], written)
+        asked = [(query.asked, encoded) for query, encoded in read if encoded and encoded is not _UNREAD]
+        theirs = iter(as_answers(model.language_model, asked, written) if asked else ())
+        own = [_no_answer(query.asked) if one is _UNREAD else next(theirs) for query, one in read if one]
         found = self._revised(with_memory(model, own))
         forms = [Form(one, self._askers(query), query.top) for query, one in zip(queries, found, strict=True)]
         held = hold(model, found, forms)
@@ -160,6 +176,7 @@ class SavedAnswerer(Answerer):
         last = recipe_for(model.settings).stage([], model.settings, max(len(history.stages) - 1, 0))
         super().__init__(model, last.answering)
         self.version, self.history = version, history
+        self.is_whole = bool(model.weights) or not history.has_weights
         if model.weights:
             model.weights.backbone.prepare_for_inference(model.runtime.hardware.int8)
 

@@ -1,17 +1,20 @@
 """One answer from two judges: the label memory, which cannot forget, and the weights, which read more closely."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from askfirst.answering.model import Model
 from askfirst.answering.records import with_fields
 from askfirst.data import Example, set_text
 from askfirst.data.kinds.sets import EMPTY_SET
 from askfirst.lm.answering import label_log_probabilities
-from askfirst.lm.language_model import LanguageModel
+from askfirst.memory.arrays import places_of
 from askfirst.memory.judge import Judgement
 from askfirst.memory.memory import Memory
 from askfirst.memory.passages import is_cut
@@ -19,23 +22,47 @@ from askfirst.records import TaskRecord
 from askfirst.records.answer import Answer, Choice, ranked
 from askfirst.records.relabel import current_label
 
+if TYPE_CHECKING:
+    from askfirst.lm.language_model import LanguageModel
+
 # These are fixed, not fitted: the weights are at their best on the only rows at hand, and fade afterwards.
 _SHARE_OF_WEIGHTS, _SHARE_OF_WEIGHTS_ALONE = 0.25, 0.6
 _CANDIDATES, _WIDEST_GAP, _SURE = 4, 7.0, 0.9
-_FAMILIAR = 0.01
+_FAMILIAR, _TRUST_TO_SETTLE, _SURE_OF_MEMORY = 0.01, 0.9, 0.6
+
+
+def settled_by_memory(model: Model, inputs: Sequence[Example]) -> list[bool]:
+    """For each input, whether the memory's answer stands whatever the weights would say."""
+    settled = [False] * len(inputs)
+    for memory, question, tasks, places in _known_questions(model, [one.question for one in inputs]):
+        if question in memory.sums and all(map(memory.answers_for, tasks)):
+            views = memory.judge(question, [inputs[at].context for at in places]) if tasks[0].labels else None
+            for at in places:
+                settled[at] = views is None or _is_sure(next(views), memory.trust(question))
+    return settled
+
+
+def _is_sure(view: Judgement, trust: float) -> bool:
+    return trust >= _TRUST_TO_SETTLE and view.confidence >= _SURE_OF_MEMORY
+
+
+def _known_questions(model: Model, asked: Sequence[str]) -> Iterator[tuple[Memory, str, list[TaskRecord], list[int]]]:
+    """Each question in which the memory has a say, with its tasks and its places among those `asked`."""
+    places = places_of(question.strip() for question in asked)
+    for question in dict.fromkeys(str(task.question) for task in model.tasks if task.suits_memory):
+        tasks = [task for task in model.tasks if question in task.stored_questions]
+        # A task that answers the same question in another way must not be given these labels.
+        alike = all(task.all_labels and task.answer_kind == tasks[0].answer_kind for task in tasks)
+        if model.memory and question.strip() in places and alike:
+            yield model.memory, question, tasks, places[question.strip()]
 
 
 def with_memory(model: Model, answers: list[Answer]) -> list[Answer]:
     """The weights' answers, once the memory has had its say in those to the questions that it knows."""
     revised = dict(enumerate(answers))
-    for question in dict.fromkeys(task.question for task in model.tasks if task.suits_memory):
-        tasks = [task for task in model.tasks if question in task.stored_questions]
-        places = [at for at, one in enumerate(answers) if one.question.strip() == str(question).strip()]
-        # A task that answers the same question in another way must not be given these labels.
-        alike = all(task.all_labels and task.answer_kind == tasks[0].answer_kind for task in tasks)
-        if model.memory and places and alike:
-            own = _judged(model.memory, model.weights, str(question), tasks, [answers[at] for at in places])
-            revised.update(zip(places, own, strict=True))
+    for memory, question, tasks, places in _known_questions(model, [one.question for one in answers]):
+        own = _judged(memory, model.weights, question, tasks, [answers[at] for at in places])
+        revised.update(zip(places, own, strict=True))
     return list(revised.values())
 
 
@@ -56,7 +83,13 @@ def _judged(
             replace(form(one, view), truncated=is_cut(one.context)) for one, view in zip(answers, views, strict=True)
         ]
     elif not memory.sums[question].sets:
-        answers = combine(weights, tasks, answers, views, trust)
+        settles = all(map(memory.answers_for, tasks))
+        unsure = [at for at, view in enumerate(views) if not (settles and _is_sure(view, trust))]
+        combined = combine(weights, tasks, [answers[at] for at in unsure], [views[at] for at in unsure], trust)
+        heard = dict(zip(unsure, combined, strict=True))
+        answers = [
+            heard.get(at) or replace(_as_label(one, views[at]), truncated=False) for at, one in enumerate(answers)
+        ]
         answers = [replace(one, truncated=one.truncated or bool(trust and is_cut(one.context))) for one in answers]
     else:
         answers = [replace(one, top=_as_set(one, view).top) for one, view in zip(answers, views, strict=True)]

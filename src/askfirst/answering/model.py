@@ -1,14 +1,19 @@
 """A model: its tasks, an optional label memory and optional weights."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from askfirst.lm.engine.hardware import Runtime
-from askfirst.lm.language_model import LanguageModel
 from askfirst.memory.encoder import Placement
 from askfirst.memory.memory import Memory
 from askfirst.records import TaskRecord, task_named
 from askfirst.records.settings import Settings
+
+if TYPE_CHECKING:
+    from askfirst.lm.language_model import LanguageModel
 
 
 @dataclass
@@ -23,7 +28,7 @@ class Model:
 
     @property
     def placement(self) -> Placement:
-        return Placement(str(self.runtime.hardware.device), self.runtime.trust_remote_code)
+        return Placement(self.runtime.hardware.encoder_device, self.runtime.trust_remote_code)
 
     @property
     def language_model(self) -> LanguageModel:

@@ -137,6 +137,8 @@ def _predict(
         found = answerer.weights_alone(examples, progress, room)
     else:
         taught = {one: taught_spelling(one, answerer.model.tasks) or one for one in {row.question for row in examples}}
-        queries = [Query(replace(example, question=taught[example.question])) for example in examples]
+        queries = [
+            Query(replace(example, question=taught[example.question]), with_weights=True) for example in examples
+        ]
         found = answerer.answers(queries, progress=progress, room=room)
     return [(one.answer or "", (one.answer if alone else one.weights_alone) or "", one.truncated) for one in found]

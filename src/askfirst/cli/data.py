@@ -128,7 +128,7 @@ def _question_rows(task: data.Task) -> Iterator[tuple[object, ...]]:
 
 
 def _field_rows(task: data.Task) -> Iterator[tuple[object, ...]]:
-    for name, form in task.fields_given({}).items() if task.answer_kind == "record" else ():
+    for name, form in task.fields_given({}).items():
         kind = {
             "copied": "copied",
             "label": "a set of labels" if form.is_list or form.several else "a label",

@@ -107,7 +107,7 @@ def export(
     destination: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.", show_default=False)],
     hardware: Annotated[options.Given, options.hardware(only=["trust_remote_code"])],
 ) -> None:
-    """Write a plain Transformers model with a chat template and a model card."""
+    """Write the weights for Transformers and the label memory for ONNX Runtime, with a model card."""
     with listening() as listener:
         open_learner(model, listener, device="cpu", **hardware).export(destination)
     say(f"Exported to {destination}.")

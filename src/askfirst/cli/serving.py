@@ -42,5 +42,5 @@ def serve(
 
         chosen = choose_hardware(hardware["device"], hardware["precision"], may_only_answer=True)
         runtime = Runtime(chosen, Processes(), hardware["trust_remote_code"])
-        say(f"Listening at {url_of(socket)}, on {runtime}.")
+        say(f"Listening at {url_of(socket)}, on {runtime.described(ModelFolder(model).history().has_weights)}.")
         run_server(model, socket, key, runtime, listener)

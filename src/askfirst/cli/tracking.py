@@ -36,7 +36,7 @@ def tracking(
     folder = folder / f"{datetime.now():%Y%m%d-%H%M%S}"
     chosen = choose_hardware(device).device
     # Accelerate would otherwise form the group itself, without our checks.
-    Processes.join(chosen)
+    Processes.join(lambda: chosen)
     accelerator = Accelerator(cpu=chosen.type == "cpu", log_with=list(names), project_dir=folder)
     if "mlflow" in names:
         # Accelerate looks the experiment up by a query that has its name between single quotes.

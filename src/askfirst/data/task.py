@@ -89,7 +89,7 @@ class Task:
         """The fields of the training records, of which the `known` ones keep their kind."""
         key = tuple((name, form.model_copy(update={"rows": 0, "several": 0})) for name, form in known.items())
         if key not in (found := vars(self).setdefault("_fields", {})):
-            found[key] = judge_fields(self.train, known)
+            found[key] = judge_fields(self.train, known) if self.answer_kind == "record" else {}
         return dict(found[key])
 
     @property

@@ -8,7 +8,6 @@ from askfirst.answering.scoring import evaluate
 from askfirst.errors import InputError
 from askfirst.events import Note
 from askfirst.learning.workspace import Workspace, stage_record
-from askfirst.lm.engine.vocabulary import copy_meaning
 from askfirst.lm.layout import task_token
 from askfirst.methods.recipes import recipe_for
 from askfirst.records import History, TaskRecord, tombstone
@@ -70,6 +69,8 @@ def save_edited(workspace: Workspace, edit: Edit, purge: Purge | None = None) ->
         if lost := count - sum(map(len, (*probes.values(), *real.values()))):
             listener(Note(f"Probes and stored examples that spelt the name, and are deleted: {lost:,}."))
     if weights := model.weights:
+        from askfirst.lm.engine.vocabulary import copy_meaning
+
         # A task's begin token goes with its place, so those after a forgotten task move up.
         for new, old in enumerate(task.slot for task in model.tasks if edit.name_of(task.name)):
             copy_meaning(weights.backbone.model, *map(weights.layout.token, (task_token(old), task_token(new))))

@@ -1,10 +1,13 @@
 """A model folder as the place that stages start from and are saved to."""
 
+from __future__ import annotations
+
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from askfirst.answering.model import Model
 from askfirst.answering.scoring import EvalSet
@@ -16,11 +19,13 @@ from askfirst.learning.guard import Tested
 from askfirst.learning.loop import Outcome, Start
 from askfirst.learning.splitting import Splits
 from askfirst.learning.workspace import Workspace
-from askfirst.lm.language_model import LanguageModel
 from askfirst.records.describe import advice
 from askfirst.records.relabel import taught_again
 from askfirst.records.settings import fingerprint
 from askfirst.training.part import StagePlan
+
+if TYPE_CHECKING:
+    from askfirst.lm.language_model import LanguageModel
 
 
 @dataclass(frozen=True)

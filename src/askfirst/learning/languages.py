@@ -37,9 +37,15 @@ def check_readable(model: Model, plan: StagePlan) -> None:
             )
 
 
+def encoder_for(texts: Sequence[str]) -> str:
+    some = (text[:_CHARACTERS_TO_CHECK] for text in texts[:: len(texts) // _TEXTS_TO_CHECK + 1])
+    return MULTILINGUAL if fmean(map(_is_in_another_script, some)) > _MOST_UNREAD else ENGLISH
+
+
 def _is_unread(task: Task) -> bool:
-    texts = [row.context[:_CHARACTERS_TO_CHECK] for row in task.train[:: len(task.train) // _TEXTS_TO_CHECK + 1]]
-    return bool(task.labels or task.answer_kind != "text") and fmean(map(_is_in_another_script, texts)) > _MOST_UNREAD
+    return (
+        bool(task.labels or task.answer_kind != "text") and encoder_for([row.context for row in task.train]) != ENGLISH
+    )
 
 
 def _is_in_another_script(text: str) -> bool:

@@ -12,7 +12,7 @@ from askfirst.answering.model import Model
 from askfirst.answering.scoring import EvalSet, Evaluation, evaluate
 from askfirst.basics.seeds import derive
 from askfirst.data import Example
-from askfirst.events import Listener, StageFinished
+from askfirst.events import Listener, Note, StageFinished
 from askfirst.learning.forecast import Forecast
 from askfirst.learning.guard import Limits, Tested, check_retention, check_scores, estimate_retention
 from askfirst.learning.memory_guard import MemoryGuard
@@ -21,7 +21,8 @@ from askfirst.learning.remembering import note_untaught, remember
 from askfirst.learning.workspace import stage_record
 from askfirst.lm.engine.hardware import release_freed_memory
 from askfirst.lm.engine.resuming import Checkpointer
-from askfirst.records import Probes, StageRecord, weights_know
+from askfirst.records import Probes, StageRecord, duration, weights_know
+from askfirst.records.describe import known_after
 from askfirst.training.part import Stage, StagePlan, with_state
 from askfirst.training.stage import Trained, stage_facts, train_stage
 
@@ -158,6 +159,14 @@ def _teach(
     model, began, seed = start.model, time.monotonic(), derive(plan.settings.seed, plan.number, plan.name)
     remember(model, plan, seed, guard, start.checkpointer, listener)
     if plan.trains and model.weights:
+        if guard and (memory := model.memory) and all(map(memory.suffices_for, known_after(plan.tasks, model.tasks))):
+            listener(
+                Note(
+                    f"The label memory already answers {plan.name} well, after {duration(time.monotonic() - began)}. "
+                    "The rest of the stage trains the weights, for about a point more. "
+                    "--method memory saves that time."
+                )
+            )
         stage = Stage(plan, model.weights, seed, start.real, start.checkpointer, listener, model.memory)
         return train_stage(stage, after_epoch, began)
     note_untaught(model, plan)

@@ -49,11 +49,11 @@ def settle(history: History, changes: Mapping[str, Any]) -> Settings:
 
 def pinned(history: History, changes: Mapping[str, Any], trust_remote_code: bool) -> Settings:
     """As `settle`, with the base's exact revision, so that a later change on the hub cannot reach the model."""
-    from askfirst.lm.engine.loading import exact_revision
-
     asked = settle(history, {name: value for name, value in changes.items() if name != "revision"})
     if not recipe_for(asked).trains or (history.has_weights and not changes.get("revision")):
         return settle(history, changes)
+    from askfirst.lm.engine.loading import exact_revision
+
     revision = asked.updated({"revision": changes.get("revision", asked.revision)}).revision
     return settle(history, {**changes, "revision": exact_revision(asked.base, revision, trust_remote_code)})
 

@@ -1,10 +1,13 @@
 """Writing the forgetting guard's probes of a task, right after it was learned."""
 
+from __future__ import annotations
+
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from askfirst.basics.seeds import derive
 from askfirst.data import Example, Task, copy_check
@@ -12,8 +15,6 @@ from askfirst.data.rare_words import RareWords
 from askfirst.events import Listener, Note, Progress
 from askfirst.learning.guard import blind_spots, extended
 from askfirst.lm.answering import answer
-from askfirst.lm.engine.training import train
-from askfirst.lm.language_model import LanguageModel
 from askfirst.lm.layout import Encoded
 from askfirst.records import Probe, Probes, TaskRecord
 from askfirst.records.structure import conforming
@@ -22,6 +23,9 @@ from askfirst.training.objective import Item, Objective
 from askfirst.training.orders import Order, by_question
 from askfirst.training.sampler import Sampler, belongs_to
 from askfirst.training.stage import optimisation
+
+if TYPE_CHECKING:
+    from askfirst.lm.language_model import LanguageModel
 
 _SAMPLES, _SAMPLES_FOR_RECITING, _MOST_IN_A_ROUND = 96, 32, 512
 _MOST_RECITED = 30
@@ -164,6 +168,8 @@ def _writer(
     items = [Item(example, begin) for example in model.encode(examples)]
     writing = Objective(model.layout, fused=True, asking=begin, lm_weight=1.0)
     batches = Batches(items, writing, 8, min(4, _WRITER_EXAMPLES // len(items)), seed)
+    from askfirst.lm.engine.training import train
+
     brisk = replace(optimisation(model), lr=max(model.settings.lr, _WRITER_LR))
     with as_writer():
         train(model.backbone, batches, brisk, seed, progress=report)

@@ -43,9 +43,7 @@ def remember(
         return
     known = list(model.tasks)
     arriving = {(task.name, row.answer) for task in plan.tasks for row in one_label_each(task.train, task.answer_kind)}
-    arriving |= {
-        (task.name, name) for task in plan.tasks if task.answer_kind == "record" for name in task.fields_given({})
-    }
+    arriving |= {(task.name, name) for task in plan.tasks for name in task.fields_given({})}
     memory.follow(known)
     for record in known:
         missing = any((record.name, label) not in arriving for label in record.remembered)

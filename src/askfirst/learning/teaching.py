@@ -56,7 +56,7 @@ def teach(
     stages = relabelled(stages, known, listener)
     splits = splits_of(split, stages[0], known)
     watched = [as_known(task.subset(None, settings.test_limit, settings.seed), "test", known) for task in watch]
-    listener(Note(f"Running on {runtime}."))
+    listener(Note(f"Running on {runtime.described(trains or history.has_weights)}."))
     keep_freed_memory()
     workspace.folder.check_present()
     model = workspace.take_model() if history.stages else Model(settings, runtime)

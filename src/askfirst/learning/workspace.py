@@ -16,7 +16,7 @@ from askfirst.lm.engine.hardware import Runtime
 from askfirst.records import History, Probes, StageRecord, TrainingRecord
 from askfirst.records.settings import Settings
 from askfirst.store.folder import ModelFolder, RealData
-from askfirst.store.models import current_model, save_model
+from askfirst.store.models import current_model, memory_alone, save_model
 from askfirst.store.unfinished import FolderCheckpointer
 
 
@@ -50,11 +50,16 @@ class Workspace:
     def put_back(self, model: Model) -> None:
         self._changed = self.folder.version, model
 
-    def answerer(self) -> SavedAnswerer:
+    def answerer(self, *, whole: bool = True) -> SavedAnswerer:
+        """The newest version. Unless it must be `whole`, weights that are not yet loaded may be left out."""
+
         def newest() -> SavedAnswerer:
-            if self._answerer is None or self._answerer.version != self.folder.version:
-                self._answerer = SavedAnswerer(self.folder.version, self.folder.history(), self.take_model())
-            return self._answerer
+            held, folder = self._answerer, self.folder
+            if held is None or held.version != folder.version or (whole and not held.is_whole):
+                self._answerer = held = None
+                model = None if whole or self._changed else memory_alone(folder, self.runtime)
+                self._answerer = held = SavedAnswerer(folder.version, folder.history(), model or self.take_model())
+            return held
 
         return self.folder.read(newest)
 

@@ -4,22 +4,19 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
-from hashlib import sha256
-from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy
 from safetensors import SafetensorError
 
 from askfirst.errors import InputError
-from askfirst.memory.arrays import Floats, Ints
+from askfirst.memory.arrays import Floats
 from askfirst.memory.converted import TEST_SENTENCE, converted
 from askfirst.memory.hub_files import cannot_load, encoder_revision
+from askfirst.memory.remembering_encoder import RememberingEncoder
 
 if TYPE_CHECKING:
     from askfirst.memory.original_encoder import OriginalEncoder
-
-_REMEMBERED_TEXTS = 10_000
 
 
 class Placement(NamedTuple):
@@ -29,37 +26,15 @@ class Placement(NamedTuple):
     trust_remote_code: bool = False
 
 
-class Encoder:
+class Encoder(RememberingEncoder):
     """A sentence-transformers model. `revision` is its exact commit on the hub, or None for a folder."""
 
     def __init__(self, name: str, revision: str | None, placement: Placement) -> None:
         self.name, self.revision = name, encoder_revision(name, revision)
         original = cache(partial(_original, name, self.revision, placement))
         fast = converted(name, self.revision, original) if placement.device == "cpu" else None
-        self.runner = fast[0] if fast else original()
+        super().__init__(fast[0] if fast else original())
         self.test_vector = numpy.array(fast[1] if fast else original().vectors([TEST_SENTENCE])[0], numpy.float32)
-        self._recent: dict[bytes, Floats] = {}
-        self._in_use = Lock()
-
-    def vectors(self, texts: Sequence[str]) -> Floats:
-        """A unit vector for each text. Recent ones are remembered, since test texts come again after every stage."""
-        # An encoder that adds no tokens of its own would fail on a text with none.
-        texts = [text if text.strip() else "?" for text in texts]
-        keys = list(map(_key, texts))
-        with self._in_use:
-            known = self._recent if len(self._recent) < _REMEMBERED_TEXTS else {}
-            if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in known}:
-                known.update(zip(new, self.runner.vectors(list(new.values())), strict=True))
-            self._recent = known
-        return numpy.stack([known[key] for key in keys])
-
-    def states(self, texts: Sequence[str]) -> list[tuple[Ints, Floats]]:
-        """For each text, its tokens' offsets and their vectors at four depths."""
-        with self._in_use:
-            vectors, states = self.runner.states(texts)
-            self._recent = self._recent if len(self._recent) < _REMEMBERED_TEXTS else {}
-            self._recent.update(zip(map(_key, texts), vectors, strict=True))
-        return states
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         """The share of the texts' tokens that the encoder's vocabulary lacks."""
@@ -68,11 +43,6 @@ class Encoder:
         unknown = described.get("unk_id", tokenizer.token_to_id(described.get("unk_token") or ""))
         rows = [row.ids for row in tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
         return float(sum(row.count(unknown) for row in rows) / max(1, sum(map(len, rows))))
-
-
-def _key(text: str) -> bytes:
-    """A server must hold on to neither its users' texts nor their size."""
-    return sha256(text.encode()).digest()
 
 
 load_encoder = lru_cache(maxsize=1)(Encoder)
@@ -95,6 +65,9 @@ class PinnedEncoder:
     def new(cls, name: str, placement: Placement) -> Self:
         encoder = load_encoder(name, None, placement)
         return cls(name, encoder.revision, placement, encoder.test_vector)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_loaded": None}
 
     def find_at(self, name: str) -> None:
         """Take the encoder from this place from now on."""

@@ -11,9 +11,9 @@ from askfirst.data.kinds.sets import EMPTY_SET
 from askfirst.memory.arrays import Flags, Floats, log_sigmoid
 from askfirst.memory.centres import Centres
 from askfirst.memory.classifier import Classifier, classifiers
-from askfirst.memory.encoder import Encoder
 from askfirst.memory.inherited import Inherited
 from askfirst.memory.reading import Passages, divided
+from askfirst.memory.remembering_encoder import RememberingEncoder
 from askfirst.memory.trials import CLOSENESSES, FREEDOMS, Trials, calibrated
 
 _FOCUS, _FIRMNESS = 20.0, 3.0
@@ -63,7 +63,7 @@ class Judge:
     passages: float
     inherited: Inherited | None
 
-    def views(self, texts: Sequence[str], encoder: Encoder) -> Iterator[Judgement]:
+    def views(self, texts: Sequence[str], encoder: RememberingEncoder) -> Iterator[Judgement]:
         labels = self.classifier.labels
         for start in range(0, len(texts), _AT_ONCE):
             passages = Passages.of(divided(texts[start : start + _AT_ONCE], encoder), encoder)

@@ -75,6 +75,10 @@ class Memory:
             not self.leaves_to_weights(task) if task.field_forms else self.trust(str(task.question)) >= _TRUST_TO_ANSWER
         )
 
+    def suffices_for(self, task: TaskRecord) -> bool:
+        """Whether the weights would add little to the task's score."""
+        return self.answers_for(task) and (bool(task.field_forms) or self.trust(str(task.question)) == 1)
+
     def takes(self, task: TaskRecord) -> bool:
         """Whether the task can be remembered. One question's sums are all of labels, of sets or of records."""
         sums = self.sums.get(str(task.question))

@@ -9,9 +9,9 @@ import numpy
 
 from askfirst.data.words import words
 from askfirst.memory.arrays import Floats, log_softmax, unit
-from askfirst.memory.encoder import Encoder
 from askfirst.memory.grouping import LEAST_ROWS
 from askfirst.memory.passages import Message, turns_of
+from askfirst.memory.remembering_encoder import RememberingEncoder
 
 _TELLING = 0.5
 
@@ -25,7 +25,7 @@ class Passages:
     vectors: Floats
 
     @classmethod
-    def of(cls, turns: Sequence[list[Message]], encoder: Encoder) -> "Passages":
+    def of(cls, turns: Sequence[list[Message]], encoder: RememberingEncoder) -> "Passages":
         texts = [passage for own in turns for turn in own for passage in turn.passages]
         return cls(turns, texts, encoder.vectors(texts))
 
@@ -46,7 +46,7 @@ class Passages:
         return unit(found)
 
 
-def divided(texts: Sequence[str], encoder: Encoder) -> list[list[Message]]:
+def divided(texts: Sequence[str], encoder: RememberingEncoder) -> list[list[Message]]:
     return [turns_of(text, encoder.runner.tokenizer, encoder.runner.limit) for text in texts]
 
 

@@ -60,7 +60,7 @@ class Versions:
         loaded = SavedAnswerer(folder.version, history, current_model(folder, self._runtime, self._listener))
         # The first answer loads the label memory's encoder, which no request should wait for.
         questions = {task.question or "?" for task in history.tasks}
-        loaded.answers([Query(Example(question, "Ready?", ("",))) for question in questions])
+        loaded.answers([Query(Example(question, "Ready?", ("",)), with_weights=True) for question in questions])
         weakref.finalize(loaded, setattr, self, "_has_garbage", True)
         self.current, self.problem, self._failed = loaded, None, None
         self._listener(Note(f"Serving version {loaded.version}: {', '.join(task.name for task in history.tasks)}."))

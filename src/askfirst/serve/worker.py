@@ -1,12 +1,16 @@
 """The work on accepted requests. All that are under way share each pass through the model."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from askfirst.answering.answerer import Query, Read, SavedAnswerer
-from askfirst.lm.engine.continuous_batching import ContinuousBatch
-from askfirst.lm.engine.decoding import Decoding
 from askfirst.records.answer import Answer
+
+if TYPE_CHECKING:
+    from askfirst.lm.engine.decoding import Decoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +31,11 @@ class Worker:
 
     def __init__(self, answerer: SavedAnswerer, observe_batch: Callable[[int], None]) -> None:
         self._answerer, self._observe_batch = answerer, observe_batch
-        model = answerer.model.weights
-        self._batch = ContinuousBatch(model.backbone, model.layout.end) if model else None
+        self._batch = None
+        if model := answerer.model.weights:
+            from askfirst.lm.engine.continuous_batching import ContinuousBatch
+
+            self._batch = ContinuousBatch(model.backbone, model.layout.end)
         self.jobs: dict[Job, tuple[Read, list[Decoding]]] = {}
 
     def step(self, new: Sequence[Job], withdrawn: Sequence[Job]) -> Outcomes:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
@@ -130,9 +130,9 @@ class ModelFolder:
             stored = json.loads(self._checked("history.json", version).read_bytes())
             return History.model_validate(migrate.history(stored, self._manifest.created_with))
 
-    def files(self) -> Path:
-        """The current version's folder, once every file in it is known to be whole."""
-        for name in self.versions[-1].checksums:
+    def files(self, only: Sequence[str] = ()) -> Path:
+        """The current version's folder, once every file in it, or `only` some, is known to be whole."""
+        for name in only or self.versions[-1].checksums:
             self._checked(name)
         return self.path / "versions" / self.versions[-1].name
 

@@ -6,20 +6,20 @@ from pathlib import Path
 from askfirst.answering.model import Model
 from askfirst.events import Listener, Note
 from askfirst.lm.engine.hardware import Runtime
-from askfirst.lm.language_model import LanguageModel
 from askfirst.methods.recipes import with_format
 from askfirst.records import TaskRecord
 from askfirst.records.settings import Settings
 from askfirst.store import migrate
 from askfirst.store.folder import ModelFolder
-from askfirst.store.memory_files import load_memory, save_memory
+from askfirst.store.memory_files import MEMORY, load_memory, save_memory
 from askfirst.store.shared import SharedFiles
-from askfirst.store.weights import load_state, load_weights, save_weights
 
 
 def save_model(model: Model, folder: Path, shared: SharedFiles) -> list[str]:
     """Write the model into a version's `folder`, and name the `shared` files that it needs."""
     if model.weights:
+        from askfirst.store.weights import save_weights
+
         save_weights(model.weights, folder)
     return save_memory(model.memory, folder, shared) if model.memory else []
 
@@ -28,13 +28,25 @@ def load_model(
     folder: Path, shared: SharedFiles, settings: Settings, tasks: Sequence[TaskRecord], runtime: Runtime, trained: bool
 ) -> Model:
     """The model in a version's `folder`, which has weights if it was ever `trained`."""
-    model, state = Model(settings, runtime, list(tasks)), load_state(folder, runtime)
+    model = Model(settings, runtime, list(tasks))
     model.memory = load_memory(folder, shared, model.placement)
-    if trained:
-        model.set_weights(weights := load_weights(folder, settings, runtime, tasks))
-        weights.state = state
-    migrate.model(model, state, folder)
+    if trained or not model.memory:
+        from askfirst.store.weights import load_state, load_weights
+
+        state = load_state(folder, runtime)
+        if trained:
+            model.set_weights(weights := load_weights(folder, settings, runtime, tasks))
+            weights.state = state
+        migrate.model(model, state, folder)
     return model
+
+
+def memory_alone(folder: ModelFolder, runtime: Runtime) -> Model | None:
+    """The current version without its weights, if it has a label memory that can be read by itself."""
+    if not folder.versions or MEMORY not in folder.versions[-1].checksums:
+        return None
+    history = folder.history()
+    return load_model(folder.files([MEMORY]), folder.shared, history.settings, history.tasks, runtime, trained=False)
 
 
 def current_model(folder: ModelFolder, runtime: Runtime, listener: Listener) -> Model:
@@ -50,6 +62,8 @@ def current_model(folder: ModelFolder, runtime: Runtime, listener: Listener) -> 
 
 def with_base(model: Model, listener: Listener) -> Model:
     """The model, which has no weights yet, with those of its base."""
+    from askfirst.lm.language_model import LanguageModel
+
     listener(Note(f"Loading {model.settings.base}."))
     model.set_weights(LanguageModel.from_base(model.settings, model.runtime))
     return _announced(model, listener)

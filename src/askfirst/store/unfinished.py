@@ -1,15 +1,15 @@
 """A stage's unfinished work, kept in folders."""
 
+from __future__ import annotations
+
 import json
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
 
 from askfirst.basics.hashing import hash_of
 from askfirst.errors import InputError
@@ -17,7 +17,9 @@ from askfirst.events import Listener, Note, ignore
 from askfirst.lm.engine.processes import Processes
 from askfirst.lm.engine.resuming import Checkpointer
 from askfirst.store.files import remove, replacing, write_text
-from askfirst.store.weights import save_tensors
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class FolderCheckpointer(Checkpointer):
@@ -42,7 +44,7 @@ class FolderCheckpointer(Checkpointer):
         self._processes.on_main(lambda: write_text(path, json.dumps(value)))
         return value
 
-    def checkpoint(self, name: str) -> "_CheckpointFile":
+    def checkpoint(self, name: str) -> _CheckpointFile:
         return _CheckpointFile(self._folder / f"{name}.safetensors", self._processes, self._listener)
 
     def _claim(self, key: str) -> None:
@@ -69,6 +71,8 @@ class _CheckpointFile:
     listener: Listener
 
     def load(self) -> dict[str, Tensor] | None:
+        from safetensors.torch import load_file
+
         try:
             tensors = load_file(self.path)
         except (FileNotFoundError, SafetensorError):
@@ -77,6 +81,8 @@ class _CheckpointFile:
         return tensors
 
     def save(self, tensors: dict[str, Tensor]) -> None:
+        from askfirst.store.weights import save_tensors
+
         if not self.processes.is_main:
             return
         size = sum(tensor.nbytes for tensor in tensors.values())

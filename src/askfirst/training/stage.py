@@ -1,5 +1,7 @@
 """Training one stage: the new examples and whatever the method's parts add to them."""
 
+from __future__ import annotations
+
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,18 +9,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from statistics import fmean
-from typing import Any
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from askfirst.data.kinds import one_label_each
 from askfirst.errors import InputError
 from askfirst.events import Note, Progress
 from askfirst.lm.engine.hardware import Runtime
-from askfirst.lm.engine.optimizer import Optimisation
 from askfirst.lm.engine.stopping import Stopping
-from askfirst.lm.engine.training import train
-from askfirst.lm.language_model import LanguageModel
 from askfirst.lm.layout import Encoded, Layout, reserved_tokens
 from askfirst.lm.writing import Sample
 from askfirst.records import TaskRecord, TrainingRecord
@@ -27,6 +24,10 @@ from askfirst.records.settings import Settings
 from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
 from askfirst.training.part import Part, Stage, StagePlan, Training, with_state
+
+if TYPE_CHECKING:
+    from askfirst.lm.engine.optimizer import Optimisation
+    from askfirst.lm.language_model import LanguageModel
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Trained:
 
 def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None, began: float = 0) -> Trained:
     """Teach the weights in place. The stage's time counts from when it `began`, or from now."""
+    from askfirst.lm.engine.training import train
+
     started, plan, model = began or time.monotonic(), stage.plan, stage.model
     parts = with_state(plan.acting, model.state)
     if dropped := sorted(model.state.keys() - {part.state_name for part in parts}):
@@ -120,6 +123,7 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
     for task in plan.tasks:
         record, answers = model.task(task.name), {row.answer for row in one_label_each(task.train, task.answer_kind)}
         taught = {"generative": objective.lm_weight > 0, "label_first": task.name in objective.label_first}
+        answers.update(task.fields_given({}))
         untaught = [label for label in record.untaught if label not in answers]
         model.set_task(record.model_copy(update={**taught, "untaught": untaught}))
     new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
@@ -148,7 +152,7 @@ def stage_facts(plan: StagePlan, runtime: Runtime, **figures: Any) -> TrainingRe
         task=plan.name,
         tasks=[task.name for task in plan.tasks],
         date=datetime.now(UTC).isoformat(timespec="seconds"),
-        hardware=str(runtime),
+        hardware=runtime.described(plan.trains),
         versions={package: version(package) for package in ("askfirst", "torch", "transformers")},
         examples=plan.size,
         **figures,
@@ -156,6 +160,8 @@ def stage_facts(plan: StagePlan, runtime: Runtime, **figures: Any) -> TrainingRe
 
 
 def _save_state(parts: Sequence[Part], model: LanguageModel) -> None:
+    from torch import Tensor
+
     for part in parts:
         if not all(isinstance(value, Tensor) for value in part.state.values()):
             raise InputError(f"The state of {part.state_name} can hold only tensors. Wrap values in torch.tensor.")
@@ -169,6 +175,8 @@ def batches_of(training: Training, settings: Settings, seed: int) -> Batches:
 
 
 def optimisation(model: LanguageModel) -> Optimisation:
+    from askfirst.lm.engine.optimizer import Optimisation
+
     settings = model.settings
     return Optimisation(
         lr=settings.lr,

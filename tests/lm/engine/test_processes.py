@@ -107,7 +107,7 @@ from datetime import timedelta
 import torch
 from askfirst.lm.engine.processes import Processes
 
-processes = Processes.join(torch.device("cpu"))
+processes = Processes.join(lambda: torch.device("cpu"))
 torch.distributed.barrier()
 torch.distributed.distributed_c10d._set_pg_timeout(timedelta(seconds=0.2))
 
@@ -143,4 +143,4 @@ def test_several_processes_without_a_group_are_refused(monkeypatch, device, envi
     monkeypatch.setattr(os, "environ", environment)
     monkeypatch.setattr(PartialState, "_shared_state", {})
     with pytest.raises(InputError, match=f"no group of processes to join: .*{cause}.*torchrun"):
-        Processes.join(torch.device(device))
+        Processes.join(lambda: torch.device(device))

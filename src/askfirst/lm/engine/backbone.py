@@ -150,7 +150,7 @@ class Backbone:
             return "it does not use Transformers' attention interface"
         # Compare in the weights' own precision, where any difference beyond rounding is a real one.
         hardware = self.hardware
-        self.hardware = Hardware(self.device, "fp32") if self.model.dtype == torch.float32 else hardware
+        self.hardware = Hardware(str(self.device), "fp32") if self.model.dtype == torch.float32 else hardware
         try:
             reason = self._compare_with_forward()
         except (TypeError, ValueError, RuntimeError, AttributeError, IndexError) as error:

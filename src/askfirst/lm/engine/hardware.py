@@ -1,30 +1,59 @@
 """The device and precision, chosen from what the machine can do."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import platform
+import shutil
 from dataclasses import dataclass
-
-import torch
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from askfirst.errors import InputError
 from askfirst.lm.engine.processes import Processes
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+if TYPE_CHECKING:
+    import torch
+
+DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 _FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """A device and the precision of its arithmetic. With `int8`, linear layers are quantized for inference."""
+    """A device and the precision of its arithmetic. With `int8`, linear layers are quantized for inference.
 
-    device: torch.device
-    precision: str
+    Either may be asked for as `auto`, which is settled only when the weights need it, since that takes torch.
+    """
+
+    asked_device: str
+    asked_precision: str
     int8: bool = False
+
+    @cached_property
+    def device(self) -> torch.device:
+        return _device(self.asked_device)
+
+    @cached_property
+    def precision(self) -> str:
+        return _fastest_precision(self.device) if self.asked_precision == "auto" else self.asked_precision
+
+    @property
+    def encoder_device(self) -> str:
+        """Where a label memory's encoder runs: on a CUDA device if there is one, and else on the CPU."""
+        has_driver = shutil.which("nvidia-smi") or any(Path(driver).exists() for driver in _GPU_DRIVERS)
+        is_cpu = self.asked_device == "cpu" or (self.asked_device == "auto" and not has_driver)
+        return "cpu" if is_cpu else str(self.device)
 
     @property
     def dtype(self) -> torch.dtype:
-        return DTYPES[self.precision]
+        import torch
+
+        found: torch.dtype = getattr(torch, DTYPES[self.precision])
+        return found
 
     @property
     def token_budget(self) -> int:
@@ -41,11 +70,15 @@ class Hardware:
         return -rows % max(_FEW_ROWS, 2 ** rows.bit_length() // 16)
 
     def autocast(self) -> torch.autocast:
+        import torch
+
         if self.precision == "fp32":
             return torch.autocast(self.device.type, enabled=False)
         return torch.autocast(self.device.type, self.dtype)
 
     def __str__(self) -> str:
+        import torch
+
         if self.device.type == "cuda":
             return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
         if self.device.type == "mps":
@@ -66,21 +99,24 @@ class Runtime:
     def __str__(self) -> str:
         return f"{self.hardware}, {self.processes.size} processes" if self.processes.size > 1 else str(self.hardware)
 
+    def described(self, has_weights: bool) -> str:
+        """The hardware in words. A label memory on a CPU does without torch, which would know the CPU's name."""
+        return str(self) if has_weights or self.hardware.encoder_device != "cpu" else f"{platform.machine()} CPU"
+
 
 def choose_hardware(device: str = "auto", precision: str = "auto", *, may_only_answer: bool = False) -> Hardware:
     if precision == "int8":
         if not may_only_answer or device not in ("auto", "cpu"):
             raise InputError("int8 is only for answering, on a CPU. Use the precision auto, fp32, bf16 or fp16.")
-        return Hardware(torch.device("cpu"), "fp32", int8=True)
-    chosen = _device(device)
-    if precision == "auto":
-        precision = _fastest_precision(chosen)
-    if precision not in DTYPES:
+        return Hardware("cpu", "fp32", int8=True)
+    if precision not in (*DTYPES, "auto"):
         raise InputError(f"Unknown precision {precision!r}. Use auto, fp32, bf16, fp16, or to answer int8.")
-    return Hardware(chosen, precision)
+    return Hardware(device if device in ("auto", "cpu") else str(_device(device)), precision)
 
 
 def _device(name: str) -> torch.device:
+    import torch
+
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     kind, _, index = name.partition(":")
@@ -94,6 +130,8 @@ def _device(name: str) -> torch.device:
 
 
 def _fastest_precision(device: torch.device) -> str:
+    import torch
+
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
     if device.type == "cpu":

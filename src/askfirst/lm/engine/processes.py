@@ -1,17 +1,19 @@
 """The processes that share one job under `torchrun` or `accelerate launch`. Usually there is one."""
 
+from __future__ import annotations
+
 import atexit
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
-
-import torch
-import torch.distributed as distributed
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from askfirst.errors import InputError
+
+if TYPE_CHECKING:
+    import torch
 
 # The others wait while the main process saves, and torch gives up after 10 or 30 minutes. A process that has died is
 # noticed by the launcher, not by this limit.
@@ -29,27 +31,30 @@ class Processes:
     size: int = 1
 
     @classmethod
-    def join(cls, device: torch.device) -> "Processes":
+    def join(cls, device: Callable[[], torch.device]) -> Processes:
         """Join the group that the environment describes. Without one, each process would write as the main one."""
         if (size := os.environ.get("WORLD_SIZE") or "1") == "1":
             return cls()
         from accelerate import PartialState
+        from torch import distributed
 
         if not distributed.is_initialized():
             if missing := [name for name in ("RANK", "MASTER_ADDR") if not os.environ.get(name)]:
                 raise _no_group(size, f"{missing[0]} is not set")
             atexit.register(_leave)
         try:
-            PartialState(cpu=device.type == "cpu")
+            PartialState(cpu=device().type == "cpu")
         except (ValueError, distributed.DistError) as error:
             raise _no_group(size, str(error).strip().split("\n")[0].rstrip(".")) from error
         if not distributed.is_initialized():
-            raise _no_group(size, f"none forms on {device.type}, for want of LOCAL_RANK or of a backend")
+            raise _no_group(size, f"none forms on {device().type}, for want of LOCAL_RANK or of a backend")
         _patient_group(distributed.group.WORLD)
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property
     def _group(self) -> Any:
+        from torch import distributed
+
         return _patient_group(distributed.group.WORLD)
 
     @property
@@ -63,6 +68,8 @@ class Processes:
         """Return `work(items)`, with each process doing its share and all getting the whole."""
         if self.size == 1:
             return work(items)
+        from torch import distributed
+
         shares: list[Any] = [None] * self.size
         distributed.all_gather_object(shares, work(self.shard(items)), group=self._group)
         return [shares[index % self.size][index // self.size] for index in range(len(items))]
@@ -71,6 +78,8 @@ class Processes:
         """Run `work` in the main process alone. All get its result, or its error."""
         if self.size == 1:
             return work()
+        from torch import distributed
+
         outcome: list[Any] = [None, None]
         if self.is_main:
             try:
@@ -86,6 +95,8 @@ class Processes:
     def all_reduce(self, tensors: Iterable[torch.Tensor]) -> None:
         """Replace each tensor by its sum over the processes."""
         if self.size > 1:
+            from torch import distributed
+
             for pending in [distributed.all_reduce(tensor, group=self._group, async_op=True) for tensor in tensors]:
                 pending.wait()
 
@@ -93,6 +104,8 @@ class Processes:
 @cache
 def _patient_group(world: object) -> Any:
     """All the processes of `world` again, with our time limit, whoever made `world` and with whatever limit."""
+    from torch import distributed
+
     atexit.register(_patient_group.cache_clear)
     return distributed.new_group(timeout=_LONGEST_WAIT)
 
@@ -106,5 +119,7 @@ def _no_group(size: str, cause: str) -> InputError:
 
 def _leave() -> None:
     """A group's threads that outlive the interpreter can abort a process that had finished its work."""
+    from torch import distributed
+
     if distributed.is_initialized():
         distributed.destroy_process_group()

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from askfirst.data.kinds.sets import EMPTY_SET
-from askfirst.memory.encoder import Encoder
 from askfirst.memory.fields.tagger import Span, Tagger
 from askfirst.memory.judge import Judge
+from askfirst.memory.remembering_encoder import RememberingEncoder
 
 
 class Extracted(NamedTuple):
@@ -31,7 +31,7 @@ class Extractor(NamedTuple):
     lists: Sequence[str]
     literals: Sequence[str]
 
-    def records(self, texts: Sequence[str], encoder: Encoder) -> list[Extracted]:
+    def records(self, texts: Sequence[str], encoder: RememberingEncoder) -> list[Extracted]:
         spans = self.tagger.spans(texts, encoder, self.texts) if self.tagger else [[] for _ in texts]
         views = {name: [list(one.views(texts, encoder)) for one in judges] for name, judges in self.labelled.items()}
         found = []

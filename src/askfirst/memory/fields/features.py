@@ -45,19 +45,24 @@ def _shape(word: str) -> tuple[bool, ...]:
 def features_from(plain: Floats) -> Floats:
     """Many words' plain features, with the sizes of their mixtures, less the usual size, and a constant.
 
-    The first three eighths, which tell of the wider text, help only in the mixtures.
+    The first three vectors, which tell of the wider text, help only in the mixtures.
     """
     mixed = abs(plain @ _mixtures(plain.shape[1]))
     mixed -= numpy.float32(2.2 / mixed.shape[1] ** 0.5)
     return numpy.hstack(
-        [plain[:, 3 * (plain.shape[1] // 8) :], mixed, numpy.full((len(plain), 1), _BIAS, numpy.float32)]
+        [plain[:, 3 * _dimensions(plain.shape[1]) :], mixed, numpy.full((len(plain), 1), _BIAS, numpy.float32)]
     )
+
+
+def _dimensions(width: int) -> int:
+    """The encoder's, given that of the plain features: eight vectors, five words' shapes, and the two ends."""
+    return (width - 5 * len(_shape("a")) - 2) // 8
 
 
 @cache
 def _mixtures(width: int) -> Floats:
     """Random signs. Unlike its distributions, a NumPy generator's raw bits are the same in every release."""
-    count = _MIXTURES_FOR_A_DIMENSION * (width // 8)
+    count = _MIXTURES_FOR_A_DIMENSION * _dimensions(width)
     raw = numpy.random.PCG64(0).random_raw(width * count // 64 + 1).astype("<u8").view(numpy.uint8)
     bits = numpy.unpackbits(raw)[: width * count].reshape(width, count)
     return numpy.where(bits, numpy.float32(count**-0.5), numpy.float32(-(count**-0.5)))

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy
 
 from askfirst.memory.arrays import Floats, Ints
-from askfirst.memory.encoder import Encoder
 from askfirst.memory.fields.features import features_from, plain_features, words_of
 from askfirst.memory.fields.spans import ROLES, best_spans
 from askfirst.memory.judge import Judge
 from askfirst.memory.passages import placed_passages
+from askfirst.memory.remembering_encoder import RememberingEncoder
 
 _PASSAGES_AT_ONCE, _PENALTY_OF_BOILERPLATE, _HOPELESS, _COST_OF_ANOTHER = 128, 0.1, 1.5, 0.1
 NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
@@ -37,7 +37,7 @@ class Found(NamedTuple):
     end: int
 
 
-def word_features(passages: Sequence[str], encoder: Encoder) -> Iterator[tuple[list[Ints], Floats]]:
+def word_features(passages: Sequence[str], encoder: RememberingEncoder) -> Iterator[tuple[list[Ints], Floats]]:
     """For some passages at a time, each one's words, and the features of all those. Each passage has a word."""
     for start in range(0, len(passages), _PASSAGES_AT_ONCE):
         some = passages[start : start + _PASSAGES_AT_ONCE]
@@ -59,14 +59,14 @@ class Tagger:
     several: dict[str, float]
     numbers: list[str]
 
-    def spans(self, texts: Sequence[str], encoder: Encoder, judge: Judge) -> list[list[Span]]:
+    def spans(self, texts: Sequence[str], encoder: RememberingEncoder, judge: Judge) -> list[list[Span]]:
         slope, bias = self.calibration
         return [
             [Span(*place, 1 / (1 + math.exp(-slope * margin - bias))) for margin, *place in own]  # type: ignore[call-arg, arg-type]
             for own in self.found(texts, encoder, judge)
         ]
 
-    def found(self, texts: Sequence[str], encoder: Encoder, judge: Judge) -> list[list[Found]]:
+    def found(self, texts: Sequence[str], encoder: RememberingEncoder, judge: Judge) -> list[list[Found]]:
         """The values of each text, in its order. The `judge` knows what boilerplate is like."""
         placed = [placed_passages(text, encoder.runner.tokenizer, encoder.runner.limit) for text in texts]
         among_others = list({passage: None for own in placed if len(own) > 1 for _, passage, _ in own})
@@ -96,7 +96,7 @@ class Tagger:
             results.append(self._kept(found, text))
         return results
 
-    def _scored(self, passages: Sequence[str], encoder: Encoder) -> Iterator[tuple[Ints, Floats]]:
+    def _scored(self, passages: Sequence[str], encoder: RememberingEncoder) -> Iterator[tuple[Ints, Floats]]:
         for words, features in word_features(passages, encoder):
             scores = (features @ self.weights.reshape(len(self.weights), -1)).reshape(len(features), -1, len(ROLES))
             yield from zip(words, numpy.split(scores, numpy.cumsum(list(map(len, words)))[:-1]), strict=True)

@@ -17,8 +17,8 @@ tags: [askfirst, continual-learning]
 
 It began as the base model below and learned these tasks in turn. A task whose `question` is null had several.
 Each `score`, from 0 to 100 by askfirst's `metric` of that name, is that of these weights alone after the last stage;
-null means that the test data was no longer at hand. A label memory is no part of an export,
-and its answers are not held to labels, so a `score_in_askfirst` is to be had only from `askfirst serve`.
+null means that the test data was no longer at hand. Their answers are not held to labels.
+A `score_in_askfirst` is that of `askfirst serve`, which joins them with the label memory.
 
 ```json
 {facts}
