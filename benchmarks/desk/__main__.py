@@ -12,8 +12,17 @@ from collections import defaultdict
 from statistics import fmean
 
 from askfirst.memory import remembering_encoder
-from benchmarks.desk.cases import CASES
+from benchmarks.desk import cases, reviews
 from benchmarks.desk.data import corpus
+
+CASES = {
+    case.__name__: case
+    for case in (
+        *(cases.clean, cases.few, cases.rare, cases.new_topics, cases.long_texts, cases.repeats, cases.guard),
+        *(cases.trickle, cases.sets, reviews.wrong_labels, reviews.labelling, reviews.topics),
+    )
+}
+_DATA = {"sets": ["goemotions"], "wrong_labels": ["hwu"], "topics": ["clinc"]}
 
 
 def spread(values: list[float]) -> str:
@@ -30,7 +39,7 @@ def main() -> None:
     remembering_encoder._REMEMBERED_TEXTS = 10**6
     print("case", "data", "measure", "ours", "peer", sep="\t")
     for name in options.cases or CASES:
-        for family in ("goemotions",) if name == "sets" else ("clinc", "hwu"):
+        for family in _DATA.get(name, ["clinc", "hwu"]):
             found = defaultdict(list)
             for seed in range(options.seeds):
                 for measure, *figures in CASES[name](family, corpus(family, options.split), random.Random(seed)):

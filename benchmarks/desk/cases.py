@@ -182,6 +182,3 @@ def _peer_on_sets(family: str, split: str, labels: tuple[str, ...]) -> float:
 
     choices = [(model, threshold) for model in models for threshold in (0.15, 0.2, 0.25, 0.3, 0.4, 0.5)]
     return f1(*max(choices, key=lambda choice: f1(*choice, data.dev)), data.asked)
-
-
-CASES = {case.__name__: case for case in (clean, few, rare, new_topics, long_texts, repeats, guard, trickle, sets)}

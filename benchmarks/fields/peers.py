@@ -26,15 +26,16 @@ def _tags(row: Example) -> list[str]:
     ]
 
 
-def _record(text: str, tags: Sequence[str]) -> str:
-    """The first span of each field."""
-    spans, open_field = dict[str, list[int]](), None
-    for (start, end), tag in zip(words_of(text).tolist(), tags, strict=True):
-        if tag[0] == "I" and tag[2:] == open_field:
-            spans[open_field][1] = end
-        elif open_field := (tag[2:] if tag[2:] not in spans else None):
-            spans[open_field] = [start, end]
-    return record_text({name: text[start:end] for name, (start, end) in spans.items()})
+def _record(text: str, tags: Sequence[str], sureness: Sequence[float]) -> str:
+    """The surest span of each field."""
+    spans, open_field = list[tuple[str, list[int]]](), None
+    for at, tag in enumerate(tags):
+        if tag != "O" and not (tag[0] == "I" and tag[2:] == open_field):
+            spans.append((tag[2:], []))
+        if open_field := tag[2:]:
+            spans[-1][1].append(at)
+    words, ranked = words_of(text), sorted(spans, key=lambda span: sum(sureness[at] for at in span[1]))
+    return record_text({name: text[words[own[0], 0] : words[own[-1], 1]] for name, own in ranked})
 
 
 def crf(rows: Sequence[Example]) -> Answers:
@@ -61,11 +62,16 @@ def crf(rows: Sequence[Example]) -> Answers:
     with TemporaryDirectory() as folder:
         trainer.train(file := str(Path(folder, "crf")))
         tagger.open(file)
-    return lambda texts: [_record(text, tagger.tag(features(text))) for text in texts]
+
+    def answer(text: str) -> str:
+        tags = tagger.tag(features(text))
+        return _record(text, tags, [tagger.marginal(tag, at) for at, tag in enumerate(tags)])
+
+    return lambda texts: list(map(answer, texts))
 
 
 def fine_tuned(rows: Sequence[Example], seed: int) -> Answers:
-    """Ten epochs, or 500 steps if that is more, in bf16 where the CPU has it."""
+    """Six epochs, or 300 steps if that is more, in bf16 where the CPU has it."""
     import torch
     from transformers import AutoModelForTokenClassification, AutoTokenizer, get_linear_schedule_with_warmup
 
@@ -86,8 +92,12 @@ def fine_tuned(rows: Sequence[Example], seed: int) -> Answers:
         ]
         return logits[tuple(zip(*firsts, strict=True))]
 
-    steps, waiting = max(500, 10 * len(rows) // 16), list[Example]()
-    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
+    steps, waiting = max(300, 6 * len(rows) // 16), list[Example]()
+    optimizer = torch.optim.AdamW(
+        [{"params": model.base_model.parameters()}, {"params": model.classifier.parameters(), "lr": 1e-2}],
+        lr=2e-4,
+        fused=True,
+    )
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     for _ in range(steps):
         waiting += rng.sample(rows, len(rows)) if len(waiting) < 16 else []
@@ -97,4 +107,9 @@ def fine_tuned(rows: Sequence[Example], seed: int) -> Answers:
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step(), schedule.step(), optimizer.zero_grad()
     model.eval().requires_grad_(False)
-    return lambda texts: [_record(text, [names[at] for at in scores([text]).argmax(1)]) for text in texts]
+
+    def answer(text: str) -> str:
+        sureness, best = scores([text]).softmax(1).max(1)
+        return _record(text, [names[at] for at in best], sureness.tolist())
+
+    return lambda texts: list(map(answer, texts))

@@ -15,6 +15,7 @@ from askfirst.data import Task, TaskOptions
 from askfirst.data.files.cells import unwrapped
 from askfirst.errors import InputError, RetentionError
 from askfirst.events import Listener, Note, ignore
+from askfirst.learning.comparing import Comparison, compare_versions, evaluate_version
 from askfirst.learning.editing import forgetting, save_edited
 from askfirst.learning.eval_sets import EvalSets
 from askfirst.learning.planning import pinned
@@ -185,11 +186,13 @@ class Learner:
         task: str | None = None,
         top: int = 0,
         abstain: float = 0.0,
+        min_confidence: float = 0.0,
     ) -> Iterator[Answer]:
         """Answers with their confidence, lazily and in batches.
 
         An input is a context, a pair (question, context), or a row of a DataFrame or data set. Each answer lists its
-        `top` likeliest answers, and is None if its familiarity is below `abstain`.
+        `top` likeliest answers, and is None if its familiarity is below `abstain` or its confidence below
+        `min_confidence`.
         """
         if hasattr(inputs, "columns") or hasattr(inputs, "column_names"):
             inputs = (row[1:] for row in rows_to_ask(self.history, inputs, question, task))
@@ -200,7 +203,10 @@ class Learner:
             with self._one_thread:
                 # One version answers all, unless a newer one has come by the time that the weights are first needed.
                 answerer = answerer or self._workspace.answerer(whole=False)
-                queries = [answerer.query(text, asked, task, top, abstain, number) for number, asked, text in batch]
+                queries = [
+                    answerer.query(text, asked, task, top, abstain, number, min_confidence)
+                    for number, asked, text in batch
+                ]
                 if not (answerer.is_whole or all(answerer.needs_no_weights(queries))):
                     answerer = self._workspace.answerer()
                 answers = answerer.answers(queries, self._listener)
@@ -208,9 +214,31 @@ class Learner:
 
     @_exclusive
     def evaluate(
-        self, *tasks: Task | str | PathLike[str], split: str = "test", test_limit: int | None = None
+        self,
+        *tasks: Task | str | PathLike[str],
+        split: str = "test",
+        test_limit: int | None = None,
+        version: str | int | None = None,
     ) -> Evaluation:
-        """Score tasks, files or learned tasks by name; with none given, every task learned."""
+        """Score tasks, files or learned tasks by name; with none given, every task learned. `version` is a kept one."""
+        eval_sets = self._eval_sets(tasks, split, test_limit)
+        if version is None:
+            result = evaluate(self._workspace.answerer(), list(eval_sets.values()), self._listener)
+        else:
+            result = evaluate_version(self._workspace, str(version), list(eval_sets.values()))
+        for name, answers in result.predictions.items():
+            if scores := question_scores(eval_sets[name], answers, self.history.tasks):
+                result.question_scores[name] = scores
+        return result
+
+    @_exclusive
+    def compare(
+        self, *tasks: Task | str | PathLike[str], split: str = "test", test_limit: int | None = None
+    ) -> Comparison:
+        """Score every kept version on the rows that `evaluate` would take."""
+        return compare_versions(self._workspace, list(self._eval_sets(tasks, split, test_limit).values()))
+
+    def _eval_sets(self, tasks: Sequence[Any], split: str, test_limit: int | None) -> dict[str, EvalSet]:
         if split not in {"dev", "test"}:
             raise InputError(f"Cannot score the split {split!r}. Use dev or test.")
         history, test_limit = self.history, test_limit or None
@@ -224,11 +252,7 @@ class Learner:
             if asked and not history.has_weights and not any(map(history.as_taught, asked)):
                 history.question(min(asked), None)
         self._listener(Note(f"Running on {self._runtime.described(history.has_weights)}."))
-        result = evaluate(self._workspace.answerer(), list(eval_sets.values()), self._listener)
-        for name, answers in result.predictions.items():
-            if scores := question_scores(eval_sets[name], answers, history.tasks):
-                result.question_scores[name] = scores
-        return result
+        return eval_sets
 
     @_exclusive
     def replay(self, count: int = 10, *, task: str | None = None, seed: int = 0) -> list[Sample]:

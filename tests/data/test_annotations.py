@@ -80,8 +80,21 @@ def test_each_field_s_kind_is_judged_from_its_values():
         ("İ an Anna, ann", {"a": ["Ann"]}, [(11, 14, "a")]),
         ("6 out of 6, not 66", {"a": [6], "b": [6.0], "c": [6]}, [(0, 1, "a"), (9, 10, "b")]),
         ("York or New\nYork", {"a": ["York"], "b": ["New York"]}, [(0, 4, "a"), (8, 16, "b")]),
+        ("3.5 or 5, at 12.50", {"a": [5], "b": [12.5]}, [(7, 8, "a"), (13, 18, "b")]),
         ("我住在北京市", {"a": ["北京"]}, [(3, 5, "a")]),
     ],
 )
 def test_a_value_stands_as_whole_words_and_overlaps_no_other(text, values, wanted):
     assert located(text, values, values)[0] == wanted
+
+
+def test_a_value_that_stands_twice_is_learned_where_it_was_marked():
+    rows = [{"text": " May I come in May", "label": [[15, 18, "month"]]}]
+    [row] = load_task(rows, name="t", question="q", hold_out=False).test
+    assert located(row.context, {"month": ["May"]}, ["month"], row.marked_at)[0] == [(14, 17, "month")]
+
+
+def test_offsets_in_utf_16_and_spans_that_come_late():
+    span = {"start": 6, "end": 11, "text": "Paris", "labels": ["city"]}
+    rows = [{"text": "Hello", "label": []}] * 60 + [{"text": "😀 to Paris", "label": [span]}]
+    assert read(rows)[-2:] == [("Hello", {}), ("😀 to Paris", {"city": "Paris"})]

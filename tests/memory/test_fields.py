@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy
@@ -69,7 +70,7 @@ def test_a_field_may_have_several_values(new):
     pairs = product(tiny.ANIMALS, tiny.ANIMALS, tiny.FILLER)
     rows = [{"text": f"{a} {word} big {b}", "answer": {"animals": sorted({a, b})}} for a, b, word in pairs]
     new.learn(task_of(rows))
-    assert (asked(new, "fox old big cat"), asked(new, "fox old big")) == (
+    assert (asked(new, "fox old big cat"), asked(new, "fox old big fox")) == (
         {"animals": ["fox", "cat"]},
         {"animals": ["fox"]},
     )
@@ -198,3 +199,44 @@ def test_the_spans_are_the_best_of_all_readings(seed, words):
     found = spans.best_spans(scores, 0)
     assert sum(gain(one.first, one.beyond, one.column) for one in found) == pytest.approx(best(0))
     assert all(one.gain >= 0 for one in found)
+
+
+def test_forgetting_a_task_leaves_another_its_field_of_the_same_name(new):
+    new.learn(task_of(rows_of(60)), replace(task_of(rows_of(600, seed=1)), name="more"))
+    new.forget(task="more")
+    assert asked(new) == WHOLE
+
+
+def test_a_few_new_rows_do_not_take_a_task_from_the_weights(new, base):
+    new.learn(task_of(rows_of(60)), method="aqf-rq-plus", base=base, epochs=1, probes=False)
+    new.learn(task_of(rows_of(2, seed=1)), method="aqf-rq-memory")
+    [found] = new.ask_many([TEXT])
+    assert found.weights_alone is not None and not found.spans
+
+
+def test_a_known_field_under_a_new_name_is_refused(new):
+    new.learn(task_of(rows_of()))
+    pets = task_of(rows_of(seed=1, fields=["count"], pet=lambda record: record["animal"]))
+    with pytest.raises(RetentionError, match="--rename 'animal=pet'"):
+        new.learn(pets)
+    new.learn(pets, rename={"animal": "pet"})
+    assert asked(new)["pet"] == "hen"
+
+
+def test_a_field_of_numbers_takes_words_once_a_file_has_them(new):
+    new.learn(task_of(rows_of(40, fields=["count"])))
+    words = [{"text": f"{one} {word} far", "answer": {"count": one}} for one in tiny.ANIMALS for word in tiny.FILLER]
+    new.learn(task_of(words))
+    assert asked(new, "fox old far") == {"count": "fox"}
+
+
+def test_tasks_that_share_a_question_keep_their_fields_apart(new):
+    lights = [{"text": row.context, "answer": {"x": row.answer}} for row in tiny.signals(120).train]
+    pets = [
+        {"text": f"{one} {a} {b}", "answer": {"pet": one}}
+        for one, a, b in product(tiny.ANIMALS, *[tiny.FILLER[:6]] * 2)
+    ]
+    new.learn(task_of(lights), replace(task_of(pets), name="pets"))
+    assert (asked(new, "hen big old"), asked(new, "big old wet new red")) == ({"pet": "hen"}, {"x": "stop"})
+    with pytest.raises(InputError, match="'x' is of another kind"):
+        new.learn(replace(task_of([row | {"answer": {"x": row["answer"]["pet"]}} for row in pets]), name="third"))

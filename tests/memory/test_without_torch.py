@@ -50,7 +50,7 @@ from askfirst.lm.engine.hardware import Processes, Runtime, choose_hardware
 from askfirst.serve import ask, server, worker
 (versions := server.Versions(Path(sys.argv[1]), Runtime(choose_hardware(), Processes()), id)).follow()
 job = ask.ask_job({"context": sys.argv[2], "task": "signals"})
-print(worker.Worker(versions.current, id).step([job], [])[job]["answer"])"""
+print(worker.Worker(versions.current, server.Metrics(versions)).step([job], [])[job]["answer"])"""
     assert run(serving, model, RED) == "stop\n"
 
 

@@ -36,6 +36,7 @@ class Query:
     top: int = 0
     abstain: float = 0.0
     number: int = 0
+    min_confidence: float = 0.0
     with_weights: bool = False
     """Whether the answer of the weights alone is wanted even where it cannot matter."""
 
@@ -44,6 +45,8 @@ class Query:
             raise InputError(f"--top is {self.top}. Give the number of answers to list.")
         if not 0 <= self.abstain <= 1:
             raise InputError(f"--abstain is {self.abstain}. Give a share from 0 to 1, such as 0.05.")
+        if not 0 <= self.min_confidence <= 1:
+            raise InputError(f"--min-confidence is {self.min_confidence}. Give a share from 0 to 1, such as 0.8.")
 
 
 Read = list[tuple[Query, Encoded | None]]
@@ -101,7 +104,12 @@ class Answerer:
         asked = [(query.asked, encoded) for query, encoded in read if encoded and encoded is not _UNREAD]
         theirs = iter(as_answers(model.language_model, asked, written) if asked else ())
         own = [_no_answer(query.asked) if one is _UNREAD else next(theirs) for query, one in read if one]
-        found = self._revised(with_memory(model, own))
+        needs_all = self._parts or any(
+            query.task and len(self._askers(replace(query, task=None))) > 1 for query in queries
+        )
+        found = self._revised(
+            with_memory(model, own, None if needs_all else max([1, *(query.top for query in queries)]))
+        )
         forms = [Form(one, self._askers(query), query.top) for query, one in zip(queries, found, strict=True)]
         held = hold(model, found, forms)
         for note in dict.fromkeys(self._notes(read, held)):
@@ -133,7 +141,8 @@ class Answerer:
         top = found.top or ((Choice(found.answer, found.confidence),) if found.answer else ())
         if self._is_blank(query):
             found = replace(found, confidence=0.0, familiarity=None if found.familiarity is None else 0.0)
-        answer = None if (found.familiarity or 0) < query.abstain else found.answer
+        withheld = (found.familiarity or 0) < query.abstain or found.confidence < query.min_confidence
+        answer = None if withheld else found.answer
         if found.spans is not None:
             given = record_in(answer or "") or {}
             sure = {name: own for name, own in found.field_confidence.items() if name in given}
@@ -181,11 +190,18 @@ class SavedAnswerer(Answerer):
             model.weights.backbone.prepare_for_inference(model.runtime.hardware.int8)
 
     def query(
-        self, context: str, question: str | None, task: str | None, top: int = 0, abstain: float = 0.0, number: int = 1
+        self,
+        context: str,
+        question: str | None,
+        task: str | None,
+        top: int = 0,
+        abstain: float = 0.0,
+        number: int = 1,
+        min_confidence: float = 0.0,
     ) -> Query:
         """What a user means."""
         asked = Example(self.history.question(question, task), visible_text(context), ("",))
-        return Query(asked, None if task is None else self.history.task(task), top, abstain, number)
+        return Query(asked, None if task is None else self.history.task(task), top, abstain, number, min_confidence)
 
 
 def _no_answer(asked: Example) -> Answer:

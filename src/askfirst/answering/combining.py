@@ -50,24 +50,29 @@ def _known_questions(model: Model, asked: Sequence[str]) -> Iterator[tuple[Memor
     """Each question in which the memory has a say, with its tasks and its places among those `asked`."""
     places = places_of(question.strip() for question in asked)
     for question in dict.fromkeys(str(task.question) for task in model.tasks if task.suits_memory):
-        tasks = [task for task in model.tasks if question in task.stored_questions]
-        # A task that answers the same question in another way must not be given these labels.
-        alike = all(task.all_labels and task.answer_kind == tasks[0].answer_kind for task in tasks)
-        if model.memory and question.strip() in places and alike:
+        if model.memory and question.strip() in places and (tasks := model.askers(question)):
             yield model.memory, question, tasks, places[question.strip()]
 
 
-def with_memory(model: Model, answers: list[Answer]) -> list[Answer]:
-    """The weights' answers, once the memory has had its say in those to the questions that it knows."""
+def with_memory(model: Model, answers: list[Answer], depth: int | None = None) -> list[Answer]:
+    """The weights' answers, once the memory has had its say in those to the questions that it knows.
+
+    Listing every label would take longer than the answer, so `top` may stop at this `depth`.
+    """
     revised = dict(enumerate(answers))
     for memory, question, tasks, places in _known_questions(model, [one.question for one in answers]):
-        own = _judged(memory, model.weights, question, tasks, [answers[at] for at in places])
+        own = _judged(memory, model.weights, question, tasks, [answers[at] for at in places], depth)
         revised.update(zip(places, own, strict=True))
     return list(revised.values())
 
 
 def _judged(
-    memory: Memory, weights: LanguageModel | None, question: str, tasks: Sequence[TaskRecord], answers: list[Answer]
+    memory: Memory,
+    weights: LanguageModel | None,
+    question: str,
+    tasks: Sequence[TaskRecord],
+    answers: list[Answer],
+    depth: int | None,
 ) -> list[Answer]:
     if tasks[0].field_forms:
         return with_fields(memory, question, tasks, answers, bool(weights)) if question in memory.sums else answers
@@ -77,33 +82,28 @@ def _judged(
         prior = {label: math.log(count) for label, count in counts.items()}
         return answers if weights else [replace(ranked(one, prior), familiarity=0.0) for one in answers]
     views, trust = list(memory.judge(question, [one.context for one in answers])), memory.trust(question)
+    own = [_as_answer(one, view, depth) for one, view in zip(answers, views, strict=True)]
     if not weights or (memory.sums[question].sets and _memory_gives_sets(memory, tasks)):
-        form = _as_set if memory.sums[question].sets else _as_label
-        answers = [
-            replace(form(one, view), truncated=is_cut(one.context)) for one, view in zip(answers, views, strict=True)
+        return own
+    if memory.sums[question].sets:
+        return [
+            replace(one, top=ours.top, familiarity=ours.familiarity) for one, ours in zip(answers, own, strict=True)
         ]
-    elif not memory.sums[question].sets:
-        settles = all(map(memory.answers_for, tasks))
-        unsure = [at for at, view in enumerate(views) if not (settles and _is_sure(view, trust))]
-        combined = combine(weights, tasks, [answers[at] for at in unsure], [views[at] for at in unsure], trust)
-        heard = dict(zip(unsure, combined, strict=True))
-        answers = [
-            heard.get(at) or replace(_as_label(one, views[at]), truncated=False) for at, one in enumerate(answers)
-        ]
-        answers = [replace(one, truncated=one.truncated or bool(trust and is_cut(one.context))) for one in answers]
-    else:
-        answers = [replace(one, top=_as_set(one, view).top) for one, view in zip(answers, views, strict=True)]
-    return [replace(one, familiarity=view.familiarity) for one, view in zip(answers, views, strict=True)]
+    settles = all(map(memory.answers_for, tasks))
+    unsure = [at for at, view in enumerate(views) if not (settles and _is_sure(view, trust))]
+    combined = combine(weights, tasks, [answers[at] for at in unsure], [views[at] for at in unsure], trust)
+    for at, one in zip(unsure, combined, strict=True):
+        truncated = one.truncated or bool(trust and own[at].truncated)
+        own[at] = replace(one, truncated=truncated, familiarity=own[at].familiarity)
+    return own
 
 
-def _as_label(found: Answer, view: Judgement) -> Answer:
-    return ranked(found, view.log_probabilities)
-
-
-def _as_set(found: Answer, view: Judgement) -> Answer:
-    """The chosen labels, with the probability of that very set. `top` has each label's own."""
-    top = tuple(Choice(label, math.exp(own)) for label, own in view.log_probabilities.items() if label != EMPTY_SET)
-    return replace(found, answer=set_text(view.labels), confidence=view.confidence, top=top)
+def _as_answer(asked: Answer, view: Judgement, depth: int | None) -> Answer:
+    """The memory's own answer. For a set, `top` has each label's probability, and `confidence` is that of the whole."""
+    ranking = (one for one in view.log_probabilities.items() if not (view.is_set and one[0] == EMPTY_SET))
+    top = tuple(Choice(label, math.exp(own)) for label, own in islice(ranking, depth))
+    given = set_text(view.labels) if view.is_set else view.best
+    return Answer(asked.question, asked.context, given, view.confidence, top, view.familiarity, is_cut(asked.context))
 
 
 def _memory_gives_sets(memory: Memory, tasks: Sequence[TaskRecord]) -> bool:

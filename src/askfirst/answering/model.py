@@ -39,6 +39,15 @@ class Model:
     def task(self, name: str) -> TaskRecord:
         return task_named(name, self.tasks)
 
+    def askers(self, question: str) -> list[TaskRecord]:
+        """The tasks of a question, if the memory has a say in it. It has none unless they all answer in one way."""
+        tasks = [task for task in self.tasks if question in task.stored_questions]
+        alike = all(task.all_labels and task.answer_kind == tasks[0].answer_kind for task in tasks)
+        return tasks if self.memory and alike and any(task.suits_memory for task in tasks) else []
+
+    def needs_weights_for(self, task: TaskRecord) -> bool:
+        return not (self.memory and self.askers(str(task.question)) and self.memory.answers_for(task))
+
     def configure(self, settings: Settings) -> None:
         self.settings = settings
         if self.weights:

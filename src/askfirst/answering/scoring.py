@@ -1,19 +1,26 @@
 """Scores of the answers that a user gets by asking the question. Naming the task would hide forgetting."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import fmean
+from typing import NamedTuple
 
 from askfirst.answering.answerer import Answerer, Query
 from askfirst.answering.model import Model
+from askfirst.basics.hashing import hash_of
 from askfirst.data import Example, LabelReport, Task, digest, label_report, labels_in, score
 from askfirst.data.dialogue import state_change
 from askfirst.data.kinds.records import FieldReport, field_reports, record_in
+from askfirst.data.metrics import BUILT_IN_METRICS
 from askfirst.events import Listener, Note, ticker
 from askfirst.lm.engine.resuming import Checkpointer, Ticker
 from askfirst.lm.layout import LENGTH_SLACK
 from askfirst.records import Coverage, TaskRecord, mean_score, taught_spelling
+
+_ROWS_TO_HAND_OVER, _SHARES = 20, (95, 90, 80, 70, 50)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,14 @@ class EvalSet:
         return cls(task.name, examples, task.metric, task.is_benchmark, list(task.labels))
 
 
+class Handover(NamedTuple):
+    """The `score` on the share of texts that are `answered`, in percent, if those below `min_confidence` are not."""
+
+    answered: float
+    score: float
+    min_confidence: float
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """Scores and answers by task. A task that mixes questions also has `question_scores`, for its common ones."""
@@ -47,6 +62,7 @@ class Evaluation:
     weights_alone: dict[str, float] = field(default_factory=dict)
     """The scores of what the weights write, for the tasks where users may get something else."""
     field_reports: dict[str, dict[str, FieldReport]] = field(default_factory=dict)
+    handover: dict[str, list[Handover]] = field(default_factory=dict, repr=False)
 
     @property
     def mean(self) -> float | None:
@@ -61,8 +77,12 @@ def evaluate(
     when: str = "end",
     *,
     weights_alone: bool = False,
+    renaming: Callable[[str, str], str] = lambda question, answer: answer,
 ) -> Evaluation:
-    """Answer and score each set, if need be by the `weights_alone`. The checkpointer keeps the answers under `when`."""
+    """Answer and score each set, if need be by the `weights_alone`, and after `renaming` the answers.
+
+    The checkpointer keeps the answers under `when`.
+    """
     model, result = answerer.model, Evaluation(dict.fromkeys(one.name for one in eval_sets))
     for one in eval_sets:
         if one.left_out:
@@ -72,7 +92,7 @@ def evaluate(
         if one.examples:
             work = partial(_predict, answerer, _room(model, one), weights_alone)
             name, progress = f"answers {when} {digest(one.examples)}", ticker(listener, f"scoring {one.name}")
-            given, alone, cut = zip(
+            given, alone, cut, confidences = zip(
                 *(checkpointer or Checkpointer()).in_pieces(name, one.examples, work, progress), strict=True
             )
             if one.partial:
@@ -81,7 +101,8 @@ def evaluate(
                 listener(
                     Note(f"Test examples of {one.name} so long that they lose a part of their context: {sum(cut)}.")
                 )
-            answers = result.predictions[one.name] = list(given)
+            answers = result.predictions[one.name] = list(map(renaming, (row.question for row in one.examples), given))
+            result.handover[one.name] = _handover(one, answers, confidences)
             result.scores[one.name] = score(one.metric, answers, one.examples, benchmark=one.benchmark)
             remembered = model.memory and any(row.question in model.memory.sums for row in one.examples)
             if model.weights and (remembered or alone != given):
@@ -112,6 +133,22 @@ def question_scores(eval_set: EvalSet, answers: Sequence[str], known: Sequence[T
     return scores
 
 
+def _handover(eval_set: EvalSet, answers: Sequence[str], confidences: Sequence[float]) -> list[Handover]:
+    """A dialogue's turns cannot be scored apart, and a plug-in's metric may be slow or need every row."""
+    if len(answers) < _ROWS_TO_HAND_OVER or eval_set.metric not in BUILT_IN_METRICS - {"dsem"}:
+        return []
+    rows = zip(answers, eval_set.examples, strict=True)
+    scores = [score(eval_set.metric, [answer], [row], benchmark=eval_set.benchmark) for answer, row in rows]
+    ranked, found = sorted(confidences, reverse=True), []
+    # Rounded down, so that what a user types withholds no more than this says.
+    for least in dict.fromkeys(
+        [0.0, *(math.floor(1000 * ranked[len(ranked) * one // 100 - 1]) / 1000 for one in _SHARES)]
+    ):
+        kept = [own for own, confidence in zip(scores, confidences, strict=True) if confidence >= least]
+        found.append(Handover(100 * len(kept) / len(scores), fmean(kept), least))
+    return found
+
+
 def _coverage(eval_set: EvalSet, known: Sequence[TaskRecord]) -> Coverage:
     in_sets = next((task.set_labels for task in known if task.name == eval_set.name), {})
     answers = {example.answer for example in eval_set.examples}
@@ -119,7 +156,10 @@ def _coverage(eval_set: EvalSet, known: Sequence[TaskRecord]) -> Coverage:
         {one for text in answers for one in labels_in(text)} if in_sets else answers,
         in_sets or eval_set.labels,
     )
-    return Coverage(rows=len(eval_set.examples), labels=len(found.intersection(labels)), of_labels=len(labels))
+    texts = hash_of(sorted(example.context for example in eval_set.examples))[:6]
+    return Coverage(
+        rows=len(eval_set.examples), labels=len(found.intersection(labels)), of_labels=len(labels), texts=texts
+    )
 
 
 def _room(model: Model, eval_set: EvalSet) -> int | None:
@@ -131,8 +171,8 @@ def _room(model: Model, eval_set: EvalSet) -> int | None:
 
 def _predict(
     answerer: Answerer, room: int | None, alone: bool, examples: Sequence[Example], progress: Ticker
-) -> list[tuple[str, str, bool]]:
-    """Each answer, with that of the weights alone and whether its text was cut."""
+) -> list[tuple[str, str, bool, float]]:
+    """Each answer, with that of the weights alone, whether its text was cut, and its confidence."""
     if alone:
         found = answerer.weights_alone(examples, progress, room)
     else:
@@ -141,4 +181,7 @@ def _predict(
             Query(replace(example, question=taught[example.question]), with_weights=True) for example in examples
         ]
         found = answerer.answers(queries, progress=progress, room=room)
-    return [(one.answer or "", (one.answer if alone else one.weights_alone) or "", one.truncated) for one in found]
+    return [
+        (one.answer or "", (one.answer if alone else one.weights_alone) or "", one.truncated, one.confidence)
+        for one in found
+    ]

@@ -16,7 +16,19 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from askfirst.cli import asking, changing, data, demo, learning, models, options, research, serving
+from askfirst.cli import (
+    asking,
+    changing,
+    data,
+    demo,
+    evaluating,
+    learning,
+    models,
+    options,
+    research,
+    reviewing,
+    serving,
+)
 from askfirst.cli.display import say
 from askfirst.cli.option_groups import with_groups_spelled_out
 from askfirst.cli.streams import guarded_streams
@@ -48,7 +60,8 @@ for command in (
     data.inspect,
     learning.learn,
     asking.ask,
-    asking.evaluate,
+    evaluating.evaluate,
+    reviewing.review,
     data.score,
     asking.replay,
     models.info,
@@ -61,7 +74,7 @@ for command in (
     research.experiment,
     research.report,
 ):
-    name = "eval" if command is asking.evaluate else command.__name__
+    name = "eval" if command is evaluating.evaluate else command.__name__
     app.command(name, cls=_Command)(with_groups_spelled_out(command))
 
 

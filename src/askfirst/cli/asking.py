@@ -1,4 +1,4 @@
-"""The commands that use a model: `ask`, `eval` and `replay`."""
+"""The commands that use a model: `ask` and `replay`."""
 
 import os
 import sys
@@ -11,10 +11,6 @@ from typer import Argument, Option
 from askfirst.cli import options
 from askfirst.cli.answer_file import answer_file, survey
 from askfirst.cli.display import listening, out, print_json, say, table, visible
-from askfirst.cli.reading import read_tasks
-from askfirst.data import LabelReport
-from askfirst.data.benchmarks import benchmark_named
-from askfirst.data.kinds.labels import UNKNOWN
 from askfirst.errors import InputError
 from askfirst.events import Listener
 from askfirst.methods.plugins import load_plugins
@@ -43,6 +39,9 @@ def ask(
     abstain: Annotated[
         float, Option(metavar="P", min=0, max=1, help="Give no answer to a text of a familiarity below P.")
     ] = 0.0,
+    min_confidence: Annotated[
+        float, Option(metavar="P", min=0, max=1, help="Give no answer of a confidence below P.")
+    ] = 0.0,
     *,
     reading: Annotated[options.Given, _INPUT_OPTIONS],
     hardware: options.Hardware,
@@ -57,6 +56,7 @@ def ask(
     if output and input is None:
         raise InputError("--output goes with --input. To save one answer, redirect standard output.")
     folder = ModelFolder(model)
+    wanted: dict[str, Any] = {"task": task, "top": top, "abstain": abstain, "min_confidence": min_confidence}
     history = folder.read(folder.history)
     with listening() as listener:
         if input is None:
@@ -64,80 +64,15 @@ def ask(
             if os.path.isfile(str(text)):  # noqa: PTH113 (any text may be given, and this never raises)
                 say(f"Answering about the words {text!r}. To answer the rows of that file, use --input.")
             text = sys.stdin.read().strip() if text == "-" else str(text)
-            [answer] = open_learner(model, listener, **hardware).ask_many(
-                [text], question=question, task=task, top=top, abstain=abstain
-            )
+            [answer] = open_learner(model, listener, **hardware).ask_many([text], question=question, **wanted)
             _show_answer(answer, as_json)
             return
         rows = partial(rows_to_ask, history, input, question, task, **reading)
         shape = survey(rows(note=say), input, output, history, task)
-        answer_all = partial(open_learner(model, listener, **hardware).ask_many, task=task, top=top, abstain=abstain)
+        answer_all = partial(open_learner(model, listener, **hardware).ask_many, **wanted)
         answer_file(rows(), shape, answer_all, output, as_json, reading.get("separator"), listener)
     if output:
         say(f"Rows answered: {shape.rows:,}, in {output}.")
-
-
-def evaluate(
-    model: options.Model,
-    tasks: Annotated[
-        list[str] | None, Argument(metavar="TASK", help="Benchmarks, files or learned tasks. Default: all learned.")
-    ] = None,
-    split: Annotated[str, Option(help="dev or test.")] = "test",
-    test_limit: Annotated[int | None, Option(help="Score a seeded subset of this size.")] = None,
-    *,
-    reading: Annotated[options.Given, options.reading(without=["test", "train_on_all"])],
-    hardware: options.Hardware,
-    data_dir: options.DataDir = None,
-    plugins: options.Plugins = None,
-    as_json: options.Json = False,
-) -> None:
-    """Score the model. A file is scored whole; a learned task's name means its test examples."""
-    load_plugins(plugins)
-    folder = ModelFolder(model)
-    history = folder.read(folder.history)
-    read_anew = {task.name for task in history.tasks if task.benchmark and benchmark_named(task.name)}
-    own = {task.name for task in history.tasks if task.name not in read_anew and not Path(task.name).is_file()}
-    if reading and own.issuperset(tasks or ()):
-        raise InputError(
-            f"--{next(iter(reading)).replace('_', '-')} is for a file, and a learned task is scored as it was learned. "
-            "Give the file as TASK, or leave the option out."
-        )
-    wanted = [
-        one if one in own else read_tasks([one], reading, history, data_dir, hold_out=False)[0] for one in tasks or ()
-    ]
-    with listening() as listener:
-        learner = open_learner(model, listener, data_dir=data_dir, **hardware)
-        result = learner.evaluate(*wanted, split=split, test_limit=test_limit)
-    for gone in (task for task, score in result.scores.items() if score is None):
-        say(f"{gone} has no test data, or its file is gone or changed. Give a file to score it on.")
-    if as_json:
-        reports = {task: report.model_dump() for task, report in result.label_reports.items()}
-        details = {
-            "label_reports": reports,
-            "field_reports": {
-                task: {name: one.model_dump() for name, one in own.items()}
-                for task, own in result.field_reports.items()
-            },
-            "question_scores": result.question_scores,
-            "weights_alone": result.weights_alone,
-            "coverage": {task: covered.model_dump() for task, covered in result.coverage.items()},
-        }
-        print_json({"scores": result.scores, "mean": result.mean, **details})
-        return
-    mean = [("mean", result.mean)] if len(result.scores) > 1 else []
-    alone = result.weights_alone
-    rows = [
-        (task, score, result.coverage.get(task, ""), *[alone.get(task, "")] * bool(alone))
-        for task, score in result.scores.items()
-    ]
-    out.print(table(["Task", "Score", "Covers", *["Weights alone"] * bool(alone)], [*rows, *mean]))
-    for task, scores in result.question_scores.items():
-        out.print("", table(["Question", "Score"], scores.items(), f"{task}, by question"))
-    for task, report in result.label_reports.items():
-        _show_labels(task, report)
-    for task, fields in result.field_reports.items():
-        rows = [(name, one.precision, one.recall, one.values) for name, one in fields.items()]
-        out.print("", table(["Field", "Precision", "Recall", "Values"], rows, f"{task}, by field"))
 
 
 def replay(
@@ -183,11 +118,3 @@ def _show_answer(answer: Answer, as_json: bool) -> None:
         say("By field: " + ", ".join(f"{name} {own:.2f}" for name, own in answer.field_confidence.items()))
     if answer.top:
         out.print(table(["Answer", "Confidence"], [(label, f"{confidence:.3f}") for label, confidence in answer.top]))
-
-
-def _show_labels(task: str, report: LabelReport) -> None:
-    out.print("", table(["Label", "Recall"], report.recall.items(), f"{task}: macro-F1 {report.macro_f1:.1f}"))
-    if UNKNOWN in report.recall:
-        say(f"{UNKNOWN} stands for answers in the file that are not among the task's labels; `inspect` lists them.")
-    if report.confusions:
-        out.print("", table(["True label", "Answered", "Times"], report.confusions[:5]))

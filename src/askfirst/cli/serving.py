@@ -25,7 +25,7 @@ def serve(
     plugins: options.Plugins = None,
 ) -> None:
     """Answer over HTTP, at /ask and in OpenAI's form, always with the model's newest version."""
-    if missing := [name for name in ("fastapi", "uvicorn", "prometheus_client") if not find_spec(name)]:
+    if missing := [name for name in ("fastapi", "uvicorn", "prometheus_client", "jsonschema") if not find_spec(name)]:
         raise InputError(f"The server needs {missing[0]}, which is not installed. Run: pip install 'askfirst[serve]'")
     load_plugins(plugins)
     ModelFolder(model)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 
 from askfirst.errors import InputError
 
@@ -15,7 +15,7 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 class Example:
     """A question about a context, with its answers. Training uses the first answer, and scoring all of them.
 
-    `group` ties the turns of a dialogue together.
+    `group` ties the turns of a dialogue together. `marked_at` has the starts of a record's values, if a file gave them.
     """
 
     question: str
@@ -23,6 +23,7 @@ class Example:
     answers: tuple[str, ...]
     _: KW_ONLY
     group: str | None = None
+    marked_at: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         given: Iterable[str] = self.answers

@@ -39,7 +39,7 @@ def stream_inputs(
     check_names(ReadOptions, given, "keyword")
     options = validated(ReadOptions, {key: value for key, value in given.items() if value is not None})
     is_path = isinstance(source, str | PathLike)
-    table = _table_of_file(Path(source).expanduser(), options) if is_path else table_of_object("the table", source)
+    table = table_of_inputs(Path(source).expanduser(), options) if is_path else table_of_object("the table", source)
     blank, reader = dict.fromkeys(table.columns), RowReader(table, options, ReadRules(), answers=False)
     if len(table.columns) > 1 and (column := reader.description.get("context")):
         table.notes.append(f"{table.name}: answering about {column!r}. --context-column changes that.")
@@ -53,7 +53,7 @@ def stream_inputs(
     return rows()
 
 
-def _table_of_file(path: Path, options: ReadOptions) -> RecordTable:
+def table_of_inputs(path: Path, options: ReadOptions) -> RecordTable:
     """A `.txt` file is one context a line, and so is standard input unless it shows a table."""
     piped, has_columns = path == STANDARD_INPUT, options.separator or options.context_column or options.question_column
     if has_columns or not (piped or plain_name(path).suffix.lower() == ".txt"):

@@ -11,6 +11,7 @@ from askfirst.data.benchmarks import BENCHMARKS, benchmark_named, benchmark_test
 from askfirst.data.description import read_description
 from askfirst.data.example import Example
 from askfirst.data.files.opening import STANDARD_INPUT
+from askfirst.data.files.review_sheets import ReviewSheetError
 from askfirst.data.metrics import metric_named
 from askfirst.data.olora import describe_olora_folder, is_olora_folder
 from askfirst.data.own_data import RowUse, load_own_data, own_test
@@ -47,7 +48,15 @@ def load_task(source: Any, *, hold_out: bool = True, **options: Any) -> Task:
         return _adjusted(load_benchmark(benchmark_named(source) or source, chosen.data_dir), name, metric, for_files)
     use: RowUse = "test" if not (hold_out and chosen.hold_out) else "train" if chosen.train_on_all else "split"
     test, reading = _path_or_data(chosen.test), chosen.for_reading
-    return load_own_data(source, ReadRules(), dev=dev, test=test, name=name, metric=metric, options=reading, use=use)
+    try:
+        return load_own_data(
+            source, ReadRules(), dev=dev, test=test, name=name, metric=metric, options=reading, use=use
+        )
+    except ReviewSheetError as sheet:
+        if reading.from_review or not isinstance(source, Path) or source == STANDARD_INPUT or test is not None:
+            raise
+        own = {"from_review": True, "train_on_all": True, "answers": "labels"}
+        return load_task(source, hold_out=hold_out, **own | sheet.options | given)
 
 
 def reload_test(source: TaskSource, *, data_dir: str | Path | None = None) -> tuple[Example, ...] | None:

@@ -37,6 +37,7 @@ class ReadOptions(BaseModel):
     answers: Literal["labels", "text", "fields"] | None = _option(
         None, "What the answers are: labels, text or fields. Default: judged from them."
     )
+    from_review: bool = False
 
     @property
     def told(self) -> Answers | None:

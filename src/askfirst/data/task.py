@@ -93,6 +93,15 @@ class Task:
         return dict(found[key])
 
     @property
+    def all_labels(self) -> dict[str, int]:
+        return self.labels or self.set_labels
+
+    @property
+    def is_picked(self) -> bool:
+        """Whether the rows come from a review sheet."""
+        return self.source is not None and self.source.options.from_review
+
+    @property
     def label_reason(self) -> str:
         """The part of the rule that decided whether the answers are labels."""
         return self._verdict.reason

@@ -112,8 +112,7 @@ def check_retention(
     stage: str, model: Model, retention: Mapping[str, Retention], limits: Limits, replayed: bool
 ) -> None:
     """Refuse a stage that left a task's estimate too low. A default limit heeds only what users would surely notice."""
-    memory = model.memory
-    answered = {task.name for task in model.tasks if memory and memory.answers_for(task)}
+    answered = {task.name for task in model.tasks if not model.needs_weights_for(task)}
     telling = {name: one for name, one in retention.items() if one.probes >= _FEW_PROBES and name not in answered}
     if low := below(limits.least, telling if limits.by_default else retention):
         remedy = retention_remedy(low, "a higher --gamma" if replayed else "a --method with replay")

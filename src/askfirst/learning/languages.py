@@ -6,6 +6,7 @@ from statistics import fmean
 import regex
 
 from askfirst.answering.model import Model
+from askfirst.basics.sampling import some_of
 from askfirst.data import Task
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
@@ -38,7 +39,7 @@ def check_readable(model: Model, plan: StagePlan) -> None:
 
 
 def encoder_for(texts: Sequence[str]) -> str:
-    some = (text[:_CHARACTERS_TO_CHECK] for text in texts[:: len(texts) // _TEXTS_TO_CHECK + 1])
+    some = (text[:_CHARACTERS_TO_CHECK] for text in some_of(texts, _TEXTS_TO_CHECK))
     return MULTILINGUAL if fmean(map(_is_in_another_script, some)) > _MOST_UNREAD else ENGLISH
 
 

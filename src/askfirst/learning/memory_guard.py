@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from askfirst.basics.sampling import some_of
 from askfirst.data import set_text
 from askfirst.data.kinds.fields import values_in
 from askfirst.errors import RetentionError
@@ -15,7 +16,7 @@ from askfirst.memory.lesson import Lesson
 from askfirst.memory.memory import Memory, trust_in
 from askfirst.memory.retention import retention_after
 
-_MOST_ROWS, _MOST_RECORDS, _SURE = 1000, 300, 0.8
+_MOST_ROWS, _MOST_RECORDS, _SURE, _TAKEN_OVER = 1000, 300, 0.8, 0.8
 _FAMILIAR, _MOST_IMPLAUSIBLE = 0.01, 0.5
 _PAIRS_NAMED, _WORTH_A_NOTE = 3, 90
 
@@ -28,7 +29,7 @@ class MemoryGuard:
     retention: dict[str, float] = field(default_factory=dict)
 
     def check(self, lesson: Lesson, listener: Listener) -> None:
-        if self.limits.doubt_labels and lesson.sums.centres and trust_in(lesson.sums):
+        if self.limits.doubt_labels and not lesson.from_review and lesson.sums.centres and trust_in(lesson.sums):
             check_labels(lesson, lesson.task)
         found = retention_after(lesson)
         self.retention |= found
@@ -56,14 +57,22 @@ class MemoryGuard:
                     f"the text, so the model stays as it was. Check that the column has not slipped. {OVERRIDE}"
                 )
         if lesson.is_alike and (tagger := memory.extractor(question, [lesson.task]).tagger):
-            rows = lesson.rows[:: len(lesson.rows) // _MOST_RECORDS + 1]
-            pairs = Counter[tuple[str, str]]()
+            rows = some_of(lesson.rows, _MOST_RECORDS)
+            pairs, found = Counter[tuple[str, str]](), Counter[str]()
             for row, spans in zip(
                 rows, tagger.spans([row.text for row in rows], lesson.encoder, lesson.sums.judge), strict=True
             ):
                 expected = {(one.start, one.end): one.field for one in spans if one.confidence > _SURE}
+                found.update(expected.values())
                 pairs.update((one.field, expected[one[:2]]) for one in row.places if one[:2] in expected)
             _refuse_swapped_fields(name, pairs, tagger.fields)
+            for (given, old), count in pairs.items():
+                if given not in tagger.fields and count >= max(FEWEST_ROWS, _TAKEN_OVER * found[old]):
+                    raise RetentionError(
+                        f"The new field {given!r} of {name} would take {count:,} of the {found[old]:,} values that the "
+                        f"label memory knows as {old!r}, so the model stays as it was. If the field has a new name, "
+                        f"give --rename '{old}={given}'. {OVERRIDE}"
+                    )
         for source, labels in lesson.of_labels.items():
             if source in lesson.sums.labelled and trust_in(labels.sums):
                 check_labels(labels, f"{name} ({source[1]})")
@@ -88,7 +97,7 @@ def implausible(lesson: Lesson) -> tuple[Counter[tuple[str, str]], int]:
     sums, rows = lesson.sums, lesson.rows
     labels = set(sums.labels)
     known = [row for row in rows if labels.issuperset(row.labels)]
-    known = known[:: math.ceil(len(known) / _MOST_ROWS) or 1]
+    known = list(some_of(known, _MOST_ROWS))
     views = sums.judge.views([row.text for row in known], lesson.encoder)
     judged = [(row.labels, view) for row, view in zip(known, views, strict=True) if view.familiarity >= _FAMILIAR]
     bar = math.log(sums.trials.error_rate / (len(labels) - 1))

@@ -59,7 +59,7 @@ def remember(
         record = describe(task, known, task.name in plan.repeated)
         known[record.slot : record.slot + 1] = [record]
         memory.follow(known)
-        if memory.takes(record) and memory.is_new(record, digest):
+        if memory.takes(record) and memory.admits(record, digest):
             _learn(memory, record, task, plan, guard, listener)
 
 
@@ -79,14 +79,15 @@ def _learn(
     if memory.encoder.load().unknown_share(texts) > _MOST_UNKNOWN:
         remedy = "For a new model, choose a multilingual --encoder."
         listener(Note(f"The encoder cannot read much of {task.name}. {remedy}"))
-    lesson = memory.lesson(record, task.train, plan.settings.exact_sums, ticker(listener, f"remembering {task.name}"))
+    lesson = memory.lesson(
+        record, task.train, plan.settings.exact_sums, ticker(listener, f"remembering {task.name}"), task.is_picked
+    )
     if isinstance(lesson, RecordLesson):
         _learn_records(memory, lesson, guard, listener)
     else:
         _learn_labels(memory, record, task, lesson, guard, listener)
-    if not plan.trains and len(memory.sums[question].labels if question in memory.sums else ()) < 2 - bool(
-        record.fields
-    ):
+    known = memory.sums[question].labels if question in memory.sums else []
+    if not plan.trains and len(known) < (1 if record.fields else 2):
         raise InputError(f"A label memory needs two labels, and {task.name} has not. Add rows.")
     if old := memory.lacks(record):
         listener(
@@ -101,6 +102,10 @@ def _learn_labels(
 ) -> None:
     if repeats := sum(bool(labels_of(row.answer, record)) for row in task.train) - len(lesson.rows):
         listener(Note(f"Rows of {task.name} that repeat others, and that the label memory counts once: {repeats:,}."))
+    if lesson.may_repeat:
+        listener(
+            Note(f"The label memory of {task.name} is from an earlier release, so any row that it had counts twice.")
+        )
     if lesson.rows:
         if guard:
             guard.check(lesson, listener)
@@ -108,6 +113,13 @@ def _learn_labels(
         if right is not None:
             gets = f"has an F1 of {100 * right:.1f}" if record.set_labels else f"gets {right:.1%} right"
             listener(Note(f"On new rows of {task.name} that it has not seen, the label memory alone {gets}."))
+        if suspected := round(lesson.suspected * len(lesson.rows)):
+            listener(
+                Note(
+                    f"Rows of {task.name} whose label is probably wrong: about {suspected:,}. "
+                    "`askfirst review` lists them."
+                )
+            )
 
 
 def _learn_records(memory: Memory, lesson: RecordLesson, guard: MemoryGuard | None, listener: Listener) -> None:
@@ -117,6 +129,10 @@ def _learn_records(memory: Memory, lesson: RecordLesson, guard: MemoryGuard | No
     if lesson.lost:
         lost = ", ".join(f"{field} ({count:,})" for field, count in lesson.lost.most_common())
         listener(Note(f"Rows of {name} that the label memory leaves out, as a value is not in their text: {lost}."))
+    if lesson.repeats:
+        listener(
+            Note(f"Rows of {name} that repeat earlier ones, or all but their names and numbers: {lesson.repeats:,}.")
+        )
     sums, f1 = lesson.learned()
     if sums.centres:
         memory.sums[str(lesson.task.question)] = sums

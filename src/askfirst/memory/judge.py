@@ -64,10 +64,13 @@ class Judge:
     inherited: Inherited | None
 
     def views(self, texts: Sequence[str], encoder: RememberingEncoder) -> Iterator[Judgement]:
-        labels = self.classifier.labels
         for start in range(0, len(texts), _AT_ONCE):
-            passages = Passages.of(divided(texts[start : start + _AT_ONCE], encoder), encoder)
-            found, familiarities = self.weigh(self.read(passages))
+            yield from self.views_of(self.read(Passages.of(divided(texts[start : start + _AT_ONCE], encoder), encoder)))
+
+    def views_of(self, vectors: Floats) -> Iterator[Judgement]:
+        labels = self.classifier.labels
+        for start in range(0, len(vectors), _AT_ONCE):
+            found, familiarities = self.weigh(vectors[start : start + _AT_ONCE])
             orders, chosen = (-found).argsort(kind="stable").tolist(), self.chosen(found).sum(1).tolist()
             for own, order, familiarity, count in zip(
                 found.tolist(), orders, familiarities.tolist(), chosen, strict=True

@@ -8,7 +8,7 @@ from askfirst.data.kinds.sets import EMPTY_SET
 from askfirst.memory.centres import Source
 from askfirst.memory.encoder import PinnedEncoder
 from askfirst.memory.fields.extraction import Extractor
-from askfirst.memory.fields.learning import RecordLesson, marked
+from askfirst.memory.fields.learning import RecordLesson
 from askfirst.memory.judge import Judgement
 from askfirst.memory.lesson import Lesson, Taught, lesson_of
 from askfirst.memory.marks import mark_of, text_key
@@ -17,6 +17,7 @@ from askfirst.records import TaskRecord
 from askfirst.records.relabel import current_label
 
 _NO_TRUST_BELOW, _FULL_TRUST_FROM, _TRUST_TO_ANSWER = 0.6, 0.85, 0.5
+_ROWS_TO_KNOW_FIELDS = 100
 
 
 @dataclass
@@ -60,11 +61,15 @@ class Memory:
         return len(self.lacks(task)) < len(task.remembered)
 
     def leaves_to_weights(self, task: TaskRecord) -> set[str]:
-        """The task's fields that the memory does not know, or knows as labels that it is too weak to judge."""
-        labelled = self.sums[str(task.question)].labelled.items()
+        """The fields that the weights know better: the memory lacks them or most of their rows, or is weak on them."""
+        sums = self.sums[str(task.question)]
         weak = {
-            field for (name, field), own in labelled if name == task.name and own.trials.answers and not trust_in(own)
+            name
+            for (owner, name), own in sums.labelled.items()
+            if owner == task.name and own.trials.answers and not trust_in(own)
         }
+        if sums.centres.rows.sum() < min(task.examples / 2, _ROWS_TO_KNOW_FIELDS):
+            weak = set(task.fields)
         return set(task.fields) - set(task.remembered).difference(self.lacks(task), weak.difference(task.untaught))
 
     def answers_for(self, task: TaskRecord) -> bool:
@@ -84,18 +89,17 @@ class Memory:
         sums = self.sums.get(str(task.question))
         return task.suits_memory and (not sums or sums.kind == task.answer_kind)
 
-    def is_new(self, task: TaskRecord, digest: str) -> bool:
+    def admits(self, task: TaskRecord, digest: str) -> bool:
         """Whether the task's data with this digest has yet to be summed. From now on it counts as summed."""
         summed = self.summed.get(task.name, [])
         self.summed[task.name] = sorted({*summed, digest})
         return digest not in summed or not self.knows_of(task)
 
     def has_learned(self, task: TaskRecord, examples: Sequence[Example]) -> list[bool]:
-        """For each example, whether its text is among the task's rows."""
+        """For each example, whether its text is among the task's rows. Marks of records cannot tell, by design."""
         own = (marks for sums in self.sums.values() for source, marks in sums.marks.items() if source[0] == task.name)
         known = {mark for marks in own for mark in marks.tolist()}
-        texts = (marked(one, task)[0].outline if task.field_forms else one.context for one in examples)
-        return [bool(known) and mark_of(text_key(text)) in known for text in texts]
+        return [bool(known) and mark_of(text_key(one.context)) in known for one in examples]
 
     def lesson(
         self,
@@ -103,13 +107,14 @@ class Memory:
         examples: Sequence[Example],
         exact: bool = False,
         progress: Callable[[int, int], None] = lambda done, total: None,
+        picked: bool = False,
     ) -> Lesson | RecordLesson:
         encoder = self.encoder.load()
         sums = self.sums.get(str(task.question)) or Sums.none(task.answer_kind != "text", encoder)
         if task.field_forms:
             return RecordLesson(sums, encoder, task, examples, exact, progress)
         given = (Taught(one.context, text_key(one.context), labels_of(one.answer, task)) for one in examples)
-        return lesson_of(sums, encoder, task.name, given, exact, progress)
+        return lesson_of(sums, encoder, task.name, given, exact, progress, picked=picked)
 
     def judge(self, question: str, texts: Sequence[str]) -> Iterator[Judgement]:
         return self.sums[question].judge.views(texts, self.encoder.load())

@@ -18,7 +18,9 @@ def spread_of(vectors: Floats, groups: Sequence[Ints], means: Floats) -> Floats:
     """Rows whose second moment is the main part of that of the vectors' differences from their groups' means."""
     if sum(len(group) > 1 for group in groups) < _FEWEST_GROUPS:
         return vectors[:0]
-    return main_directions(vectors[numpy.concatenate(groups)] - means.repeat(list(map(len, groups)), 0))
+    found = main_directions(vectors[numpy.concatenate(groups)] - means.repeat(list(map(len, groups)), 0))
+    # If all the directions were kept, a row would lie exactly within them, and a near copy would not.
+    return found[-((len(vectors) - len(groups)) // 2) :]
 
 
 def main_directions(rows: Floats) -> Floats:

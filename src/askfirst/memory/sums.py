@@ -1,7 +1,7 @@
 """All that is kept of one question's rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy
@@ -64,7 +64,7 @@ class Sums:
         )
 
     def relabelled(self, now: Callable[[Source], Source | None]) -> "Sums":
-        """These with sources renamed, merged or dropped. Nothing is left of one that is dropped."""
+        """These with sources renamed, merged or dropped. The centres and marks of one that is dropped go."""
         if all(now(source) == source for source in self.centres.sources):
             return self
         marks, tasks = dict[Source, Ints](), {old[0]: new[0] for old in self.centres.sources if (new := now(old))}
@@ -76,8 +76,14 @@ class Sums:
         inherited = self.inherited and self.inherited.relabelled(now)
         words = self.words and self.words.relabelled(now)
         labelled = {new: own for source, own in self.labelled.items() if (new := now(source))}
-        centres = self.centres.relabelled(now)
-        return Sums(self.sets, centres, boilerplate, marks, self.trials, self.passages, inherited, words, labelled)
+        rest = {
+            "boilerplate": boilerplate,
+            "marks": marks,
+            "inherited": inherited,
+            "words": words,
+            "labelled": labelled,
+        }
+        return replace(self, centres=self.centres.relabelled(now), **rest)  # type: ignore[arg-type]
 
     def stored(self, file: str, judge: Judge) -> "Sums":
         """Note that these are in `file`, with a judge that need not be fitted again."""

@@ -194,6 +194,8 @@ class Coverage(_Record):
     rows: int
     labels: int = 0
     of_labels: int = 0
+    texts: str = ""
+    """A short hash of the rows' texts, which tells whether two scores rest on the same."""
 
     def __str__(self) -> str:
         rows = "1 row" if self.rows == 1 else f"{self.rows:,} rows"

@@ -95,6 +95,15 @@ def check_extension(task: Task, known: Sequence[TaskRecord]) -> None:
         extension.check()
     if task.answers == "labels" and not describe(task, known, repeated=False).all_labels:
         raise InputError(f"--answers labels cannot hold for {task.name}: {why_no_labels(task, known)}.")
+    forms = describe(task, known, repeated=False).field_forms
+    for old in (old for old in known if old.question == task.question):
+        for name in (
+            name for name in forms.keys() & old.field_forms.keys() if forms[name].kind != old.field_forms[name].kind
+        ):
+            raise InputError(
+                f"The field {name!r} is of another kind in {task.name} than in {old.name}, which asks the same. "
+                "Give the field another name, or the task its own --question."
+            )
     for old in (old for old in known if old.untaught and (old.name == task.name or old.question == task.question)):
         if not describe(task, known, repeated=False).suits_memory or _of_another_kind(task, old):
             raise InputError(

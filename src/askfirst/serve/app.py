@@ -5,9 +5,11 @@ import secrets
 import time
 import traceback
 from collections.abc import Awaitable, Callable
+from importlib.metadata import version
 from typing import Any, cast
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
@@ -19,7 +21,8 @@ from askfirst.answering.answerer import SavedAnswerer
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note
 from askfirst.serve import chat
-from askfirst.serve.ask import ask_job
+from askfirst.serve.ask import Asked, ask_job
+from askfirst.serve.describing import PAGE, PAGE_POLICY, model_facts, taking
 from askfirst.serve.limits import LARGEST_BODY, SECONDS_FOR_A_BODY, RefusalError
 from askfirst.serve.listening import names_loopback
 from askfirst.serve.metrics import Metrics
@@ -27,7 +30,7 @@ from askfirst.serve.queue import JobQueue
 from askfirst.serve.versions import Versions
 
 _Handler = Callable[[Request], Awaitable[Response]]
-_ROUTES = "POST /ask, POST /v1/chat/completions, GET /v1/models, GET /health or GET /metrics"
+_ROUTES = "POST /ask, POST /v1/chat/completions, GET /v1/models, or another route of GET /openapi.json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
@@ -40,7 +43,7 @@ def create_app(
         def get_route_handler(self) -> Callable[[Request], Any]:
             return _guarded(super().get_route_handler(), self.path_format, key, metrics, listener)
 
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(title="askfirst", version=version("askfirst"), openapi_url=None)
     app.router.route_class = Route
 
     def ready() -> SavedAnswerer:
@@ -49,36 +52,72 @@ def create_app(
         return versions.current
 
     # Once a request's body is read, `receive` returns only when its client leaves.
-    @app.post("/ask")
+    @app.post("/ask", openapi_extra=taking(Asked, or_a_list=True))
     async def ask(request: Request) -> Response:
+        """The answer to one text, or to each of a list: as `askfirst ask --json` gives it, with the `version`."""
         ready()
         return _json(await queue.submit(ask_job(await _body(request)), request.receive))
 
-    @app.post("/v1/chat/completions")
-    async def complete(request: Request) -> Response:
-        ready()
-        asked = chat.ChatRequest.model_validate(await _body(request))
+    async def completed(
+        request: Request, asked: chat.ChatRequest, form: Callable[[dict[str, Any]], object]
+    ) -> Response:
         completion = cast(dict[str, Any], await queue.submit(chat.chat_job(asked, name), request.receive))
         if asked.stream:
-            return Response("".join(chat.events(completion, asked)), media_type="text/event-stream")
-        return _json(completion)
+            return Response("".join(chat.events(completion, asked, form)), media_type="text/event-stream")
+        return _json(form(completion))
+
+    @app.post("/v1/chat/completions", openapi_extra=taking(chat.ChatRequest))
+    async def complete_a_chat(request: Request) -> Response:
+        """OpenAI's chat completion. The system message is the question."""
+        ready()
+        return await completed(request, chat.ChatRequest.model_validate(await _body(request)), dict)
+
+    @app.post("/v1/completions", openapi_extra=taking(chat.TextRequest))
+    async def complete_a_text(request: Request) -> Response:
+        """OpenAI's completion. The prompt is the text to read."""
+        ready()
+        return await completed(request, chat.TextRequest.model_validate(await _body(request)).as_chat(), chat.as_text)
 
     @app.get("/v1/models")
     async def models() -> Response:
+        """The names that a client may give as `model`: the folder's, and one for each task."""
         return _json({"object": "list", "data": chat.model_list(name, ready())})
 
     @app.get("/v1/models/{model:path}")
     async def one_model(model: str) -> Response:
+        """One of those."""
         chat.task_of(model, name, answerer := ready())
         return _json(next(one for one in chat.model_list(name, answerer) if one["id"] == model))
 
-    @app.api_route("/health", methods=["GET", "HEAD"])
+    @app.get("/model")
+    async def tasks_and_history() -> Response:
+        """The model's `name`, `version`, `tasks` and `stages`."""
+        return _json(model_facts(name, ready()))
+
+    @app.head("/health", include_in_schema=False)
+    @app.get("/health")
     async def health() -> Response:
+        """The `version` that is served, and whether it is `stale`. It needs no key."""
         return _json({"status": "ready", "version": ready().version, "stale": versions.problem is not None})
 
-    @app.get("/metrics")
+    @app.get("/metrics", response_class=PlainTextResponse)
     async def prometheus() -> Response:
+        """Counts and histograms for Prometheus."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/", response_class=HTMLResponse)
+    async def page() -> Response:
+        """A page to try the model on. It holds nothing of the model, and asks for any key."""
+        return HTMLResponse(PAGE, headers={"Content-Security-Policy": PAGE_POLICY})
+
+    @app.get("/openapi.json")
+    async def routes() -> Response:
+        """This description."""
+        access = {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+        described = app.openapi()
+        return _json(
+            described | {"components": described.get("components", {}) | access, "security": [{"key": []}] * bool(key)}
+        )
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
@@ -91,7 +130,7 @@ def _guarded(handler: _Handler, path: str, key: str | None, metrics: Metrics, li
     async def guarded(request: Request) -> Response:
         started = time.monotonic()
         try:
-            if path != "/health":
+            if path not in ("/health", "/"):
                 _check_access(request, key)
             response = await handler(request)
         except Exception as error:

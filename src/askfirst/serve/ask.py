@@ -17,6 +17,8 @@ class Asked(BaseModel):
     task: str | None = None
     top: int | None = Field(None, ge=0)
     abstain: float | None = Field(None, ge=0, le=1)
+    min_confidence: float | None = Field(None, ge=0, le=1)
+    id: str | int | None = Field(None, description="Handed back with the answer.")
 
 
 _LIST = TypeAdapter(list[Asked])
@@ -31,12 +33,23 @@ def ask_job(body: object) -> Job:
 
     def queries(answerer: SavedAnswerer) -> list[Query]:
         return [
-            answerer.query(item.context, item.question, item.task, item.top or 0, item.abstain or 0, number)
+            answerer.query(
+                item.context,
+                item.question,
+                item.task,
+                item.top or 0,
+                item.abstain or 0,
+                number,
+                item.min_confidence or 0,
+            )
             for number, item in enumerate(items, 1)
         ]
 
     def reply(answerer: SavedAnswerer, answers: list[Answer]) -> object:
-        found = [with_input(answer) | {"version": answerer.version} for answer in answers]
+        ids = (item.model_dump(include={"id"}, exclude_none=True) for item in items)
+        found = [
+            own | with_input(answer) | {"version": answerer.version} for own, answer in zip(ids, answers, strict=True)
+        ]
         return found if as_list else found[0]
 
     return Job(max(len(items), 1), queries, reply)

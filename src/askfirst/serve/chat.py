@@ -1,11 +1,12 @@
 """OpenAI's chat completions, as far as a model that always gives its likeliest answer can honour them."""
 
 import json
+import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -20,25 +21,27 @@ from askfirst.records.answer import Answer, fields_of
 from askfirst.records.conversation import question_and_context
 from askfirst.serve.ask import Asked
 from askfirst.serve.limits import RefusalError
+from askfirst.serve.shapes import shaping_of
 from askfirst.serve.worker import Job
 
 # The values at which a parameter asks for nothing that we do not do. Null always is one.
 _HONOURED: dict[str, list[object]] = {
-    "temperature": [0],
     "n": [1],
+    "best_of": [1],
+    "echo": [False],
     "frequency_penalty": [0],
     "presence_penalty": [0],
     "logprobs": [False],
     "top_logprobs": [0],
-    "store": [False],
     "logit_bias": [{}],
-    "tools": [[]],
-    "tool_choice": ["none", "auto"],
-    "response_format": [{"type": "text"}],
     "modalities": [["text"]],
 }
-# At no value do these change the likeliest answer.
-_WITHOUT_EFFECT = {"top_p", "seed", "user", "metadata", "safety_identifier", "prompt_cache_key", "parallel_tool_calls"}
+_ROLE = re.compile(r"^(system|user|assistant): ", re.MULTILINE)
+# At no value do these change which answer is the likeliest.
+_WITHOUT_EFFECT = {
+    *("temperature", "top_p", "seed", "parallel_tool_calls", "reasoning_effort", "verbosity", "prediction"),
+    *("user", "metadata", "safety_identifier", "service_tier", "store", "prompt_cache_key", "prompt_cache_retention"),
+}
 
 
 class StreamOptions(BaseModel):
@@ -58,6 +61,36 @@ class ChatRequest(BaseModel):
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
     stop: str | list[str] | None = None
+    response_format: dict[str, Any] | None = None
+    tools: list[Any] | None = None
+    tool_choice: str | dict[str, Any] | None = None
+
+
+class TextRequest(BaseModel):
+    """A completion of a prompt, which is read as a user's one message. It takes the other parameters of a chat."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+    prompt: str | Annotated[list[str], Field(min_length=1, max_length=1)]
+
+    def as_chat(self) -> ChatRequest:
+        """LlamaIndex sends a chat as lines that begin with their role, and ends with the assistant's."""
+        prompt = self.prompt if isinstance(self.prompt, str) else self.prompt[0]
+        messages = [{"role": "user", "content": prompt}]
+        if prompt.endswith("\nassistant: ") and not (parts := _ROLE.split(prompt))[0]:
+            messages = [
+                {"role": role, "content": text} for role, text in zip(parts[1:-2:2], parts[2:-2:2], strict=True)
+            ]
+        return ChatRequest.model_validate((self.model_extra or {}) | {"messages": messages})
+
+
+def as_text(completion: dict[str, Any]) -> dict[str, Any]:
+    """A chat's completion, or a chunk of one, as that of a prompt."""
+    choices = [
+        {name: one.get(name) for name in ("index", "logprobs", "finish_reason")}
+        | {"text": (one.get("message") or one["delta"]).get("content") or ""}
+        for one in completion["choices"]
+    ]
+    return completion | {"object": "text_completion", "choices": choices}
 
 
 def model_names(name: str, answerer: SavedAnswerer) -> dict[str, str | None]:
@@ -82,6 +115,7 @@ def task_of(model: str, name: str, answerer: SavedAnswerer) -> str | None:
 
 def chat_job(request: ChatRequest, name: str) -> Job:
     _check_parameters(request.model_extra or {})
+    shaping = shaping_of(request.response_format, request.tools, request.tool_choice)
     try:
         turns = turns_of(request.messages)
     except CellError:
@@ -109,10 +143,31 @@ def chat_job(request: ChatRequest, name: str) -> Job:
             raise RefusalError(400, message, None, "messages")
         return [answerer.query(context, question, task)]
 
-    return Job(1, queries, lambda answerer, answers: _completion(request, name, answerer, answers[0]))
+    def reply(answerer: SavedAnswerer, answers: list[Answer]) -> dict[str, Any]:
+        completion = _completion(request, name, answerer, answers[0])
+        if shaping:
+            tasks = [task for task in answerer.history.tasks if answers[0].question in task.stored_questions]
+            completion["choices"][0] |= _shaped(
+                json.dumps(shaping.of(answers[0], tasks), ensure_ascii=False), shaping.tool
+            )
+        return completion
+
+    return Job(1, queries, reply)
 
 
-def events(completion: dict[str, Any], request: ChatRequest) -> Iterator[str]:
+def _shaped(text: str, tool: str | None) -> dict[str, Any]:
+    if tool is None:
+        return {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    call = {
+        "index": 0,
+        "id": f"call_{uuid.uuid4().hex}",
+        "type": "function",
+        "function": {"name": tool, "arguments": text},
+    }
+    return {"message": {"role": "assistant", "content": None, "tool_calls": [call]}, "finish_reason": "tool_calls"}
+
+
+def events(completion: dict[str, Any], request: ChatRequest, form: Callable[[dict[str, Any]], object]) -> Iterator[str]:
     """The completion as a stream. Its text comes in one piece, since the label memory may change it until the end."""
     [choice], usage = completion["choices"], completion["usage"]
     common = completion | {"object": "chat.completion.chunk", "usage": None}
@@ -122,21 +177,21 @@ def events(completion: dict[str, Any], request: ChatRequest) -> Iterator[str]:
     ]
     if request.stream_options and request.stream_options.include_usage:
         chunks.append(common | {"choices": [], "usage": usage})
-    return (f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"])
+    return (f"data: {data}\n\n" for data in [*map(json.dumps, map(form, chunks)), "[DONE]"])
 
 
 def _check_parameters(others: dict[str, object]) -> None:
     for name, value in others.items():
         if value is None or name in _WITHOUT_EFFECT or value in _HONOURED.get(name, ()):
             continue
-        message = f"This server gives one answer, the likeliest, as plain text, and cannot honour {name}. Leave it out"
+        message = f"This server gives one answer, the likeliest, and cannot honour {name}. Leave it out"
         if name in _HONOURED:
             raise RefusalError(400, f"{message}, or give {json.dumps(_HONOURED[name][0])}.", "unsupported_value", name)
         elsewhere = ", or use POST /ask" if name in Asked.model_fields else ""
         raise RefusalError(400, f"{message}{elsewhere}.", "unsupported_parameter", name)
 
 
-def _completion(request: ChatRequest, name: str, answerer: SavedAnswerer, found: Answer) -> dict[str, object]:
+def _completion(request: ChatRequest, name: str, answerer: SavedAnswerer, found: Answer) -> dict[str, Any]:
     text = found.answer or ""
     for stop in filter(None, [request.stop] if isinstance(request.stop, str) else request.stop or ()):
         text = text.partition(stop)[0]

@@ -64,7 +64,7 @@ class JobQueue:
         current, outcomes = self._versions.current, Outcomes()
         try:
             if current and new and current not in self._workers:
-                self._workers[current] = Worker(current, self._metrics.batch_size.observe)
+                self._workers[current] = Worker(current, self._metrics)
             for answerer, worker in self._workers.items():
                 outcomes |= worker.step(new if answerer is current else [], withdrawn)
         # A tokenizer's panic is no Exception. Whatever broke the batch, its clients must hear of it.

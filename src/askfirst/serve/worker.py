@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from askfirst.answering.answerer import Query, Read, SavedAnswerer
 from askfirst.records.answer import Answer
+from askfirst.serve.metrics import Metrics
 
 if TYPE_CHECKING:
     from askfirst.lm.engine.decoding import Decoding
@@ -29,8 +30,8 @@ Outcomes = dict[Job, object]
 class Worker:
     """The jobs that one version of the model is answering."""
 
-    def __init__(self, answerer: SavedAnswerer, observe_batch: Callable[[int], None]) -> None:
-        self._answerer, self._observe_batch = answerer, observe_batch
+    def __init__(self, answerer: SavedAnswerer, metrics: Metrics) -> None:
+        self._answerer, self._metrics = answerer, metrics
         self._batch = None
         if model := answerer.model.weights:
             from askfirst.lm.engine.continuous_batching import ContinuousBatch
@@ -51,7 +52,7 @@ class Worker:
             for row in self.jobs.pop(job)[1]:
                 row.abandon()
         if size := self._batch.step() if self._batch else sum(job.size for job in self.jobs):
-            self._observe_batch(size)
+            self._metrics.batch_size.observe(size)
         outcomes |= self._finish([job for job, (_, rows) in self.jobs.items() if all(row.finished for row in rows)])
         self.jobs = {job: work for job, work in self.jobs.items() if job not in outcomes}
         return outcomes
@@ -62,8 +63,12 @@ class Worker:
             return {}
         try:
             written = [row.result for job in jobs for row in self.jobs[job][1]]
-            answers = iter(self._answerer.finish([pair for job in jobs for pair in self.jobs[job][0]], written))
-            return {job: job.reply(self._answerer, [next(answers) for _ in self.jobs[job][0]]) for job in jobs}
+            found = self._answerer.finish([pair for job in jobs for pair in self.jobs[job][0]], written)
+            answers = iter(found)
+            replies = {job: job.reply(self._answerer, [next(answers) for _ in self.jobs[job][0]]) for job in jobs}
+            for answer in found:
+                self._metrics.count(self._answerer, answer)
+            return replies
         except Exception as error:
             if len(jobs) == 1:
                 return {jobs[0]: error}

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
 
@@ -86,6 +87,20 @@ class ModelFolder:
                     f"this one reads {FORMAT_VERSION}). Upgrade askfirst."
                 )
             self._manifest, self._parsed = _Manifest.model_validate(content), written
+
+    def as_of(self, version: str) -> "ModelFolder":
+        """The folder as it was when a kept version was the newest, to read from. Its number will do for its name."""
+        names = [one.name for one in self.versions]
+        found = [
+            at
+            for at, name in enumerate(names, 1)
+            if version in (name, name.partition("-")[0], name.partition("-")[0].lstrip("0"))
+        ]
+        if not found:
+            raise InputError(f"{self.path} keeps no version {version!r}. Use one of: {', '.join(names)}.")
+        earlier = copy(self)
+        earlier._manifest = self._manifest.model_copy(update={"versions": self.versions[: found[-1]]})
+        return earlier
 
     @property
     def format_version(self) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 from askfirst.data.files.cells import nested, scalar_text
@@ -12,11 +12,16 @@ from askfirst.data.files.text import TextFile
 from askfirst.data.source import ReadOptions
 from askfirst.errors import InputError
 
-FIELDS = "answer"
+FIELDS, STARTS = "answer", "starts at"
 _TAG = re.compile(r"O|([BIESLU])-(\S.*)")
 _TAG_NAMES = ("ner tags", "ner", "tags", "labels", "slots")
 _LINES_TO_TELL = 200
-_Values = Iterable[tuple[str, str]]
+_Values = list[tuple[str, str, int]]
+"""Each value after its field, with its start."""
+
+
+class Starts(tuple[int, ...]):
+    """Where a row's values were marked. No file's own cell can be of this type."""
 
 
 def is_conll(text: TextFile) -> bool:
@@ -68,7 +73,7 @@ def with_marked_fields(table: RecordTable, options: ReadOptions) -> tuple[Record
 
 
 def _holds(table: RecordTable, column: str, is_marks: Callable[[Any], bool]) -> bool:
-    cells = [cell for cell in map(nested, table.values(column)[:50]) if cell != []]
+    cells = list(islice((cell for cell in map(nested, table.values(column)) if cell != []), 50))
     return bool(cells) and sum(map(is_marks, cells)) > len(cells) / 2
 
 
@@ -115,12 +120,14 @@ def _converted(table: RecordTable, column: str, read: Callable[[Record], tuple[s
                 raise InputError(f"{table.place(number)}, column {column!r}, {error}") from None
             is_wanted = values is not None and record.get("answer") not in ("reject", "ignore")
             asked = {name: cell for name, cell in record.items() if role_of(name) == "question"}
-            yield number, asked | {"text": text, FIELDS: as_record(values or ()) if is_wanted else None}
+            fields, blank = as_record(one[:2] for one in values or ()), len(text) - len(text.lstrip())
+            starts = Starts(one[2] - blank for one in values or ())
+            yield number, asked | {"text": text, FIELDS: fields if is_wanted else None, STARTS: starts}
 
     return table_of_records(table.name, records(), table.notes, table.unit)
 
 
-def as_record(values: _Values) -> dict[str, str | list[str]]:
+def as_record(values: Iterable[tuple[str, str]]) -> dict[str, str | list[str]]:
     found: dict[str, list[str]] = {}
     for name, value in dict.fromkeys((name, value.strip()) for name, value in values):
         if value:
@@ -131,25 +138,25 @@ def as_record(values: _Values) -> dict[str, str | list[str]]:
 def _from_tags(words: Any, tags: Any) -> tuple[str, _Values]:
     if not isinstance(words, list) or not _is_tags(tags) or len(words) != len(tags):
         raise ValueError("does not have one tag, such as O or B-city, for each word. Correct or remove the row.")
-    words, values, open_field = list(map(scalar_text, words)), list[tuple[str, list[str]]](), None
+    words, values, open_field, start = list(map(scalar_text, words)), _Values(), None, 0
     for word, (role, _, name) in zip(words, (tag.partition("-") for tag in tags), strict=True):
         if name and (role in "BSU" or name != open_field):
-            values.append((name, []))
-        if name:
-            values[-1][1].append(word)
-        open_field = name if role in "BI" else None
-    return " ".join(words), [(name, " ".join(own)) for name, own in values]
+            values.append((name, word, start))
+        elif name:
+            values[-1] = name, f"{values[-1][1]} {word}", values[-1][2]
+        open_field, start = name if role in "BI" else None, start + len(word) + 1
+    return " ".join(words), values
 
 
 def _from_spans(text: Any, items: Any) -> tuple[str, _Values]:
     text, values = scalar_text(text), []
     for item in items if isinstance(items, list) else [items] * bool(items):
-        if not (span := _span(item)) or not 0 <= span[0] < span[1] <= len(text):
-            raise ValueError(f"has {item!r:.60}, which is no span of its text. Correct or remove it.")
         # Where a tool gives the value too, that is safer: some count their offsets in UTF-16.
-        value = item.get("text") if isinstance(item, Mapping) else None
+        span, value = _span(item), item.get("text") if isinstance(item, Mapping) else None
+        if not span or not (isinstance(value, str) or 0 <= span[0] < span[1] <= len(text)):
+            raise ValueError(f"has {item!r:.60}, which is no span of its text. Correct or remove it.")
         values.append((span[0], span[2], value if isinstance(value, str) else text[span[0] : span[1]]))
-    return text, [(str(label), value) for _, labels, value in sorted(values) for label in labels]
+    return text, [(str(label), value, start) for start, labels, value in sorted(values) for label in labels]
 
 
 def _results(record: Record) -> list[Any] | None:

@@ -52,6 +52,10 @@ class MissingColumnError(InputError):
     """The data has no one column of the name that was given."""
 
 
+class MissingAnswerError(MissingColumnError):
+    """The data has no column of answers."""
+
+
 @dataclass(frozen=True)
 class Columns:
     """The column that each part of an example is read from, or None.
@@ -197,7 +201,7 @@ def _choose_by_name(table: RecordTable, options: ReadOptions, chosen: dict[str, 
         chosen[missing[0]] = spare[0]
         table.notes.append(f"{table.name}: took {spare[0]!r}, the only column left, as the {missing[0]}.")
     elif missing:
-        raise InputError(
+        raise (MissingAnswerError if "answer" in missing else InputError)(
             f"{table.name} has no column with a usual name for the {' or the '.join(missing)}. "
             f"{_how_to_choose(table, options, missing)}"
         )
@@ -230,7 +234,7 @@ def _how_to_choose(table: RecordTable, options: ReadOptions, roles: Sequence[str
 def _find(table: RecordTable, options: ReadOptions, role: str, name: str) -> str:
     matches = [name] if name in table.columns else [column for column in table.columns if key(column) == key(name)]
     if not matches or matches[1:] != [name for name in repeats_of(table, matches[0]) if name in matches]:
-        raise MissingColumnError(
+        raise (MissingAnswerError if role == "answer" and not matches else MissingColumnError)(
             f"{table.name} has {'several columns' if matches else 'no column'} called {name!r}. "
             f"{_how_to_choose(table, options, [role])}"
         )

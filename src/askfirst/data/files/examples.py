@@ -8,6 +8,7 @@ from askfirst.data.example import Example
 from askfirst.data.files.annotations import FIELDS, with_marked_fields
 from askfirst.data.files.cells import UNANSWERABLE
 from askfirst.data.files.columns import is_bookkeeping, key, listed
+from askfirst.data.files.review_sheets import ReviewSheetError, options_of, unguarded
 from askfirst.data.files.rows import RowReader, cell_of
 from askfirst.data.files.table import RecordTable, no_rows
 from askfirst.data.files.unread import bad_marks, check_unread, mark
@@ -27,6 +28,10 @@ class FileExamples(NamedTuple):
 
 def read_examples(table: RecordTable, options: ReadOptions, rules: ReadRules) -> FileExamples:
     """Read the complete rows, noting on the table what was dropped."""
+    if options.from_review:
+        table = unguarded(table)
+    elif sheet := options_of(table):
+        raise ReviewSheetError(table.name, sheet)
     if not (rules.earlier_reading or rules.plain_answers) and (marked := with_marked_fields(table, options)):
         plain = options.model_copy(update={"context_column": "text", "answer_column": FIELDS, "answers": None})
         found = read_examples(marked[0], plain, rules)
@@ -35,6 +40,11 @@ def read_examples(table: RecordTable, options: ReadOptions, rules: ReadRules) ->
     check_unread(table, reader.columns, context_given=options.context_column is not None)
     examples = _complete_rows(table, reader, options)
     notes = reader.notes()
+    if not examples and options.from_review:
+        raise InputError(
+            f"No row of {table.name} has a label under {reader.columns.answer!r} yet. "
+            "Fill some in; a suggestion is never learned."
+        )
     if not examples and notes:
         raise InputError(f"{' '.join(notes)} No row is left. Check --context-column and --answer-column.")
     if not examples:

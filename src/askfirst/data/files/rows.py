@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from askfirst.data.example import Example
-from askfirst.data.files.annotations import as_record
+from askfirst.data.files.annotations import STARTS, Starts, as_record
 from askfirst.data.files.answers import AnswerReader
 from askfirst.data.files.cells import CellError, cell_text, nested
 from askfirst.data.files.chats import USUAL_SPEAKERS, Turn, speakers, transcript, turns_of
@@ -96,6 +96,7 @@ class RowReader:
             self._context(record),
             () if self._answer_is_turn else self._answers(record),
             group=self._text(record, self._dialogue) or None if self._dialogue else None,
+            marked_at=tuple(starts) if isinstance(starts := record.get(STARTS), Starts) else (),
         )
 
     def _read_turns(self, record: Record) -> Example | None:

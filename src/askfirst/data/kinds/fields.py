@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import regex
 from pydantic import BaseModel, ConfigDict
 
+from askfirst.basics.sampling import some_of
 from askfirst.data.example import Example
 from askfirst.data.kinds.labels import judge_labels, odd_answers
 from askfirst.data.kinds.records import record_in, value_text
@@ -14,6 +15,7 @@ from askfirst.data.words import UNSPACED
 
 _COPIED, _ROWS_TO_JUDGE = 0.7, 5000
 _ONE_WORD = regex.compile(rf"\d\d|[[\p{{L}}\p{{M}}]--[{UNSPACED}]]{{2}}", regex.V1)
+_ONE_NUMBER, _LITERAL = regex.compile(r"(?<=\d)[.,]\d|(?<=\d[.,])\d"), regex.compile(r"-?[\d.]+|true|false")
 _SPACES = str.maketrans("\n\t\xa0", "   ")
 
 
@@ -51,19 +53,29 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def located(text: str, values: Mapping[str, list[Any]], fields: Collection[str]) -> tuple[list[Place], list[str]]:
-    """The places of the values of these `fields`, of which no two overlap, and the field of each that has none."""
+def located(
+    text: str, values: Mapping[str, list[Any]], fields: Collection[str], marked_at: Collection[int] = ()
+) -> tuple[list[Place], list[str]]:
+    """The places of the values of these `fields`, of which no two overlap, and the field of each that has none.
+
+    Of several places, one that starts where the text was `marked_at` is taken, and else the first.
+    """
     text, places, lost = text.translate(_SPACES), list[Place](), []
-    wanted = [(value_text(one).translate(_SPACES), name) for name in values if name in fields for one in values[name]]
-    for value, name in sorted(wanted, key=lambda pair: -len(pair[0])):
-        free = (
-            at for at in _starts(text, value) if all(at >= end or at + len(value) <= start for start, end, _ in places)
-        )
-        if (start := next(free, None)) is None:
-            lost.append(name)
+    wanted = [(_spellings(one), name) for name in values if name in fields for one in values[name]]
+    for spellings, name in sorted(wanted, key=lambda pair: -len(pair[0][0])):
+        found = (Place(at, at + len(one), name) for one in spellings for at in _starts(text, one))
+        free = [one for one in found if all(one.start >= end or one.end <= start for start, end, _ in places)]
+        if free:
+            places.append(max(free, key=lambda one: one.start in marked_at))
         else:
-            places.append(Place(start, start + len(value), name))
+            lost.append(name)
     return sorted(places), lost
+
+
+def _spellings(value: Any) -> list[str]:
+    """A price of 12.5 is written 12.50."""
+    in_cents = isinstance(value, int | float) and round(value, 2) == value and abs(value) < 1e15
+    return [value_text(value).translate(_SPACES), *([f"{value:.2f}"] if in_cents else [])]
 
 
 def _starts(text: str, value: str) -> Iterator[int]:
@@ -71,7 +83,8 @@ def _starts(text: str, value: str) -> Iterator[int]:
     for whole, part in ((text, value), (_lower(text), _lower(value))):
         at = -1
         while part and (at := whole.find(part, at + 1)) >= 0:
-            if not any(edge and _ONE_WORD.match(text, edge - 1) for edge in (at, at + len(part))):
+            edges = at, at + len(part)
+            if not any(edge and (_ONE_WORD.match(text, edge - 1) or _ONE_NUMBER.match(text, edge)) for edge in edges):
                 yield at
 
 
@@ -93,10 +106,13 @@ def judge_fields(examples: Sequence[Example], known: Mapping[str, Field]) -> dic
     for name, own in sorted(rows.items()):
         counts = {"rows": len(own), "several": sum(len(values) > 1 for _, values in own)}
         if name in known:
-            found[name] = known[name].model_copy(update=counts)
+            is_literal = known[name].is_literal and all(
+                _LITERAL.fullmatch(value_text(one)) for _, values in own for one in values
+            )
+            found[name] = known[name].model_copy(update=counts | {"is_literal": is_literal})
         elif len(own) > 1:
             is_literal = all(isinstance(one, int | float) for _, values in own for one in values)
-            kind, reason = _kind_of(name, own[:: len(own) // _ROWS_TO_JUDGE + 1])
+            kind, reason = _kind_of(name, some_of(own, _ROWS_TO_JUDGE))
             found[name] = Field(kind=kind, reason=reason, is_list=all(lists[name]), is_literal=is_literal, **counts)
     return found
 

@@ -207,6 +207,8 @@ class LabelReport(BaseModel):
     macro_f1: float
     recall: dict[str, float]
     confusions: list[tuple[str, str, int]]
+    precision: dict[str, float] = {}
+    rows: dict[str, int] = {}
 
 
 def label_report(
@@ -236,5 +238,7 @@ def label_report(
     return LabelReport(
         macro_f1=100 * fmean(2 * pairs[label, label] / (true[label] + predicted[label]) for label in true),
         recall={label: 100 * pairs[label, label] / true[label] for label in sorted(true)},
+        precision={label: 100 * pairs[label, label] / predicted[label] for label in sorted(true) if predicted[label]},
+        rows=dict(sorted(true.items())),
         confusions=[(label, guess, count) for (label, guess), count in pairs.most_common() if label != guess],
     )

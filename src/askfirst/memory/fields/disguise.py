@@ -18,7 +18,7 @@ from askfirst.data.rare_words import RareWords
 from askfirst.data.words import WORD, fold
 from askfirst.memory.encoder import Encoder
 
-_RUN = regex.compile(r"\p{N}+|\P{N}+")
+_RUN, _LONG_NUMBER = regex.compile(r"\p{N}+|\P{N}+"), regex.compile(r"\p{N}{3}")
 
 
 class Marked(NamedTuple):
@@ -27,17 +27,9 @@ class Marked(NamedTuple):
     text: str
     places: tuple[Place, ...]
 
-    @property
-    def outline(self) -> str:
-        """The text without its values, so that a mark of it cannot confirm a guess at one."""
-        text = self.text
-        for start, end, _ in reversed(self.places):
-            text = f"{text[:start]} {end - start} {text[end:]}"
-        return text
-
 
 class Disguise:
-    """Disguises the rare words of these `examples` that are in a value, or have a capital or a digit."""
+    """Disguises the rare words of these `examples` that are in a value or have a capital, and long numbers."""
 
     def __init__(self, examples: Sequence[Example], encoder: Encoder, rng: random.Random) -> None:
         self._rare, self._tokenizer, self._rng = RareWords(examples, ()), encoder.runner.tokenizer, rng
@@ -53,7 +45,7 @@ class Disguise:
         changes = [
             (word.start() + run.start(), word.start() + run.end())
             for word in WORD.finditer(text)
-            if word.start() in rare
+            if word.start() in rare or _LONG_NUMBER.search(word[0])
             for run in _RUN.finditer(word[0])
             if not word[0].isalpha() or not word[0].islower() or fold(word[0]) in in_values
         ]
@@ -63,6 +55,19 @@ class Disguise:
             moved[end] = length
         places = (Place(moved[start], moved[end], field) for start, end, field in row.places)
         return Marked("".join(pieces) + text[done:], tuple(places))
+
+    def outline(self, row: Marked) -> str:
+        """The text with only the field and the families of each value, so that a mark of it confirms no guess."""
+
+        def families(run: str) -> str:
+            tokens = self._tokenizer.encode(run, add_special_tokens=False).ids if run[0].isalpha() else []
+            return " ".join(str(self._families[token]) for token in tokens) or str(len(run))
+
+        text = row.text
+        for start, end, field in reversed(row.places):
+            runs = (run for word in WORD.findall(text[start:end]) for run in _RUN.findall(word))
+            text = f"{text[:start]} {field} {' '.join(map(families, runs))} {text[end:]}"
+        return text
 
     def _other(self, run: str) -> str:
         if not run[0].isalpha():

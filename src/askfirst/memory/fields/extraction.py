@@ -10,6 +10,8 @@ from askfirst.memory.fields.tagger import Span, Tagger
 from askfirst.memory.judge import Judge
 from askfirst.memory.remembering_encoder import RememberingEncoder
 
+_UNKNOWN, _KNOWN = 0.002, 0.05
+
 
 class Extracted(NamedTuple):
     """A `record`, the `spans` of its copied values, the probability of each field, and that of the whole."""
@@ -42,6 +44,9 @@ class Extractor(NamedTuple):
                 sure[field] = sure.get(field, 1.0) * confidence
             for field, own in views.items():
                 view = max((one[at] for one in own), key=lambda view: view.familiarity)
+                # A text of a known kind, which this field has never been seen with, does not have it.
+                if view.familiarity < _UNKNOWN and whole.familiarity > _KNOWN:
+                    continue
                 values[field], sure[field] = [label for label in view.labels if label != EMPTY_SET], view.confidence
             record = {field: self._value(field, own) for field, own in sorted(values.items()) if own}
             confidence = self.completeness * math.prod(sure.values())

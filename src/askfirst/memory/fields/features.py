@@ -7,7 +7,8 @@ import numpy
 
 from askfirst.memory.arrays import Floats, Ints, unit
 
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+"""The scripts of `data.words.UNSPACED`, for `re`, since an export has no `regex`."""
 _WORD = re.compile(rf"(?:(?![{_UNSPACED}])[^\W\d_]|[\u0300-\u036f\u0900-\u0dff])+|\d+|\S")
 _NEIGHBOUR, _FADING, _BIAS = 0.7, 0.6, 3.0
 _MIXTURES_FOR_A_DIMENSION = 7

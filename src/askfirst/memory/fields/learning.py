@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
+from askfirst.basics.sampling import some_of
 from askfirst.data import Example
 from askfirst.data.example import digest
 from askfirst.data.kinds.fields import label_rows, located, values_in
@@ -26,12 +27,6 @@ from askfirst.memory.sums import Sums
 from askfirst.records import TaskRecord
 
 _ALIKE, _TEXTS_TO_COMPARE = 0.33, 200
-
-
-def marked(example: Example, task: TaskRecord) -> tuple[Marked, list[str]]:
-    """The text with its copied values, and the field of each value that it lacks."""
-    places, lost = located(example.context, values_in(example.answer), task.fields_that_are("copied"))
-    return Marked(example.context, tuple(places)), lost
 
 
 @dataclass
@@ -54,15 +49,19 @@ class RecordLesson:
         self.lost, self._rows = Counter[str](), dict[Taught, tuple[Example, Marked]]()
         # Whoever could draw the disguises again could test a guess against them, so their seed is the texts.
         rng = random.Random(f"disguise {digest(self.examples)}{self.examples[0].context}")
-        self._disguise = None if self.exact else Disguise(self.examples, self.encoder, rng)
-        remembered = set(self.task.remembered)
+        disguise = Disguise(self.examples, self.encoder, rng)
+        self._disguise = None if self.exact else disguise
+        remembered, copied = set(self.task.remembered), self.task.fields_that_are("copied")
         for example in dict.fromkeys(self.examples):
-            row, lost = marked(example, self.task)
+            places, lost = located(example.context, values_in(example.answer), copied, example.marked_at)
+            row = Marked(example.context, tuple(places))
             self.lost.update(set(lost))
             if not lost and example.context.strip():
                 fields = tuple(sorted(remembered.intersection(values_in(example.answer)))) or (EMPTY_SET,)
                 text = (self._disguise(row) if self._disguise else row).text
-                self._rows[Taught(text, text_key(row.outline), fields, example.answer + text_key(row.text))] = (
+                self._rows[
+                    Taught(text, text_key(disguise.outline(row)), fields, example.answer + text_key(row.text))
+                ] = (
                     example,
                     row,
                 )
@@ -75,12 +74,16 @@ class RecordLesson:
     def rows(self) -> list[Marked]:
         return [self._rows[row][1] for row in self.of_texts.rows]
 
+    @property
+    def repeats(self) -> int:
+        return len(self._rows) - len(self.of_texts.rows)
+
     @cached_property
     def is_alike(self) -> bool:
         """Whether the texts are of the kind that was learned before. Only then may a field's absence mean nothing."""
         if not self.sums.centres or not (rows := self.of_texts.rows):
             return False
-        texts = [row.text for row in rows[:: len(rows) // _TEXTS_TO_COMPARE + 1]]
+        texts = [row.text for row in some_of(rows, _TEXTS_TO_COMPARE)]
         return fmean(view.familiarity for view in self.sums.judge.views(texts, self.encoder)) >= _ALIKE
 
     def learned(self) -> tuple[Sums, float | None]:

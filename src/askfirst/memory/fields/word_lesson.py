@@ -55,7 +55,7 @@ class WordLesson:
         earlier = _unpacked(self.old.moment.read(), len(moment)) if self.old else None
         if not tried:
             return self._solved(moment, totals, earlier), None
-        trials, f1 = self._tried(self._solved(moment, totals, earlier, keep=False), tried)
+        trials, f1 = self._tried(self._solved(moment, totals, earlier), tried)
         new = self._solved(*self._summed(tried, (moment, totals)), earlier)
         return replace(new, trials=trials.trials, wholly_right=trials.wholly_right), f1
 
@@ -63,8 +63,7 @@ class WordLesson:
         """The rows' second moment, as an upper triangle, and their totals."""
         from scipy.linalg.blas import ssyrk
 
-        # Several disguises make up for some of what each loses, which matters most where rows are few.
-        draws = max(1 + (len(self.rows) <= 3000), min(6, 600 // len(self.rows))) if self.disguise else 1
+        draws = _draws_for(len(self.rows)) if self.disguise else 1
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = rows[start : start + _ROWS_AT_ONCE]
             counts = self._passages([self.disguise(row) if self.disguise else row for row in [*some] * draws], draws)
@@ -105,7 +104,7 @@ class WordLesson:
             found[own, self._sources.index((self.task, name)), roles] = 1
         return found.reshape(len(words), -1)
 
-    def _solved(self, moment: Floats, totals: Floats, earlier: Floats | None, keep: bool = True) -> WordSums:
+    def _solved(self, moment: Floats, totals: Floats, earlier: Floats | None) -> WordSums:
         whole, totals = moment, totals.reshape(len(totals), -1, len(ROLES)).copy()
         if self.old and earlier is not None:
             whole, known = moment + earlier, len(self.old.sources)
@@ -118,7 +117,7 @@ class WordLesson:
                 totals[:, late] += (1 - _SAY_OF_UNMARKED) * _times(
                     earlier, _ridge(moment + _SAY_OF_UNMARKED * earlier, totals[:, late])
                 )
-        packed = _packed(whole) if keep else whole[0]
+        packed = _packed(whole)
         new = {
             "sources": self._sources,
             "totals": totals,
@@ -152,6 +151,11 @@ class WordLesson:
             / max(1, sum(len(margins) + wanted for margins, _, wanted in judged))
         )
         return replace(sums, trials=trials, wholly_right=wholly_right), f1
+
+
+def _draws_for(rows: int) -> int:
+    """Several disguises make up for some of what each loses, which matters most where rows are few."""
+    return 1 if rows > 3000 else min(6, max(2, 600 // rows))
 
 
 def _ridge(moment: Floats, totals: Floats) -> Floats:

@@ -39,8 +39,13 @@ class WordSums:
     wholly_right: tuple[float, float] = (0.0, 0.0)
 
     def relabelled(self, now: Callable[[Source], Source | None]) -> "WordSums | None":
-        """These with fields renamed, merged or dropped. The words of one that is dropped count as outside any value."""
-        columns = places_of(map(now, self.sources))
+        """These with fields renamed, merged or dropped.
+
+        The words of one that is dropped cannot leave the moment. They count as outside any value, unless another task
+        has the same field, which that would harm.
+        """
+        heirs = {old[1]: new for old in self.sources if (new := now(old))}
+        columns = places_of(now(old) or heirs.get(old[1]) for old in self.sources)
         columns.pop(None, None)
         if not columns:
             return None

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import matplotlib
@@ -90,6 +91,8 @@ def curves(results: Sequence[Result]) -> Plot:
                 # It has no stream, and is the level to compare the others with.
                 points = dict.fromkeys([0.8, len(stream) + 0.2], list(points.values())[-1])
                 style |= {"linestyle": "--", "marker": ""}
+            else:
+                points = _with_breaks(points, same[0], task)
             (lines[_label(variant)],) = axes.plot(list(points), list(points.values()), **style)
         _name_ticks(axes, range(1, len(stream) + 1), stream)
         axes.set(title=_label(f"{task} ({results[0].run.metrics[task]})"), ylim=(-3, 103))
@@ -102,8 +105,19 @@ def curves(results: Sequence[Result]) -> Plot:
     if by_epoch and results[0].order == DOMAINS:
         title = f"Figure 3: {title.lower()}"
     return Plot(
-        "curves", title, _images(figure), "A tick marks the end of the stage that it names. Seeds are averaged."
+        "curves",
+        title,
+        _images(figure),
+        "A tick marks the end of the stage that it names, and a line joins only scores on the same rows."
+        + " Seeds are averaged." * (len(results) > len(methods)),
     )
+
+
+def _with_breaks(points: dict[float, float], result: Result, task: str) -> dict[float, float]:
+    """The curve with a gap wherever the test rows change, since a line would say that the scores can be compared."""
+    covered = [stage.coverage.get(task) for stage in result.stages]
+    changed = (at for at, (before, now) in enumerate(pairwise(covered), 1) if before and now and before != now)
+    return dict(sorted((points | {at + 1e-3: math.nan for at in changed}).items()))
 
 
 def _points(same: Sequence[Result], task: str) -> dict[float, float]:

@@ -34,8 +34,13 @@ def sections(study: Study) -> list[Section]:
         Section("The forgetting guard", [retention.agreement(pairs), *scatter, retention.each_pair(pairs)]),
         Section("Settings, versions and data", facts),
     ]
-    filled = (replace(one, blocks=[b for b in one.blocks if isinstance(b, Plot) or b.rows]) for one in made)
-    return [section for section in filled if section.blocks]
+    return filled(made)
+
+
+def filled(made: Sequence[Section]) -> list[Section]:
+    """The sections without their empty tables, and without those that have nothing else."""
+    left = (replace(one, blocks=[b for b in one.blocks if isinstance(b, Plot) or b.rows]) for one in made)
+    return [section for section in left if section.blocks]
 
 
 def _of_one_order(results: Sequence[Result]) -> list[Table | Plot]:

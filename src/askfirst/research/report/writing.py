@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from askfirst.errors import InputError
 from askfirst.research.experiments.from_model import run_of_model
 from askfirst.research.experiments.results import Reading, Run, find_runs
+from askfirst.research.report.for_an_owner import owner_sections
 from askfirst.research.report.plots import Plot
 from askfirst.research.report.sections import Section, sections
 from askfirst.research.report.study import Study, studies
@@ -35,12 +36,12 @@ def write_report(source: Path, out: Path | None = None) -> Written:
     page = out or (source.resolve().with_name(f"{name}-report.html") if is_model else source / "report.html")
     if page.suffix.lower() not in {".html", ".htm"} or page.is_dir():
         raise InputError(f"--out {page} does not name a page. Give a file that ends in .html.")
-    parts = [(study, sections(study)) for study in studies(runs)]
+    parts = [(study, owner_sections(study) if is_model else sections(study)) for study in studies(runs)]
     files = dict(_files(parts))
     if is_model:
         files[f"{runs[0][0].name}.run.json"] = f"{runs[0][0].model_dump_json(indent=1)}\n".encode()
     written = Written(page, page.with_name(f"{page.stem}_files"))
-    html = _render(name, parts)
+    html = _render(name, parts, titled=not is_model)
     with writing_output(page) as partial:
         partial.write_text(html, encoding="utf-8")
         _replace_files(written.files, files)
@@ -55,14 +56,14 @@ def read_results(folder: Path) -> list[tuple[Run, list[Reading]]]:
     return runs
 
 
-def _render(title: str, parts: _Parts) -> str:
+def _render(title: str, parts: _Parts, titled: bool) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"text": text, "base64": lambda content: base64.b64encode(content).decode()}
     environment.tests["plot"] = lambda block: isinstance(block, Plot)
     environment.tests["figure"] = lambda cell: isinstance(cell, Figure)
-    return environment.get_template("page.html.jinja").render(title=title, parts=parts)
+    return environment.get_template("page.html.jinja").render(title=title, parts=parts, titled=titled)
 
 
 def _files(parts: _Parts) -> Iterator[tuple[str, bytes]]:

@@ -59,7 +59,7 @@ def export_memory(model: Model, folder: Path) -> str:
     numpy.savez(folder / reader.NUMBERS, allow_pickle=False, **numbers)
     (folder / reader.CONTENTS).write_text(json.dumps({"limit": encoder.limit, "questions": questions}), "utf-8")
     (folder / "askfirst_memory.py").write_text(bundle(reader.__name__, reader.ExportedMemory.__name__), "utf-8")
-    needing = [task for task in model.tasks if model.weights and not memory.answers_for(task)]
+    needing = [task for task in model.tasks if model.weights and model.needs_weights_for(task)]
     theirs = dict.fromkeys(
         question for task in needing for question in sorted(task.stored_questions) or ["(any other)"]
     )

@@ -1,0 +1,1 @@
+"""The speed of labels and fields, beside the peers."""
