@@ -13,7 +13,7 @@ from askfirst.store.models import memory_alone
 from benchmarks.desk.cases import Measures
 from benchmarks.desk.data import QUESTION, Corpus, Desk, Rows, with_noise
 
-_ROUNDS = 4
+_ROUNDS = 2
 
 
 def reviewed(desk: Desk, rows: Rows, count: int | None, labelled: bool = False):
@@ -43,7 +43,7 @@ def wrong_labels(family: str, data: Corpus, rng: random.Random) -> Measures:
 
 
 def labelling(family: str, data: Corpus, rng: random.Random) -> Measures:
-    """From 10 rows a label, random labelling adds 10 more, and `review` half as many in four rounds."""
+    """From 10 rows a label, random labelling adds 10 more, and `review` half as many in two rounds."""
     start, size = data.drawn(lambda label: 10, rng), 10 * len(data.labels)
     pool = rng.sample(sorted(set(data.train) - set(start), key=repr), 6 * size)
     desk, at_random = Desk(start), Desk(start, pool[:size]).accuracy(data.asked)

@@ -236,7 +236,7 @@ def test_tasks_that_share_a_question_keep_their_fields_apart(new):
         {"text": f"{one} {a} {b}", "answer": {"pet": one}}
         for one, a, b in product(tiny.ANIMALS, *[tiny.FILLER[:6]] * 2)
     ]
-    new.learn(task_of(lights), replace(task_of(pets), name="pets"))
+    new.learn(replace(task_of(pets), name="pets"), task_of(lights))
     assert (asked(new, "hen big old"), asked(new, "big old wet new red")) == ({"pet": "hen"}, {"x": "stop"})
     with pytest.raises(InputError, match="'x' is of another kind"):
         new.learn(replace(task_of([row | {"answer": {"x": row["answer"]["pet"]}} for row in pets]), name="third"))

@@ -22,7 +22,7 @@ from askfirst.memory.sums import Sums
 from askfirst.memory.trials import CLOSENESSES, DISTANCES, FREEDOMS, Trials, briers, calibrated
 
 _AT_ONCE, _FOLDS, _MOST_LEFT_OUT, _MOST_BOILERPLATE = 1024, 5, 1500, 2000
-_ODDS_AGAINST_A_SUSPECT, _SURE_OF_ANOTHER = math.log(30), math.log(0.5)
+_ODDS_AGAINST_A_SUSPECT, _SURE_OF_ANOTHER = math.log(10), math.log(0.5)
 _WORTH_OF_BOILERPLATE, _MOST_CORRECTIONS = -20.0, 500
 
 

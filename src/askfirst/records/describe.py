@@ -48,7 +48,7 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         set_labels=task.set_labels,
         fields=common_fields(task.train) if task.answer_kind == "record" else [],
         field_forms=task.fields_given(old.field_forms if old else {}) if is_read_as_fields else {},
-        columns=task.source.options.named_columns if task.source else {},
+        columns=task.source.options.named_columns if task.source and not task.is_picked else {},
         metric=task.metric,
         benchmark=task.is_benchmark,
         examples=len(task.train),

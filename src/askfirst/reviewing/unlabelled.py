@@ -15,7 +15,7 @@ from askfirst.memory.reading import Passages, divided
 from askfirst.reviewing.suspects import Pick
 
 _AT_ONCE, _MOST_COMPARED, _MOST_UNFAMILIAR = 1024, 20_000, 3000
-_NEIGHBOURS, _UNFAMILIAR, _CLOSE, _ONE_TOPIC, _FEWEST_OF_A_TOPIC = 8, 0.15, 0.5, 0.45, 8
+_NEIGHBOURS, _UNFAMILIAR, _CLOSE, _ONE_TOPIC, _FEWEST_OF_A_TOPIC = 8, 0.06, 0.35, 0.4, 8
 _SHOWN_OF_A_TOPIC, _WORDS_IN_A_NAME, _TOO_ALIKE = 12, 3, 0.8
 
 
@@ -44,13 +44,13 @@ def worth_labelling(
 
 
 def _read(judge: Judge, encoder: Encoder, texts: Sequence[str]) -> tuple[Floats, Floats, Floats]:
-    """Each text's vector, the lead of its likeliest label over the next, and its familiarity."""
+    """Each text's vector, the lead of its likeliest label over the next, and its familiarity, less where unsure."""
     parts = []
     for start in range(0, len(texts), _AT_ONCE):
         vectors = judge.read(Passages.of(divided(texts[start : start + _AT_ONCE], encoder), encoder))
         found, familiarities = judge.weigh(vectors)
         best = numpy.sort(numpy.exp(found))
-        parts.append((vectors, best[:, -1] - best[:, -2:-1].sum(1), familiarities))
+        parts.append((vectors, best[:, -1] - best[:, -2:-1].sum(1), familiarities * best[:, -1] ** 2))
     vectors, margins, familiarities = map(numpy.concatenate, zip(*parts, strict=True))
     return vectors, margins, familiarities
 
