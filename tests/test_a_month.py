@@ -17,6 +17,7 @@ from tests.memory.conftest import blobs
 from tests.tiny import files_of
 
 # ruff: noqa: F811
+SLIPS = {"stop": "go", "go": "wait", "wait": "stop"}
 ASKING = ["--question", "Which signal?"]
 
 
@@ -34,15 +35,18 @@ def desk(tmp_path):
 
 @pytest.mark.parametrize("learned", [False, True], ids=["a new model", "one that has learned them"])
 def test_wrong_labels_come_first_and_nothing_changes(askfirst, tmp_path, learned):
-    rows = [(row.context, "go" if at % 21 == 0 else row.answer) for at, row in enumerate(tiny.signals(240).train)]
+    rows = [
+        (row.context, SLIPS[row.answer] if at % 20 == 0 else row.answer)
+        for at, row in enumerate(tiny.signals(240).train)
+    ]
     file, model = written(tmp_path / "march.csv", rows), tmp_path / "m"
     if learned:
         said = askfirst("learn", model, file, *ASKING, "--method", "memory", "--no-hold-out").err
         assert 6 <= int(re.search(r"probably wrong: about (\d+)", said)[1]) <= 18
     before = files_of(tmp_path)
     found = list(map(json.loads, askfirst("review", model, file, *ASKING, "--json").out.splitlines()))
-    assert {row["id"] for row in found[:12]} == {f"{at:03}" for at in range(0, 240, 21)}
-    assert {(row["Team"], row["suggestion"]) for row in found[:12]} == {("go", "stop")} and files_of(tmp_path) == before
+    assert {row["id"] for row in found[:12]} == {f"{at:03}" for at in range(0, 240, 20)}
+    assert all(row["Team"] == SLIPS[row["suggestion"]] for row in found[:12]) and files_of(tmp_path) == before
 
 
 def filled_in(path, labels):

@@ -50,7 +50,7 @@ class MemoryGuard:
             return
         name, question = lesson.task.name, str(lesson.task.question)
         counts = Counter(one for row in lesson.examples for one in values_in(row.answer))
-        for one, lost in lesson.lost.items():
+        for one, lost in lesson.lost.most_common():
             if counts[one] >= FEWEST_ROWS and lost > _MOST_IMPLAUSIBLE * counts[one]:
                 raise RetentionError(
                     f"In {lost:,} of the {counts[one]:,} new rows of {name} that have {one!r}, its value is not in "

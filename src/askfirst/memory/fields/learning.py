@@ -55,7 +55,7 @@ class RecordLesson:
         for example in dict.fromkeys(self.examples):
             places, lost = located(example.context, values_in(example.answer), copied, example.marked_at)
             row = Marked(example.context, tuple(places))
-            self.lost.update(set(lost))
+            self.lost.update(sorted(set(lost)))
             if not lost and example.context.strip():
                 fields = tuple(sorted(remembered.intersection(values_in(example.answer)))) or (EMPTY_SET,)
                 text = (self._disguise(row) if self._disguise else row).text
