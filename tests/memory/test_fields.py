@@ -184,19 +184,19 @@ def test_the_regression_is_the_plain_one():
 @given(seed=st.integers(0, 999), words=st.integers(1, 5))
 def test_the_spans_are_the_best_of_all_readings(seed, words):
     scores = numpy.random.default_rng(seed).random((words, 3, 4)) ** 4 / 2
-    gains = 0.4 * scores + 0.6 * scores.sum(2, keepdims=True) - (0.8 - scores.sum((1, 2), keepdims=True))
+    gains = 0.4 * scores + 0.6 * scores.sum(2, keepdims=True) - (0.7 - scores.sum((1, 2), keepdims=True))
 
     def gain(first, beyond, field):
         roles = (
             [spans.SINGLE] if beyond == first + 1 else [spans.BEGIN, *[spans.INSIDE] * (beyond - first - 2), spans.END]
         )
-        return gains[range(first, beyond), field, roles].sum() - 0.2
+        return gains[range(first, beyond), field, roles].sum() - 0.3
 
     def best(first):
         choices = product(range(first + 1, words + 1), range(3))
         return max(best(first + 1), *(gain(first, *one) + best(one[0]) for one in choices)) if first < words else 0
 
-    found = spans.best_spans(scores, 0)
+    found = spans.best_spans(scores, numpy.zeros(3))
     assert sum(gain(one.first, one.beyond, one.column) for one in found) == pytest.approx(best(0))
     assert all(one.gain >= 0 for one in found)
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
+import numpy
+
 from askfirst.basics.sampling import some_of
 from askfirst.data import Example
 from askfirst.data.example import digest
@@ -89,6 +91,10 @@ class RecordLesson:
     def learned(self) -> tuple[Sums, float | None]:
         """The sums with these rows, and the F1 of the copied values in rows that it had not seen."""
         sums, f1, name = self.of_texts.learned()[0] if self.of_texts.rows else self.sums, None, self.task.name
+        if not self.is_alike:  # so the earlier rows truly lack the new fields
+            known, shares = len(self.sums.centres.sources), sums.centres.shares
+            shares = numpy.hstack([shares[:, :known], numpy.nan_to_num(shares[:, known:])])
+            sums = replace(sums, centres=replace(sums.centres, shares=shares))
         words, rows = sums.words, self.rows
         if rows and (words or any(row.places for row in rows)):
             given = self.task.field_forms, rows, self._disguise, self.is_alike, self.progress

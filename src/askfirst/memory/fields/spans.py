@@ -10,7 +10,7 @@ ROLES = BEGIN, INSIDE, END, SINGLE = range(4)
 """What a word can be in a value. A field has a score for each."""
 
 _MOST_WORDS = 24
-_SHARE_OF_ANY_ROLE, _OUTSIDE_LOSES, _COST_OF_A_SPAN = 0.6, 0.2, 0.2
+_SHARE_OF_ANY_ROLE, _OUTSIDE_LOSES, _COST_OF_A_SPAN = 0.6, 0.3, 0.3
 
 
 class Candidate(NamedTuple):
@@ -22,19 +22,19 @@ class Candidate(NamedTuple):
     gain: float
 
 
-def best_spans(scores: Floats, penalty: float) -> list[Candidate]:
-    """The spans with the most gain that do not overlap. `scores` has words, fields and roles.
+def best_spans(scores: Floats, penalties: Floats) -> list[Candidate]:
+    """The spans with the most gain that do not overlap. `scores` has words, fields and roles, and a word of each field costs its `penalties`.
 
     The gain of each is then how much better the passage reads with it than in any way without it.
     """
-    candidates = _candidates(scores, penalty)
+    candidates = _candidates(scores, penalties)
     total, chosen = _best(candidates)
     return [one._replace(gain=total - _best([other for other in candidates if other != one])[0]) for one in chosen]
 
 
-def _candidates(scores: Floats, penalty: float) -> list[Candidate]:
+def _candidates(scores: Floats, penalties: Floats) -> list[Candidate]:
     any_role = scores.sum(2, keepdims=True)
-    outside = 1 - any_role.sum(1, keepdims=True) - _OUTSIDE_LOSES + penalty
+    outside = 1 - any_role.sum(1, keepdims=True) - _OUTSIDE_LOSES + penalties[:, None]
     gains = (1 - _SHARE_OF_ANY_ROLE) * scores + _SHARE_OF_ANY_ROLE * any_role - outside
     if not len(columns := numpy.flatnonzero(gains.max((0, 2)) > 0)):
         return []

@@ -16,6 +16,8 @@ from askfirst.memory.passages import placed_passages
 from askfirst.memory.remembering_encoder import RememberingEncoder
 
 _PASSAGES_AT_ONCE, _PENALTY_OF_BOILERPLATE, _HOPELESS, _COST_OF_ANOTHER = 128, 0.1, 1.5, 0.1
+# A field that the text as a whole is unlikely to have needs clearer words.
+_WEIGHT_OF_THE_TEXT, _FLOOR = 0.02, -8.0
 NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
 
 
@@ -67,7 +69,7 @@ class Tagger:
         ]
 
     def found(self, texts: Sequence[str], encoder: RememberingEncoder, judge: Judge) -> list[list[Found]]:
-        """The values of each text, in its order. The `judge` knows what boilerplate is like."""
+        """The values of each text, in its order. The `judge` knows boilerplate, and which fields a text has."""
         placed = [placed_passages(text, encoder.runner.tokenizer, encoder.runner.limit) for text in texts]
         among_others = list({passage: None for own in placed if len(own) > 1 for _, passage, _ in own})
         worth = judge.content(encoder.vectors(among_others)).tolist() if among_others else []
@@ -80,7 +82,10 @@ class Tagger:
         }
         scored = dict(zip(wanted, self._scored(list(wanted), encoder), strict=True))
         results = []
-        for text, own in zip(texts, placed, strict=True):
+        for text, own, view in zip(texts, placed, judge.views(texts, encoder), strict=True):
+            doubts = -_WEIGHT_OF_THE_TEXT * numpy.array(
+                [view.log_probabilities.get(one, 0) for one in self.fields]
+            ).clip(_FLOOR)
             found = [
                 Found(
                     one.gain * weight,
@@ -91,7 +96,7 @@ class Tagger:
                 for at, passage, weight in own
                 if passage in scored
                 for words, scores in [scored[passage]]
-                for one in best_spans(scores, penalties[passage] if len(own) > 1 else 0)
+                for one in best_spans(scores, doubts + (penalties[passage] if len(own) > 1 else 0))
             ]
             results.append(self._kept(found, text))
         return results
