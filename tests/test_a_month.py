@@ -75,6 +75,7 @@ def test_a_sheet_goes_back_into_learn_and_a_suggestion_is_no_label(askfirst, des
     sheet, inbox = tmp_path / f"sheet{suffix}", written(tmp_path / "inbox.csv", texts, ("id", "Message"))
     askfirst("review", desk, inbox, "--output", sheet)
     assert "may hold somebody's labels" in askfirst("review", desk, inbox, "--output", sheet, code=2).err
+    assert suffix == ".xlsx" or "review sheet" in askfirst("ask", desk, "--input", inbox, "--output", sheet, code=2).err
     assert "a suggestion is never learned" in askfirst("learn", desk, sheet, code=2).err
     filled_in(sheet, {"000": "purr"})
     askfirst("learn", desk, sheet)

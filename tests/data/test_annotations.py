@@ -1,5 +1,6 @@
 """Fields as people's files mark them."""
 
+import datetime
 import json
 
 import pytest
@@ -65,6 +66,11 @@ def test_a_column_for_each_field(write):
     found = read(path, answer_column=["name", "city", "seats"])
     assert [record for _, record in found] == [RECORD, {"seats": "2"}, {}]
     assert read(path, answer_column="name", answers="fields")[0][1] == {"name": "Ann"}
+
+
+def test_a_date_or_a_number_in_a_cell_is_the_value_as_its_text_has_it():
+    row = {"text": "Paid 1,219.50 on 21/03/2025", "amount": 1219.5, "day": datetime.datetime(2025, 3, 21)}
+    assert read([row], answer_column=["amount", "day"])[0][1] == {"amount": "1,219.50", "day": "21/03/2025"}
 
 
 def test_each_field_s_kind_is_judged_from_its_values():

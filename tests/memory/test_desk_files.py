@@ -106,3 +106,28 @@ def test_only_exact_sums_keep_a_single_row_s_vector(tmp_path):
         return abs(centres.vectors - vector).max(1).min()
 
     assert likeness(exact_sums=True) < 1e-6 and likeness() > 0.05
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}\n\nOn Monday, Support wrote:\n> {}\n> {}",
+        "{}\n-----Original Message-----\n{}\n{}",
+        "On Monday, Support wrote:\n> {1}\n> {2}\n{0}",
+    ],
+)
+def test_a_reply_counts_for_more_than_the_mail_that_it_quotes(new, form):
+    new.learn(tiny.signals(96))
+    assert new.ask(form.format("big old wet new green", "big old wet new red", "one far low hot red")) == "go"
+
+
+def test_labels_that_differ_only_in_case_are_one(new):
+    first, later = tiny.signals(), tiny.signals(seed=1, labels={"red": "STOP", "green": "Go"})
+    new.learn(replace(first, train=(*first.train, *later.train[:4])), later)
+    assert set(new.history.task("signals").labels) == {"stop", "go", "wait"}
+
+
+def test_a_task_of_sets_divides_the_cells_of_its_later_files(new, tmp_path):
+    new.learn(tagged(0))
+    (file := tmp_path / "tags.csv").write_text('text,tags\nred cat big old wet,"stop, purr"\ndog big old wet,bark\n')
+    assert new.evaluate(file).scores == {"tags": 100}

@@ -196,7 +196,7 @@ def test_the_spans_are_the_best_of_all_readings(seed, words):
         choices = product(range(first + 1, words + 1), range(3))
         return max(best(first + 1), *(gain(first, *one) + best(one[0]) for one in choices)) if first < words else 0
 
-    found = spans.best_spans(scores, numpy.zeros(3))
+    found = spans.best_spans(scores, numpy.zeros(3), numpy.zeros(words))
     assert sum(gain(one.first, one.beyond, one.column) for one in found) == pytest.approx(best(0))
     assert all(one.gain >= 0 for one in found)
 

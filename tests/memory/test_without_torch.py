@@ -87,7 +87,7 @@ print(json.dumps({{question: memory.ask({texts!r}, question) for question in mem
     for question, read in {"Which signal?": str, "Which tags?": labels_in, "Which details?": json.loads}.items():
         for theirs, ours in zip(found[question], new.ask_many(texts, question=question), strict=True):
             assert theirs["answer"] == read(ours.answer)
-            assert not ours.context or [theirs["confidence"], theirs["familiarity"]] == pytest.approx(
+            assert [theirs["confidence"], theirs["familiarity"]] == pytest.approx(
                 [ours.confidence, ours.familiarity], abs=1e-4
             )
 

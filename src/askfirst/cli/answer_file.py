@@ -3,7 +3,7 @@
 import csv
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice, tee
@@ -13,8 +13,11 @@ from typing import Any, TextIO
 from askfirst.cli.display import json_text, visible
 from askfirst.cli.options import is_first_process
 from askfirst.data import spreadsheet_safe
+from askfirst.data.files.formats import read_table
+from askfirst.data.files.review_sheets import options_of
 from askfirst.data.kinds.fields import values_in
 from askfirst.data.kinds.records import value_text
+from askfirst.data.source import ReadOptions
 from askfirst.errors import InputError
 from askfirst.events import Listener, Progress
 from askfirst.records import History
@@ -40,6 +43,8 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None, history: Hist
         raise InputError(f"Cannot write answers as {output.name}. End the name in .csv or .jsonl.")
     if output and (output.is_dir() or real_path(output) == source.resolve()):
         raise InputError(f"{output} is a folder or the input itself. Give another --output.")
+    if output and output.is_file() and _is_review_sheet(output):
+        raise InputError(f"{output} is a review sheet, and may hold somebody's labels. Give another --output.")
     columns: dict[str, None] = {}
     labelled = {task.question for task in history.tasks if task.suits_memory}
     count, asked = 0, set[str]()
@@ -56,6 +61,12 @@ def survey(rows: Iterable[Row], source: Path, output: Path | None, history: Hist
             asked.add(taught)
     meant = [one for one in history.tasks if one.question in asked and task in (None, one.name)]
     return Shape(list(columns), count, sorted(asked), sorted({name for one in meant for name in one.field_forms}))
+
+
+def _is_review_sheet(path: Path) -> bool:
+    with suppress(InputError):
+        return bool(options_of(read_table(path, ReadOptions(), streaming=True)))
+    return False
 
 
 def answer_file(

@@ -48,7 +48,7 @@ def forget(
         before = {one.name: one.all_labels for one in learner.history.tasks}
         learner.forget(label=label, task=task, purge=purge)
     for changed in (one for one in learner.history.tasks if label and one.all_labels != before[one.name]):
-        say(f"Labels left in {changed.name}: {len(changed.all_labels)}.")
+        say(f"{'Fields' if changed.fields else 'Labels'} left in {changed.name}: {len(changed.all_labels)}.")
     can_undo = len(ModelFolder(model).versions) > 1
     say("Forgotten. `askfirst undo` brings it back." if can_undo else "Forgotten, and the older versions are deleted.")
 
@@ -69,8 +69,16 @@ def rename(
     """Rename a task, or rename or merge a label."""
     load_plugins(plugins)
     with listening() as listener:
-        open_learner(model, listener, data_dir=data_dir, **hardware).rename(old, new, label=label, task=task)
-    say(f"{old} is now called {new}.")
+        learner = open_learner(model, listener, data_dir=data_dir, **hardware)
+        merges = label and any(
+            {old, new} <= one.all_labels.keys() for one in learner.history.tasks if task in (None, one.name)
+        )
+        learner.rename(old, new, label=label, task=task)
+    say(
+        f"{old} is merged into {new}. Only `askfirst undo` parts them again."
+        if merges
+        else f"{old} is now called {new}."
+    )
 
 
 def rebase(

@@ -187,7 +187,7 @@ def _read(data: Any, name: str, options: ReadOptions, rules: ReadRules, notes: l
 
 
 def _label_notes(name: str, labels: dict[str, int], train: Sequence[Example], test: Sequence[Example]) -> Iterator[str]:
-    if alike := near_duplicates_within(labels):
+    if alike := [pair for pair in near_duplicates_within(labels) if fold(pair[0]) != fold(pair[1])]:
         pairs = "; ".join(f"{first!r} and {second!r}" for first, second in alike[:5]) + "; ..." * (len(alike) > 5)
         yield f"{name}: these labels look alike, but stay apart unless you spell them one way: {pairs}."
     trained = {fold(answer) for answer in {example.answer for example in train}} if labels else set()

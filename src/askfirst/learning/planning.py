@@ -12,7 +12,7 @@ from askfirst.events import Listener, Note
 from askfirst.methods.recipes import recipe_for, with_format
 from askfirst.records import History, TaskRecord
 from askfirst.records.describe import check_extension, describe, known_after
-from askfirst.records.relabel import relabel_task, taught_again
+from askfirst.records.relabel import relabel_task, respelled, taught_again
 from askfirst.records.settings import FIXED, Settings, fingerprint
 from askfirst.store.folder import ModelFolder
 from askfirst.training.part import StagePlan
@@ -134,6 +134,12 @@ def _relabelled(given: Task, known: Sequence[TaskRecord], listener: Listener) ->
     # A new task spells its labels as the others of its question do, and has forgotten what they have.
     theirs = {label: 0 for old in known if old.question == given.question for label in old.all_labels}
     new = describe(given, known, repeated=False).model_copy(update={"labels": theirs, "set_labels": {}})
+    given, changes = respelled(given, record or new)
+    if changes:
+        pairs = ", ".join(f"{old!r} as {now!r}" for old, now in list(changes.items())[:5]) + ", ..." * (
+            len(changes) > 5
+        )
+        listener(Note(f"Labels of {given.name} that differ only in case are learned as one: {pairs}."))
     task = relabel_task(given, record or new)
     if not task.train:
         raise InputError(f"Every row of {task.name} has a retired or forgotten label. Give rows with other labels.")

@@ -11,6 +11,10 @@ MOST_CHARACTERS = 16_000
 _READ_WHOLE, _WINDOW, _FRAMING = 160, 128, 4
 _TURNS, _SHARE_OF_EARLIER_TURN = 6, 0.35
 _SPEAKER = re.compile(r"^(?:user|assistant): ", re.MULTILINE)
+_QUOTE_HEADING = re.compile(
+    r"^(?:On .{5,200} wrote:|-+ ?Original Message ?-+|From: .*\n(?:Sent|Date): .*)$", re.MULTILINE
+)
+_QUOTED_LINE = re.compile(r"^>.*\n?", re.MULTILINE)
 # A line that goes on in lower case, after one that has no end, was only wrapped.
 _WRAPPED = re.compile(r"(?<=[^\n]{50}[^\s.!?:])[ \t]?\r?\n(?=[a-z])")
 # "Dr." and "St." end no sentence, and a line that ends in a colon belongs with the next.
@@ -18,7 +22,7 @@ _BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)(?<!\bMrs\.)\s+
 
 
 class Message(NamedTuple):
-    """The passages of one message, and how much it counts. Only a chat has several."""
+    """The passages of one message, and how much it counts. A chat has several, and a mail that quotes another has two."""
 
     passages: list[str]
     weight: float
@@ -30,11 +34,12 @@ def is_cut(text: str) -> bool:
 
 def turns_of(text: str, tokenizer: Tokenizer, limit: int | None) -> list[Message]:
     """The text's turns, the newest first. `limit` is the most tokens that the encoder takes."""
-    messages, half = [text], MOST_CHARACTERS // 2
+    half = MOST_CHARACTERS // 2
     if _SPEAKER.match(text):
         messages = [one for one in reversed(_SPEAKER.split(text[-MOST_CHARACTERS:])) if one.strip()][:_TURNS] or [text]
-    elif is_cut(text):
-        messages = [f"{text[:half]}\n{text[-half:]}"]
+    else:
+        read = f"{text[:half]}\n{text[-half:]}" if is_cut(text) else text
+        messages = [one for one in _reply_and_quote(read) if one.strip()] or [text]
     width = max(1, min(_WINDOW, limit or _WINDOW) - _FRAMING)
     return [
         Message([window for one in _sentences(message) for window in _windows(one, tokenizer, width)], weight)
@@ -43,12 +48,27 @@ def turns_of(text: str, tokenizer: Tokenizer, limit: int | None) -> list[Message
     ]
 
 
+def _reply_and_quote(mail: str) -> tuple[str, str]:
+    """What a mail says itself, and the earlier mail that it quotes."""
+    end = heading.start() if (heading := _QUOTE_HEADING.search(mail)) else len(mail)
+    # A reply may stand below or between lines that are marked as quoted.
+    if quoted := _QUOTED_LINE.findall(mail):
+        return _QUOTED_LINE.sub("", _QUOTE_HEADING.sub("", mail)), "".join(quoted)
+    return mail[:end], mail[end:]
+
+
 def placed_passages(text: str, tokenizer: Tokenizer, limit: int | None) -> list[tuple[int, str, float]]:
     """Each passage that has anything in it, after its start in the text, and with its turn's weight."""
     turns, flat = turns_of(text, tokenizer, limit), _flat(text)
     find = flat.rfind if _SPEAKER.match(text) else flat.find
-    placed = ((find(_flat(one)), one, turn.weight) for turn in turns for one in turn.passages if one.strip())
-    return [one for one in placed if one[0] >= 0]
+    # A passage from which quoted lines were taken out is no piece of the text, though each of its lines is.
+    pieces = (
+        (piece, turn.weight)
+        for turn in turns
+        for one in turn.passages
+        for piece in ([one] if _flat(one) in flat else one.splitlines())
+    )
+    return [(at, piece, weight) for piece, weight in pieces if piece.strip() and (at := find(_flat(piece))) >= 0]
 
 
 def _flat(text: str) -> str:

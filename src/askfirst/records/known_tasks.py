@@ -13,7 +13,7 @@ from askfirst.data.files.columns import MissingColumnError
 from askfirst.data.markup import with_visible_text
 from askfirst.data.source import ReadRules
 from askfirst.errors import InputError, suggest
-from askfirst.records import History
+from askfirst.records import History, TaskRecord
 
 
 def load_for(history: History, source: Any, **options: Any) -> Task:
@@ -26,6 +26,8 @@ def load_for(history: History, source: Any, **options: Any) -> Task:
     # A task whose fields had a column each reads even a single column as a field.
     if isinstance(_columns_of(history, name).get("answer_column"), tuple):
         given.setdefault("answers", "fields")
+    if any(old.name == name and _divides_cells(old) for old in history.tasks):
+        given.setdefault("lists", "set")
     try:
         task = _with_question(history, source, **given, **known)
     except MissingColumnError as error:
@@ -68,6 +70,14 @@ def _rows_to_ask(
 
 def _columns_of(history: History, task: str | None) -> dict[str, str | tuple[str, ...]]:
     return next((old.columns for old in history.tasks if old.name == task), {})
+
+
+def _divides_cells(task: TaskRecord) -> bool:
+    """Whether a cell such as `billing, returns` can only mean several of the task's labels."""
+    # Another option would keep a file that earlier rules divided from being known again.
+    if any(test.source.earlier_reading and not test.source.options.lists for test in task.tests):
+        return False
+    return bool(task.set_labels) and not any(sign in label for label in task.set_labels for sign in ",|")
 
 
 def _divided_earlier(old: TaskSource, new: TaskSource | None) -> bool:

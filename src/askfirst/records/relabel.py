@@ -7,7 +7,8 @@ from itertools import product
 from typing import Any
 
 from askfirst.data import Example, Task, labels_in, set_text
-from askfirst.data.kinds.labels import known_spelling
+from askfirst.data.kinds import one_label_each
+from askfirst.data.kinds.labels import known_spelling, one_spelling
 from askfirst.data.kinds.records import record_in, record_text
 from askfirst.errors import InputError, suggest
 from askfirst.records import LOOSE, TaskRecord, loose_tombstone, tombstone, tombstones_of
@@ -60,6 +61,23 @@ def relabel_task(task: Task, record: TaskRecord) -> Task:
     if not record.alters_examples:
         return task
     return replace(task, train=relabel_all(task.train, record), test=relabel_all(task.test, record))
+
+
+def respelled(task: Task, record: TaskRecord) -> tuple[Task, dict[str, str]]:
+    """The task with one spelling for labels that differ only in case, as scores take them, and what was changed."""
+    given = Counter(row.answer for row in one_label_each(task.train, task.answer_kind))
+    known = [*record.all_labels, *record.renamed, *record.retired]
+    if not (task.all_labels or record.all_labels) or not (changes := one_spelling(given, known)):
+        return task, {}
+
+    def spelled(answer: str) -> str:
+        is_set = task.answer_kind == "set"
+        return set_text(changes.get(one, one) for one in labels_in(answer)) if is_set else changes.get(answer, answer)
+
+    train, test = (
+        tuple(replace(row, answers=tuple(map(spelled, row.answers))) for row in own) for own in (task.train, task.test)
+    )
+    return replace(task, train=train, test=test), changes
 
 
 def forgotten_for(question: str | None, known: Sequence[TaskRecord]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from askfirst.data import Task, set_text
 from askfirst.data.files.review_sheets import HOW_TO_READ
+from askfirst.data.kinds.labels import one_spelling
 from askfirst.data.kinds.sets import EMPTY_SET, labels_in
 from askfirst.errors import InputError
 from askfirst.learning.languages import encoder_for
@@ -75,11 +77,18 @@ def _taught(read: Reviewed) -> list[Taught]:
     if not task and not new.all_labels:
         raise InputError(f"`review` checks labels, and the answers of {read.name} are none, as {new.label_reason}.")
 
-    def labels(answer: str) -> tuple[str, ...]:
-        given = labels_in(answer) if is_set else [answer]
-        return tuple(sorted((task and current_label(one, task)) or one for one in given)) or (EMPTY_SET,)
+    given = [labels_in(row.answer) if is_set else [row.answer] for row in read.examples]
+    known = [*task.all_labels, *task.renamed] if task else []
+    spelling = one_spelling(Counter(label for own in given for label in own), known)
 
-    return [Taught(one.context, text_key(one.context), labels(one.answer)) for one in read.examples]
+    def today(label: str) -> str:
+        label = spelling.get(label, label)
+        return (task and current_label(label, task)) or label
+
+    return [
+        Taught(row.context, text_key(row.context), tuple(sorted(set(map(today, own)))) or (EMPTY_SET,))
+        for row, own in zip(read.examples, given, strict=True)
+    ]
 
 
 def _sheet(read: Reviewed, picks: list[Pick], labels: list[str]) -> Sheet:

@@ -79,7 +79,7 @@ def new_topics(vectors: Floats, familiarities: Floats) -> list[Ints]:
 
 
 def _name(texts: Sequence[str], usual: Counter[str]) -> str:
-    """The words that many of these texts have, and few others."""
+    """The words that many of these texts have, and few others. Short ones say less."""
     own = Counter(word for text in texts for word in set(words(text)))
-    ranked = sorted(own, key=lambda word: (-own[word] * math.sqrt(own[word] / usual[word]), word))
+    ranked = sorted(own, key=lambda word: (-own[word] * math.sqrt(own[word] / usual[word]) * min(len(word), 5), word))
     return ", ".join(islice(ranked, _WORDS_IN_A_NAME))

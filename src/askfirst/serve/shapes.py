@@ -49,7 +49,7 @@ class Shaping(NamedTuple):
                     shaped[name] = (fitting or own)[0]
             if error := best_match(validator.iter_errors(shaped)):
                 raise self._refusal(
-                    f"At {error.json_path}, {error.message[:200]}. Allow every label, and null for a field."
+                    f"At {error.json_path}, {error.message[:200]}. Allow every label, or for a field a text and null."
                 )
         except (Unresolvable, RecursionError):
             raise self._refusal("It has a $ref that leads outside it, or in a circle. Write that part out.") from None

@@ -49,6 +49,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(texts, labels)
         if not texts:
             raise InputError("There is no text to learn. Give at least one.")
+        if any(label is None or label != label for label in labels):
+            raise InputError("A label in y is missing. Leave out the rows that have none.")
         if hasattr(self, "classes_"):
             found = unique_labels(self.classes_, labels)
         else:

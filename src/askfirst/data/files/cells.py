@@ -4,6 +4,7 @@ import ast
 import datetime
 import json
 import math
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,11 @@ from askfirst.data.files import limits
 
 UNANSWERABLE = "unanswerable"
 _LONGEST_TYPED_NUMBER = 12
+_DATE, _NUMBER = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"-?\d{1,12}(\.\d\d?)?")
+_DATE_FORMS = (
+    *("{0:%d/%m/%Y}", "{0:%m/%d/%Y}", "{1}/{2}/{0:%Y}", "{2}/{1}/{0:%Y}", "{0:%d.%m.%Y}", "{1}.{2}.{0:%Y}"),
+    *("{1} {0:%B %Y}", "{1} {0:%b %Y}", "{0:%B} {1}, {0:%Y}", "{0:%b} {1}, {0:%Y}", "{1} {0:%B}", "{0:%B} {1}"),
+)
 
 
 class CellError(Exception):
@@ -89,6 +95,18 @@ def cell_text(value: Any) -> str:
     if not text.isascii() and SURROGATE.search(text):
         raise CellError("has half of a Unicode character, or bytes that are not text. Remove them.")
     return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def ways_to_write(cell: str) -> list[str]:
+    """A cell, and if it is a date or a number, which a spreadsheet stores in its own form, how a text may have it."""
+    with suppress(ValueError):
+        if _DATE.fullmatch(cell):
+            day = datetime.date.fromisoformat(cell)
+            return [cell, *(form.format(day, day.day, day.month) for form in _DATE_FORMS)]
+        if _NUMBER.fullmatch(cell):
+            number = float(cell)
+            return [cell, *(f"{number:{form}f}" for form in (",.2", ".2", *[",.0", ".0"] * number.is_integer()))]
+    return [cell]
 
 
 def nested(value: Any) -> Any:

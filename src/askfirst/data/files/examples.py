@@ -37,7 +37,8 @@ def read_examples(table: RecordTable, options: ReadOptions, rules: ReadRules) ->
         found = read_examples(marked[0], plain, rules)
         return found._replace(columns=found.columns | {"answer": marked[1]})
     reader = RowReader(table, options, rules, answers=True)
-    check_unread(table, reader.columns, context_given=options.context_column is not None)
+    if not options.from_review:
+        check_unread(table, reader.columns, context_given=options.context_column is not None)
     examples = _complete_rows(table, reader, options)
     notes = reader.notes()
     if not examples and options.from_review:

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 from askfirst.data.example import Example
 from askfirst.data.files.annotations import STARTS, Starts, as_record
 from askfirst.data.files.answers import AnswerReader
-from askfirst.data.files.cells import CellError, cell_text, nested
+from askfirst.data.files.cells import CellError, cell_text, nested, ways_to_write
 from askfirst.data.files.chats import USUAL_SPEAKERS, Turn, speakers, transcript, turns_of
 from askfirst.data.files.columns import MissingQuestionError, choose_columns, column_called, key, repeats_of
 from askfirst.data.files.table import Record, RecordTable, Tally
 from askfirst.data.files.toss_ups import refuse_toss_ups
-from askfirst.data.kinds.labels import WHOLE_NUMBER
+from askfirst.data.kinds.fields import located
 from askfirst.data.kinds.records import record_text
 from askfirst.data.markup import visible_text
 from askfirst.data.source import ReadOptions, ReadRules
@@ -169,11 +169,8 @@ class RowReader:
         for field in self.columns.fields:
             cells = [nested(cell_of(record, column)) for column in (field, *repeats_of(self._table, field))]
             for cell in (one for own in cells for one in (own if isinstance(own, list) else [own])):
-                # A blank cell makes pandas write a column's whole numbers with a fraction.
-                if (text := self._text({field: cell}, field)) not in context and (
-                    whole := WHOLE_NUMBER.fullmatch(text)
-                ):
-                    text = whole[1]
+                text = self._text({field: cell}, field)
+                text = next((one for one in ways_to_write(text) if located(context, {"": [one]}, [""])[0]), text)
                 yield from ((field, part) for part in ([text] if text in context else re.split(r"[;|\n]", text)))
 
     def _checked(self, column: str | None, text: str) -> str:

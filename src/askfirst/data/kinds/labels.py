@@ -84,6 +84,12 @@ def known_spelling(label: str, is_known: Callable[[str], bool]) -> str:
     return next(filter(is_known, (label, whole[1], f"{whole[1]}.0", f"{whole[1]}.00")), label)
 
 
+def one_spelling(given: Counter[str], known: Collection[str]) -> dict[str, str]:
+    """For each new label that differs from another only in case, the known spelling, or else the commonest."""
+    usual = {fold(label): label for label in reversed([*known, *dict(given.most_common())])}
+    return {label: usual[fold(label)] for label in given if label not in known and usual[fold(label)] != label}
+
+
 def _mixes_questions(examples: Sequence[Example]) -> bool:
     return any(example.question != examples[0].question for example in examples)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy
 
-from askfirst.memory.arrays import Floats
+from askfirst.memory.arrays import Floats, Ints
 
 ROLES = BEGIN, INSIDE, END, SINGLE = range(4)
 """What a word can be in a value. A field has a score for each."""
@@ -22,17 +22,18 @@ class Candidate(NamedTuple):
     gain: float
 
 
-def best_spans(scores: Floats, penalties: Floats) -> list[Candidate]:
-    """The spans with the most gain that do not overlap. `scores` has words, fields and roles, and a word of each field costs its `penalties`.
+def best_spans(scores: Floats, penalties: Floats, lines: Ints) -> list[Candidate]:
+    """The spans with the most gain that neither overlap nor leave their line, given each word's in `lines`.
 
-    The gain of each is then how much better the passage reads with it than in any way without it.
+    `scores` has words, fields and roles, and a word of each field costs its `penalties`. The gain of a span is then how
+    much better the passage reads with it than in any way without it.
     """
-    candidates = _candidates(scores, penalties)
+    candidates = _candidates(scores, penalties, lines)
     total, chosen = _best(candidates)
     return [one._replace(gain=total - _best([other for other in candidates if other != one])[0]) for one in chosen]
 
 
-def _candidates(scores: Floats, penalties: Floats) -> list[Candidate]:
+def _candidates(scores: Floats, penalties: Floats, lines: Ints) -> list[Candidate]:
     any_role = scores.sum(2, keepdims=True)
     outside = 1 - any_role.sum(1, keepdims=True) - _OUTSIDE_LOSES + penalties[:, None]
     gains = (1 - _SHARE_OF_ANY_ROLE) * scores + _SHARE_OF_ANY_ROLE * any_role - outside
@@ -42,7 +43,7 @@ def _candidates(scores: Floats, penalties: Floats) -> list[Candidate]:
     lengths = numpy.arange(len(gains)) - numpy.arange(len(gains))[:, None]
     spans = (gains[..., BEGIN] - inside)[:, None] + (inside - gains[..., INSIDE] + gains[..., END])
     spans[lengths == 0] = gains[..., SINGLE]
-    spans[(lengths < 0) | (lengths >= _MOST_WORDS)] = 0
+    spans[(lengths < 0) | (lengths >= _MOST_WORDS) | (lines != lines[:, None])] = 0
     # Only a span's best field can be chosen, and only its second best can take that one's place.
     second = numpy.sort(spans)[..., -min(2, len(columns)), None]
     first, last, column = numpy.nonzero((spans > _COST_OF_A_SPAN) & (spans >= second))

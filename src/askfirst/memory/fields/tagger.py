@@ -48,6 +48,10 @@ def word_features(passages: Sequence[str], encoder: RememberingEncoder) -> Itera
         yield words, features_from(numpy.vstack([plain_features(text, own, *read) for text, own, read in rows]))
 
 
+def _lines(passage: str, words: Ints) -> Ints:
+    return numpy.searchsorted([found.start() for found in re.finditer("\n", passage)], words[:, 0])
+
+
 @dataclass(frozen=True)
 class Tagger:
     """The `weights` for each of the `fields` and each role, and the slope and bias of the `calibration`.
@@ -96,7 +100,9 @@ class Tagger:
                 for at, passage, weight in own
                 if passage in scored
                 for words, scores in [scored[passage]]
-                for one in best_spans(scores, doubts + (penalties[passage] if len(own) > 1 else 0))
+                for one in best_spans(
+                    scores, doubts + (penalties[passage] if len(own) > 1 else 0), _lines(passage, words)
+                )
             ]
             results.append(self._kept(found, text))
         return results

@@ -11,7 +11,9 @@ from askfirst.research.report.table import Table
 def origin(study: Study) -> Table:
     runs = [result.run for result in study.results]
     # Stages that runs share have the same loss to the last digit.
-    stages = list({(stage.task, stage.loss): stage for run in runs for stage in run.stages}.values())
+    stages = list(
+        {(stage.task, stage.loss or str(stage.digests)): stage for run in runs for stage in run.stages}.values()
+    )
     days = sorted(stage.date[:10] for stage in stages)
     facts = {
         "Hardware": _each(stage.hardware for stage in stages),

@@ -45,11 +45,14 @@ class ExportedMemory:
         Labels come with all their `probabilities`, and a record with `spans` and `field_confidence`.
         """
         question = self.questions[0] if question is None and len(self.questions) == 1 else question
-        if isinstance(texts, str) or question not in self._known:
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts) or question not in self._known:
             raise ValueError(f"Give a list of texts, and one of these questions: {self.questions}.")
         if isinstance(known := self._known[question], Extractor):
-            return list(map(_of_record, known.records(texts, self._encoder)))
-        return list(map(_of_labels, known.views(texts, self._encoder)))
+            found = map(_of_record, known.records(texts, self._encoder))
+        else:
+            found = map(_of_labels, known.views(texts, self._encoder))
+        blank = {"confidence": 0.0, "familiarity": 0.0}
+        return [one if text.strip() else one | blank for text, one in zip(texts, found, strict=True)]
 
 
 def _of_labels(view: Judgement) -> dict[str, Any]:
