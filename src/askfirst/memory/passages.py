@@ -22,7 +22,7 @@ _BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)(?<!\bMrs\.)\s+
 
 
 class Message(NamedTuple):
-    """The passages of one message, and how much it counts. A chat has several, and a mail that quotes another has two."""
+    """The passages of one message, and how much it counts. A chat has several, and so has a mail with a quote."""
 
     passages: list[str]
     weight: float
