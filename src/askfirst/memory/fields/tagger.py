@@ -15,7 +15,7 @@ from askfirst.memory.judge import Judge
 from askfirst.memory.passages import placed_passages
 from askfirst.memory.remembering_encoder import RememberingEncoder
 
-_PASSAGES_AT_ONCE, _PENALTY_OF_BOILERPLATE, _HOPELESS, _COST_OF_ANOTHER = 128, 0.1, 1.5, 0.1
+_PASSAGES_AT_ONCE, _PENALTY_OF_BOILERPLATE, _HOPELESS, _COST_OF_ANOTHER = 128, 0.4, 1.5, 0.1
 # A field that the text as a whole is unlikely to have needs clearer words.
 _WEIGHT_OF_THE_TEXT, _FLOOR = 0.02, -8.0
 NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)
@@ -77,8 +77,9 @@ class Tagger:
         placed = [placed_passages(text, encoder.runner.tokenizer, encoder.runner.limit) for text in texts]
         among_others = list({passage: None for own in placed if len(own) > 1 for _, passage, _ in own})
         worth = judge.content(encoder.vectors(among_others)).tolist() if among_others else []
+        # Where taught texts had several passages, a value may well stand in a signature.
         penalties = {
-            one: -_PENALTY_OF_BOILERPLATE * own / judge.passages**3
+            one: -_PENALTY_OF_BOILERPLATE * own / judge.passages**6
             for one, own in zip(among_others, worth, strict=True)
         }
         wanted = {
