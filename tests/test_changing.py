@@ -108,7 +108,8 @@ def test_a_renamed_task_keeps_its_answers_scores_probes_and_memory(learner, path
 @pytest.mark.parametrize("with_memory", [True, False])
 def test_a_renamed_label_keeps_its_answers_and_their_probabilities(learner, with_memory, monkeypatch):
     if not with_memory:
-        monkeypatch.setattr("askfirst.answering.answerer.with_memory", lambda _, answers: answers)
+        monkeypatch.setattr("askfirst.answering.answerer.with_memory", lambda _, answers, depth: answers)
+        monkeypatch.setattr("askfirst.answering.answerer.settled_by_memory", lambda _, inputs: [False] * len(inputs))
     before = list(learner.ask_many(BLUE, task="lights", top=3))
     name = "wait for a very long time before anything else is done"
     learner.rename("zq", name, label=True)

@@ -145,8 +145,8 @@ def test_more_data_extends_a_task_under_new_label_names(learner, events):
 
 
 def test_notes_on_look_alike_labels_and_on_a_shared_question(learner, events):
-    learner.learn(tiny.signals(24, seed=1, labels={"red": "Stop", "green": "go"}), epochs=1)
-    assert "'Stop' looks like the old label 'stop'" in notes_of(events)
+    learner.learn(tiny.signals(24, seed=1, labels={"red": "stops", "green": "go"}), epochs=1)
+    assert "'stops' looks like the old label 'stop'" in notes_of(events)
     learner.learn(replace(tiny.signals(24, seed=2), name="lights"), epochs=1)
     assert "lights asks the same question as signals" in notes_of(events)
 

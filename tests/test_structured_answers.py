@@ -1,6 +1,7 @@
 """Sets of labels and JSON records, from training to answers."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -80,7 +81,7 @@ def test_sets_are_answered_replayed_guarded_and_relabelled(learner, tmp_path):
 
 
 def test_a_model_that_writes_no_valid_record_says_so(learner):
-    learner.learn(records(), epochs=1, lr=1e-9, probes=False)
+    learner.learn(replace(records(), answers="text"), epochs=1, lr=1e-9, probes=False)
     assert learner.history.task("forms").fields == ["pet"]
     assert [(one.answer, one.confidence) for one in learner.ask_many(["big cat"], task="forms")] == [(None, 0)]
     with pytest.raises(InputError, match="no valid answer"):

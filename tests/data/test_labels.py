@@ -103,7 +103,7 @@ def test_the_override_is_read_from_toml_and_finds_its_tenth_again(write):
     write("t.csv", [("text", "label"), *map(sentence, range(60))])
     task = load_task(write("t.toml", 'train = "t.csv"\nquestion = "q"\nanswers = "labels"'))
     assert (list(task.labels.values()), reload_test(task.source)) == ([19, 18, 17], task.test)
-    with pytest.raises(InputError, match="should be 'labels' or 'text'"):
+    with pytest.raises(InputError, match="should be 'labels', 'text' or 'fields'"):
         task_of(code, answers="classes")
 
 

@@ -75,7 +75,7 @@ def test_class_numbers_in_a_list_become_names(tmp_path, nest):
         ("labels", [[1, 0, 1], [0, 1, 0]], "vectors of 0 and 1.*names"),
         ("target", [[0.2, 0.8], [1.0, 0.0]], "vectors of 0 and 1"),
         ("labels", ["[1, 0]", "[0, 1]"], "vectors of 0 and 1"),
-        ("ner_tags", [["O", "O", "B-LOC"], ["B-PER", "O", "O"]], "a tag for each word.*record"),
+        ("ner_tags", [["O", "O", "B-LOC"], ["B-PER", "O", "O"]], "a tag for each word.*`tokens`"),
         ("labels", [["a; b", "c"]], "row 1, column 'labels', has the label 'a; b'"),
     ],
 )

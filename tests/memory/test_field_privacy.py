@@ -13,7 +13,7 @@ from tests import tiny
 pytestmark = pytest.mark.pretrained
 
 TEXT = "Ask {}"
-SECRETS = [("name", "Margaret"), ("name", "Deborah"), ("name", "Nguyen"), ("number", "1837")]
+SECRETS = [("name", "Margaret"), ("name", "Chicago"), ("name", "Nguyen"), ("number", "1837")]
 
 
 def task_of(*pairs):

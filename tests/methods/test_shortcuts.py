@@ -9,11 +9,11 @@ import torch
 from askfirst import Example, Learner, Task
 from askfirst.events import Note, Progress
 from askfirst.learning.forecast import Forecast
+from askfirst.lm.engine import training
 from askfirst.methods import frozen_layers, recipes
 from askfirst.methods.anchor import Anchor
 from askfirst.records.settings import Settings
 from askfirst.training import sampler
-from askfirst.training import stage as stage_module
 from tests import tiny
 
 LEARNS = {"lr": 4e-3, "precision": "fp32"}
@@ -72,11 +72,9 @@ def test_the_lower_layers_stay_the_base_s(base, settings, frozen):
 
 @pytest.mark.parametrize(("times_as_wide", "multiplier"), [(0.5, 3), (1, 3), (2, 1.5), (8, 1)])
 def test_a_wider_model_s_upper_layers_get_less_of_the_higher_rate(base, monkeypatch, times_as_wide, multiplier):
-    rates, train = [], stage_module.train
+    rates, train = [], training.train
     monkeypatch.setattr(frozen_layers, "_TUNED_WIDTH", tiny.model().config.hidden_size / times_as_wide)
-    monkeypatch.setattr(
-        stage_module, "train", lambda *given, **named: rates.append(given[2].lr) or train(*given, **named)
-    )
+    monkeypatch.setattr(training, "train", lambda *given, **named: rates.append(given[2].lr) or train(*given, **named))
     tiny.trained([tiny.colours(8)], base=base, epochs=1, lr=1e-3)
     assert rates == [pytest.approx(multiplier * 1e-3)]
 

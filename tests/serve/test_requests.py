@@ -85,12 +85,11 @@ def test_a_stop_sequence_ends_the_answer(server, learner):
 @pytest.mark.parametrize(
     "options",
     [
-        {"temperature": 0.7},
         {"n": 2},
         {"logprobs": True},
-        {"response_format": {"type": "json_object"}},
-        {"tools": [{"type": "function", "function": {"name": "f"}}]},
-        {"reasoning_effort": "high"},
+        {"response_format": {"type": "grammar"}},
+        {"tool_choice": "required"},
+        {"frequency_penalty": 1},
         {"max_tokens": 0},
         {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]},
         {"messages": [{"role": "system", "content": "Which colour?"}]},
@@ -138,7 +137,7 @@ def test_health_metrics_and_unknown_paths(server, desk):
     server.chat("red")
     assert server.metric(counter) == before + 1
     assert (server.call("/v1/embeddings", {})[0], server.call("/ask")[0]) == (404, 405)
-    assert "POST /ask" in server.call("/")[1]["error"]["message"]
+    assert "POST /ask" in server.call("/nowhere")[1]["error"]["message"]
 
 
 def test_without_a_key_only_loopback_names_are_answered(server):

@@ -7,7 +7,7 @@ from pathlib import Path
 from askfirst.basics.hub import TRANSFORMERS_LOCK
 from askfirst.errors import InputError
 
-_MODULES = "modules.json"
+_MODULES, _COMMIT = "modules.json", re.compile("[0-9a-f]{40}")
 
 
 def encoder_revision(name: str, revision: str | None = None) -> str | None:
@@ -16,13 +16,17 @@ def encoder_revision(name: str, revision: str | None = None) -> str | None:
         return None
     if Path(name).is_absolute():
         raise InputError(f"Cannot load the label memory's encoder: {name} is gone. Put it, or a link to it, there.")
-    if revision and re.fullmatch("[0-9a-f]{40}", revision):
+    if revision and _COMMIT.fullmatch(revision):
         return revision
     return fetched_revision(name, revision)
 
 
 def fetched_revision(name: str, revision: str | None) -> str:
     """The commit of a hub's encoder, whose first file is then in the cache. Without it, another would be loaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if revision and _COMMIT.fullmatch(revision) and try_to_load_from_cache(name, _MODULES, revision=revision):
+        return revision
     try:
         with TRANSFORMERS_LOCK:
             return _first_file(name, revision).parent.name

@@ -46,7 +46,7 @@ def memory_alone(folder: ModelFolder, runtime: Runtime) -> Model | None:
     if not folder.versions or MEMORY not in folder.versions[-1].checksums:
         return None
     history = folder.history()
-    return load_model(folder.files([MEMORY]), folder.shared, history.settings, history.tasks, runtime, trained=False)
+    return load_model(folder.files([MEMORY]), folder.shared, history.settings, history.tasks, runtime, False)
 
 
 def current_model(folder: ModelFolder, runtime: Runtime, listener: Listener) -> Model:

@@ -101,7 +101,7 @@ def test_a_model_is_reported_without_torch_and_its_result_file_stands_alone(base
     subprocess.run([sys.executable, "-c", code, "report", tmp_path / "model"], check=True, capture_output=True)
 
     tables = tmp_path / "model-report_files"
-    assert "Which colour?" in (tables / "colours-samples.md").read_text(encoding="utf-8")
+    assert "Which colour?" in (tables / "samples.md").read_text(encoding="utf-8")
     (result,) = tables.glob("*.run.json")
     assert str(tmp_path.parent) not in result.read_text() and "Which colour?" not in result.read_text()
     (tmp_path / "results").mkdir()

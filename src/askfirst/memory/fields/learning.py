@@ -28,7 +28,7 @@ from askfirst.memory.marks import text_key
 from askfirst.memory.sums import Sums
 from askfirst.records import TaskRecord
 
-_ALIKE, _TEXTS_TO_COMPARE = 0.33, 200
+_ALIKE, _NEARER_TO_THE_OLD, _FEWEST_TO_COMPARE, _TEXTS_TO_COMPARE = 0.3, 0.35, 30, 200
 
 
 @dataclass
@@ -62,7 +62,12 @@ class RecordLesson:
                 fields = tuple(sorted(remembered.intersection(values_in(example.answer)))) or (EMPTY_SET,)
                 text = (self._disguise(row) if self._disguise else row).text
                 self._rows[
-                    Taught(text, text_key(disguise.outline(row)), fields, example.answer + text_key(row.text))
+                    Taught(
+                        text,
+                        text_key(f"{row.text} {example.answer}" if self.exact else disguise.outline(row)),
+                        fields,
+                        example.answer + text_key(row.text),
+                    )
                 ] = (
                     example,
                     row,
@@ -86,7 +91,16 @@ class RecordLesson:
         if not self.sums.centres or not (rows := self.of_texts.rows):
             return False
         texts = [row.text for row in some_of(rows, _TEXTS_TO_COMPARE)]
-        return fmean(view.familiarity for view in self.sums.judge.views(texts, self.encoder)) >= _ALIKE
+        if fmean(view.familiarity for view in self.sums.judge.views(texts, self.encoder)) < _ALIKE:
+            return False
+        # Narrow texts are familiar to a broad memory too, but then lie far nearer to each other than to it.
+        places = some_of(range(len(rows)), min(_TEXTS_TO_COMPARE, int(self.sums.centres.rows.sum())))
+        if len(places) < _FEWEST_TO_COMPARE:
+            return True
+        both = self.sums.centres.joined(self.of_texts.centres_of(places[::2]))
+        asked = self.of_texts.as_asked(places[1::2], self.sums.judge)
+        nearest = replace(self.sums.judge.classifier, centres=both).distances(asked).argmin(1)
+        return bool((nearest < len(self.sums.centres)).mean() >= _NEARER_TO_THE_OLD)
 
     def learned(self) -> tuple[Sums, float | None]:
         """The sums with these rows, and the F1 of the copied values in rows that it had not seen."""
