@@ -27,8 +27,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from askfirst import Learner, load_task
-from askfirst.data import BENCHMARKS
-from benchmarks.desk.data import encoder
+from askfirst.answering import combining
+from benchmarks.desk.data import accuracy, encoder
 from benchmarks.fields.__main__ import DOMAINS, stream
 
 ASKFIRST, CONTENDER = ([sys.executable, "-m", module] for module in ("askfirst", "benchmarks.labels.contenders"))
@@ -131,25 +131,23 @@ def compare(case: str, count: int, adaptive: str | None, folder: Path) -> None:
 
 
 def beside_weights(model: str, folder: Path) -> None:
-    """`model` has learned CLINC's ten tasks by the default method. A memory alone learns them here."""
-    tasks = [load_task(name) for name in BENCHMARKS if name.startswith("clinc.")]
+    """`model` has learned some of CLINC's tasks by the default method. A memory alone learns them here."""
     both, alone = Learner.open(model), Learner.create(folder / "alone", method="memory")
+    tasks = [load_task(task.name) for task in both.history.tasks]
     alone.learn(*tasks, limit=both.history.settings.limit or 0, test_limit=1)
-    for name, learner in (("with weights", both), ("the memory alone", alone)):
+    rows, usual = [row for task in tasks for row in task.test], combining._SURE_OF_MEMORY
+    for name, learner, sure in (
+        ("alone", alone, usual),
+        ("with weights", both, usual),
+        ("always asking them", both, 2),
+    ):
+        combining._SURE_OF_MEMORY = sure
         list(learner.ask_many(row.context for task in tasks for row in task.dev[::10]))
-        rows = [row for task in tasks for row in task.test]
         learner._workspace.answerer().model.memory.encoder.load()._recent.clear()
         started = time.perf_counter()
-        right = sum(
-            found.answer == row.answer
-            for found, row in zip(learner.ask_many(row.context for row in rows), rows, strict=True)
-        )
-        print(
-            name,
-            f"answered/s: {len(rows) / (time.perf_counter() - started):.1f}",
-            f"accuracy: {100 * right / len(rows):.2f}",
-            sep="\t",
-        )
+        answers = [found.answer for found in learner.ask_many(row.context for row in rows)]
+        rate = len(rows) / (time.perf_counter() - started)
+        print(name, f"answered/s: {rate:.1f}", f"accuracy: {accuracy(answers, rows):.2f}", sep="\t")
 
 
 def main() -> None:

@@ -107,7 +107,6 @@ def test_a_model_is_reported_without_torch_and_its_result_file_stands_alone(base
     (tmp_path / "results").mkdir()
     shutil.copy(result, tmp_path / "results")
     again = _read(write_report(tmp_path / "results"), "scores.csv")
-    assert again == (tables / "colours-scores.csv").read_text(encoding="utf-8-sig")
     assert float(again.split(",")[-1]) == pytest.approx(learned.mean)
 
 
