@@ -32,6 +32,12 @@ from benchmarks.desk.data import accuracy, encoder
 from benchmarks.fields.__main__ import DOMAINS, stream
 
 ASKFIRST, CONTENDER = ([sys.executable, "-m", module] for module in ("askfirst", "benchmarks.labels.contenders"))
+_MEASURING = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 Pairs = list[tuple[str, str]]
 
 
@@ -63,11 +69,11 @@ def rows_of(case: str, count: int) -> tuple[Pairs, Pairs, Pairs]:
 
 def whole(*command: object, **options: object) -> tuple[float, float]:
     """The seconds and the peak MB of a command."""
-    started = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert not status, command
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
+    # A child's peak starts at its parent's, so a small process stands between.
+    done = subprocess.run([sys.executable, "-Sc", _MEASURING, *map(str, command)], capture_output=True, **options)
+    assert not done.returncode, done.stderr
+    seconds, kilobytes = map(float, done.stdout.split()[-2:])
+    return seconds, kilobytes / 1000
 
 
 def served(model: Path, texts: list[str]) -> float:

@@ -60,15 +60,15 @@ def convert(original: OriginalEncoder, folder: Path) -> bool:
     return True
 
 
-class _Unpadded(torch.nn.Module):
-    """The encoder for texts of one length, which need no mask."""
+class _WithStates(torch.nn.Module):
+    """The encoder, giving its tokens' vectors too."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        found = self.model({"input_ids": tokens})
+    def forward(self, tokens: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        found = self.model({"input_ids": tokens, "attention_mask": mask})
         return torch.nn.functional.normalize(found["sentence_embedding"]), chosen_states(found["all_layer_embeddings"])
 
 
@@ -79,11 +79,11 @@ def _exported(original: OriginalEncoder) -> Any:
     tokens = torch.tensor([original.tokenizer.encode(_SAMPLES[0]).ids] * 2)
     with quietly(), _without_logs():
         program = torch.onnx.export(
-            _Unpadded(original.model).eval(),
-            (tokens,),
-            input_names=["tokens"],
+            _WithStates(original.model).eval(),
+            (tokens, torch.ones_like(tokens)),
+            input_names=["input_ids", "attention_mask"],
             output_names=["vectors", "states"],
-            dynamic_shapes=({0: "texts", 1: "length"},),
+            dynamic_shapes=({0: "texts", 1: "length"},) * 2,
             opset_version=20,
             verbose=False,
         )

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from askfirst.memory.original_encoder import OriginalEncoder
 
 TEST_SENTENCE = "The same encoder gives this sentence the same vector."
-_CONVERSION = 2
+_CONVERSION = 3
 """Raised when the conversion changes, so that it is made again."""
 _FACTS, _MOST_BYTES_HASHED = "facts.json", 2**24
 

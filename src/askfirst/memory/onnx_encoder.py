@@ -11,10 +11,10 @@ import numpy
 import onnxruntime
 from tokenizers import Encoding, Tokenizer
 
-from askfirst.memory.arrays import Floats, Ints, places_of
+from askfirst.memory.arrays import Floats, Ints
 
 GRAPH, TOKENIZER, FAMILIES = "encoder.onnx", "tokenizer.json", "families.npy"
-_TOKENS_AT_ONCE = 256
+_TOKENS_AT_ONCE, _FEWEST_TOKENS = 256, 128
 
 
 class OnnxEncoder:
@@ -45,16 +45,16 @@ class OnnxEncoder:
     def states(self, texts: Sequence[str]) -> tuple[Floats, list[tuple[Ints, Floats]]]:
         """The texts' vectors, and for each text its tokens' offsets and their vectors at four depths."""
         found = self._run(rows := tokenised(texts, self.tokenizer, self.limit), ["vectors", "states"])
-        offsets = (numpy.array(row.offsets) for row in rows)
-        return numpy.stack([vector for vector, _ in found]), list(zip(offsets, (own for _, own in found), strict=True))
+        states = [(numpy.array(row.offsets), own[: len(row)]) for row, (_, own) in zip(rows, found, strict=True)]
+        return numpy.stack([vector for vector, _ in found]), states
 
     def _run(self, rows: Sequence[Encoding], outputs: list[str]) -> list[tuple[Floats, ...]]:
         def run(batch: list[int]) -> list[tuple[int, tuple[Floats, ...]]]:
-            found = self._session.run(outputs, {"tokens": numpy.array([rows[place].ids for place in batch])})
+            found = self._session.run(outputs, padded([rows[place] for place in batch]))
             return list(zip(batch, zip(*found, strict=True), strict=True))
 
         if len(batches := by_length(rows)) == 1:
-            return [own for _, own in run(batches[0])]
+            return [own for _, own in sorted(run(batches[0]), key=lambda pair: pair[0])]
         with ThreadPoolExecutor(_threads()) as pool:
             by_place = dict(chain.from_iterable(pool.map(run, batches)))
         return [by_place[place] for place in range(len(rows))]
@@ -68,13 +68,22 @@ def tokenised(texts: Sequence[str], tokenizer: Tokenizer, limit: int) -> list[En
 
 
 def by_length(rows: Sequence[Encoding]) -> list[list[int]]:
-    """The places of batches whose rows have one length, and so need no padding."""
-    return [
-        places[start : start + size]
-        for length, places in sorted(places_of(map(len, rows)).items(), reverse=True)
-        for size in [max(1, _TOKENS_AT_ONCE // length)]
-        for start in range(0, len(places), size)
-    ]
+    """The places of batches of rows of about one length: small ones, and one for each thread if there are few rows."""
+    waiting, batches = sorted(range(len(rows)), key=lambda place: len(rows[place])), []
+    # Each batch reads all the weights once, which takes as long as some thirty tokens.
+    most = min(_TOKENS_AT_ONCE, max(_FEWEST_TOKENS, sum(map(len, rows)) * 1.5 / _threads()))
+    while waiting:
+        size = max(1, int(most // len(rows[waiting[-1]])))
+        batches.append(waiting[-size:])
+        del waiting[-size:]
+    return batches
+
+
+def padded(rows: Sequence[Encoding]) -> dict[str, Ints]:
+    mask = numpy.arange(max(map(len, rows))) < numpy.array(list(map(len, rows)))[:, None]
+    tokens = numpy.zeros(mask.shape, numpy.int64)
+    tokens[mask] = [token for row in rows for token in row.ids]
+    return {"input_ids": tokens, "attention_mask": mask.astype(numpy.int64)}
 
 
 def _threads() -> int:

@@ -14,7 +14,7 @@ from askfirst.basics.hub import cache_first, quietly
 from askfirst.memory.arrays import Floats, Ints
 from askfirst.memory.fields.kin import families_of
 from askfirst.memory.hub_files import fetched_revision
-from askfirst.memory.onnx_encoder import by_length, tokenised
+from askfirst.memory.onnx_encoder import by_length, padded, tokenised
 
 
 class OriginalEncoder:
@@ -43,10 +43,13 @@ class OriginalEncoder:
         rows, found = tokenised(texts, self.tokenizer, self.limit or 512), dict[int, Floats]()
         with self._in_use, torch.no_grad():
             for batch in by_length(rows):
-                tokens = torch.tensor([rows[place].ids for place in batch], device=self.model.device)
-                layers = self.model[0].auto_model(input_ids=tokens, output_hidden_states=True).hidden_states
+                given = padded([rows[place] for place in batch]).items()
+                inputs = {name: torch.tensor(one, device=self.model.device) for name, one in given}
+                layers = self.model[0].auto_model(**inputs, output_hidden_states=True).hidden_states
                 found.update(zip(batch, chosen_states(layers).cpu().numpy(), strict=True))
-        return self.vectors(texts), [(numpy.array(row.offsets), found[place]) for place, row in enumerate(rows)]
+        return self.vectors(texts), [
+            (numpy.array(row.offsets), found[place][: len(row)]) for place, row in enumerate(rows)
+        ]
 
     @cached_property
     def families(self) -> Ints:

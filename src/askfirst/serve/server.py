@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
+from threadpoolctl import threadpool_limits
 
 from askfirst.events import Listener, Note
 from askfirst.lm.engine.hardware import Runtime, release_freed_memory
@@ -21,6 +22,8 @@ _SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_RELEASES = 0.5, 3
 
 def run_server(path: Path, listening: socket.socket, key: str | None, runtime: Runtime, listener: Listener) -> None:
     """Serve until a signal comes. uvicorn then finishes what it has accepted, and passes the signal on."""
+    # NumPy's products are small here, and its idle threads would spin on the cores that the encoder needs.
+    threadpool_limits(1, "blas")
     versions = Versions(path.absolute(), runtime, listener)
     metrics = Metrics(versions)
     queue = JobQueue(versions, metrics)
