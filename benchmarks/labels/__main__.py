@@ -29,7 +29,7 @@ from tempfile import TemporaryDirectory
 from askfirst import Learner, load_task
 from askfirst.answering import combining
 from benchmarks.desk.data import accuracy, encoder
-from benchmarks.fields.__main__ import DOMAINS, stream
+from benchmarks.fields.cases import DOMAINS, stream
 
 ASKFIRST, CONTENDER = ([sys.executable, "-m", module] for module in ("askfirst", "benchmarks.labels.contenders"))
 _MEASURING = """
