@@ -226,8 +226,9 @@ class Learner:
             result = evaluate(self._workspace.answerer(), list(eval_sets.values()), self._listener)
         else:
             result = evaluate_version(self._workspace, str(version), list(eval_sets.values()))
+        known = self.history.tasks
         for name, answers in result.predictions.items():
-            if scores := question_scores(eval_sets[name], answers, self.history.tasks):
+            if scores := question_scores(eval_sets[name], answers, known):
                 result.question_scores[name] = scores
         return result
 

@@ -19,7 +19,7 @@ from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.lm.engine.sequences import Prompt
 from askfirst.lm.layout import Encoded
 from askfirst.methods.recipes import recipe_for
-from askfirst.records import History, TaskRecord
+from askfirst.records import History, TaskRecord, tasks_asking
 from askfirst.records.answer import Answer, Choice
 from askfirst.training.part import Part, with_state
 
@@ -128,9 +128,7 @@ class Answerer:
         return answers
 
     def _askers(self, query: Query) -> list[TaskRecord]:
-        return (
-            [query.task] if query.task else [t for t in self.model.tasks if query.asked.question in t.stored_questions]
-        )
+        return [query.task] if query.task else tasks_asking(query.asked.question, self.model.tasks)
 
     def _as_wanted(self, query: Query, found: Answer, own: Answer) -> Answer:
         if query.abstain and found.familiarity is None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from askfirst.lm.engine.hardware import Runtime
 from askfirst.memory.encoder import Placement
 from askfirst.memory.memory import Memory
-from askfirst.records import TaskRecord, task_named
+from askfirst.records import TaskRecord, task_named, tasks_asking
 from askfirst.records.settings import Settings
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Model:
 
     def askers(self, question: str) -> list[TaskRecord]:
         """The tasks of a question, if the memory has a say in it. It has none unless they all answer in one way."""
-        tasks = [task for task in self.tasks if question in task.stored_questions]
+        tasks = tasks_asking(question, self.tasks)
         alike = all(task.all_labels and task.answer_kind == tasks[0].answer_kind for task in tasks)
         return tasks if self.memory and alike and any(task.suits_memory for task in tasks) else []
 

@@ -51,7 +51,7 @@ class TaskCheck:
 def check_task(task: Task) -> TaskCheck:
     """Check all the splits of a task together. `overlap` counts the test examples whose input is trained on."""
     examples = task.split("all")
-    labels = task.labels or task.set_labels
+    labels = task.all_labels
     tested = Counter(example.answer for example in one_label_each(task.test, task.answer_kind) if labels)
     duplicates, conflicts = _repeats(examples)
     return TaskCheck(

@@ -9,6 +9,7 @@ from askfirst.answering.scoring import EvalSet, Evaluation, evaluate
 from askfirst.data import score
 from askfirst.events import ignore
 from askfirst.learning.workspace import Workspace
+from askfirst.records import tasks_asking
 from askfirst.records.relabel import current_answer
 from askfirst.store.models import current_model
 
@@ -39,7 +40,7 @@ def evaluate_version(workspace: Workspace, version: str, eval_sets: Sequence[Eva
         return evaluate(workspace.answerer(), eval_sets, workspace.listener)
 
     def today(question: str, answer: str) -> str:
-        askers = [task for task in tasks if question in task.stored_questions and task.changed_labels]
+        askers = [task for task in tasks_asking(question, tasks) if task.changed_labels]
         names = (current_answer(answer, task) or answer for task in askers)
         return next((name for name in names if name != answer), answer)
 

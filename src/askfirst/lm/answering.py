@@ -13,7 +13,7 @@ from askfirst.data import Example
 from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.lm.engine.sequences import Prompt
 from askfirst.lm.layout import LENGTH_SLACK, REPLY_TOKENS, Encoded
-from askfirst.records import TaskRecord
+from askfirst.records import TaskRecord, tasks_asking
 from askfirst.records.answer import Answer
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def label_log_probabilities(
 
 
 def _names_of(label: str, question: str, tasks: Sequence[TaskRecord]) -> list[str]:
-    renaming = [task for task in tasks if task.renamed and question in task.stored_questions]
+    renaming = tasks_asking(question, tasks)
     former = {old for task in renaming for old, new in task.renamed.items() if new == label}
     return [label, *sorted(old for old in former if not any(old in task.labels for task in tasks))]
 

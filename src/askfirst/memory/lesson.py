@@ -133,7 +133,7 @@ class Lesson:
         """Places of rows to leave out together. Copies of a text stay together, and none was learned before."""
         if self.picked or self.may_repeat:
             return []
-        learned = {mark for own in self.sums.marks.values() for mark in own.tolist()}
+        learned = self.sums.all_marks
         fresh = [own for key, own in places_of(row.key for row in self.rows).items() if mark_of(key) not in learned]
         fresh.sort(key=lambda own: (self.rows[own[0]].labels, mark_of(self.rows[own[0]].key)))
         count = max(_FOLDS, len(fresh) // _MOST_LEFT_OUT)

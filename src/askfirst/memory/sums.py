@@ -54,6 +54,10 @@ class Sums:
         return self.centres.labels
 
     @property
+    def all_marks(self) -> set[int]:
+        return {mark for own in self.marks.values() for mark in own.tolist()}
+
+    @property
     def skill(self) -> float:
         """The accuracy on left-out rows, on a scale from 0 for guessing to 1 for no error."""
         chance = 1 / len(self.labels)

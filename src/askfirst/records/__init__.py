@@ -351,6 +351,10 @@ def taught_spelling(question: str, tasks: Sequence[TaskRecord]) -> str | None:
     )
 
 
+def tasks_asking(question: str, tasks: Sequence[TaskRecord]) -> list[TaskRecord]:
+    return [task for task in tasks if question in task.stored_questions]
+
+
 def task_named(name: str, tasks: Sequence[TaskRecord]) -> TaskRecord:
     known = {task.name: task for task in tasks}
     if name not in known:

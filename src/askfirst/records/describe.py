@@ -84,7 +84,7 @@ def why_no_labels(task: Task, known: Sequence[TaskRecord]) -> str:
             return "its answers are lists of records, or have no field that two rows share"
     elif old and not old.all_labels:
         return "it was first learned without labels, so give this data another --name"
-    elif not (old or task.labels or task.set_labels):
+    elif not (old or task.all_labels):
         return f"its answers are not labels, as {task.label_reason}"
     return "its rows do not all ask one question"
 
@@ -262,7 +262,7 @@ class _Extension:
     def _odd(self) -> dict[str, str]:
         task, rows = self.task, one_label_each(self.task.train + self.task.test, self.old.answer_kind)
         # A subset may have few rows of a code that the whole file has shown to be a label.
-        unproven = [answer for answer in self._new_answers if answer not in (task.labels or task.set_labels)]
+        unproven = [answer for answer in self._new_answers if answer not in task.all_labels]
         return odd_answers(unproven, rows, task.answers)
 
     @cached_property

@@ -27,7 +27,7 @@ class Pick(NamedTuple):
 
 def suspects(sums: Sums, encoder: Encoder, rows: Sequence[Taught]) -> tuple[list[Pick], int]:
     """Every row that the memory would label otherwise, the surest case first, and how many of them it suspects."""
-    learned = {mark for own in sums.marks.values() for mark in own.tolist()}
+    learned = sums.all_marks
     # A memory repeats the wrong labels that it was taught, and its centres cannot be taken apart.
     if sums.inherited or sum(mark_of(row.key) not in learned for row in rows) < _MOSTLY_NEW * len(rows):
         sums = Sums.none(sums.sets, encoder)

@@ -16,7 +16,7 @@ from askfirst.data.files.cells import CellError
 from askfirst.data.files.chats import USUAL_SPEAKERS, turns_of
 from askfirst.lm.answering import answer_room, encode_inputs
 from askfirst.lm.layout import REPLY_TOKENS
-from askfirst.records import plainly
+from askfirst.records import plainly, tasks_asking
 from askfirst.records.answer import Answer, fields_of
 from askfirst.records.conversation import question_and_context
 from askfirst.serve.ask import Asked
@@ -146,7 +146,7 @@ def chat_job(request: ChatRequest, name: str) -> Job:
     def reply(answerer: SavedAnswerer, answers: list[Answer]) -> dict[str, Any]:
         completion = _completion(request, name, answerer, answers[0])
         if shaping:
-            tasks = [task for task in answerer.history.tasks if answers[0].question in task.stored_questions]
+            tasks = tasks_asking(answers[0].question, answerer.history.tasks)
             completion["choices"][0] |= _shaped(
                 json.dumps(shaping.of(answers[0], tasks), ensure_ascii=False), shaping.tool
             )

@@ -5,6 +5,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info
 from askfirst.answering.answerer import SavedAnswerer
 from askfirst.data import labels_in
 from askfirst.data.kinds.fields import values_in
+from askfirst.records import tasks_asking
 from askfirst.records.answer import Answer
 from askfirst.serve.versions import Versions
 
@@ -33,7 +34,7 @@ class Metrics:
 
     def count(self, answerer: SavedAnswerer, found: Answer) -> None:
         """Count an answer under the task that has its label, and else under the first that asks its question."""
-        tasks = [task for task in answerer.history.tasks if found.question in task.stored_questions]
+        tasks = tasks_asking(found.question, answerer.history.tasks)
         answer, kind = found.answer or "", tasks[0].answer_kind if tasks else "text"
         given = labels_in(answer) if kind == "set" else list(values_in(answer)) if kind == "record" else [answer]
         owners = [next(((task.name, one) for task in tasks if one in task.all_labels), None) for one in given]

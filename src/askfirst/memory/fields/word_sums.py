@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy
 
@@ -53,12 +54,17 @@ class WordSums:
         return replace(self, sources=list(columns), totals=totals, weights=weights)
 
     def tagger(self, forms: Mapping[str, Field]) -> Tagger:
-        columns = places_of(name for _, name in self.sources)
         several = {name: form.several / max(form.rows, 1) for name, form in forms.items()}
         numbers = [name for name, form in forms.items() if form.is_literal]
-        return Tagger(list(columns), _merged(self.weights, columns.values()), self.calibration, several, numbers)
+        return Tagger(*self._by_field, self.calibration, several, numbers)
 
-    @property
+    @cached_property
+    def _by_field(self) -> tuple[list[str], Floats]:
+        """The fields, and their weights over all tasks."""
+        columns = places_of(name for _, name in self.sources)
+        return list(columns), _merged(self.weights, columns.values())
+
+    @cached_property
     def calibration(self) -> tuple[float, float]:
         """Platt's scaling of the margins. With few trials, the usual one stands."""
         features, (found, right) = numpy.column_stack([MARGINS, MARGINS**0]), self.trials[..., None]
