@@ -71,7 +71,7 @@ def test_a_second_stage_is_that_of_the_reference(architecture, tmp_path, monkeyp
 
     stage, task = stage_of(model, tiny.animals(16), 1), tiny.animals(16)
     [part] = with_state(stage.plan.acting, model.state)
-    training = prepare(stage, [part], {task.name: model.encode(task.train)})
+    training = prepare(stage, [part], {task.name: task.train})
     # The reference has the base's own layers, and our model's embeddings for the new tokens.
     plain = tiny.model(architecture, spread=0.1)
     plain.set_input_embeddings(copy.deepcopy(model.backbone.model.get_input_embeddings()))

@@ -136,10 +136,9 @@ def _next_cues(task: Task, record: TaskRecord, probes: list[Probe], seed: int) -
 def _openings(model: LanguageModel, task: TaskRecord, cues: Sequence[Example]) -> list[Encoded | None]:
     """What each cue's sample is given: its question, if that is stored, and its first tokens."""
     stored = task.stored_questions
-    blanks = [Example(cue.question if cue.question in stored else "", cue.context, ("",)) for cue in cues]
     return [
-        replace(one, context=one.context[:_CUE_TOKENS]) if one.question or not model.layout.question_first else None
-        for one in model.encode(blanks)
+        replace(one, context=one.context[:_CUE_TOKENS]) if cue.question in stored or not one.question_first else None
+        for cue, one in zip(cues, model.encode(cues), strict=True)
     ]
 
 

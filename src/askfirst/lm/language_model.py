@@ -1,6 +1,7 @@
 """A language model together with the tasks that it has tokens for."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -21,7 +22,7 @@ from askfirst.lm.engine.sequences import Prompt, Tokens
 from askfirst.lm.engine.vocabulary import add_tokens, give_meaning
 from askfirst.lm.frame import Frame, chat_frame, marker_frame
 from askfirst.lm.layout import GEN, Encoded, Layout, reserved_tokens, task_token
-from askfirst.records import ANY_TASK, TaskRecord, task_named
+from askfirst.records import ANY_TASK, TaskRecord, leading_questions, task_named
 from askfirst.records.settings import Settings
 
 
@@ -61,8 +62,8 @@ class LanguageModel:
             frame = self.chat_frame = self.chat_frame or chat_frame(self.tokenizer)
         else:
             frame = marker_frame(self.tokenizer)
-        longest = min(settings.max_length, self.backbone.max_length)
-        self.layout = Layout(self.tokenizer, frame, settings.format != "bcqa", longest)
+        longest, leading = min(settings.max_length, self.backbone.max_length), partial(leading_questions, self.tasks)
+        self.layout = Layout(self.tokenizer, frame, settings.format != "bcqa", longest, leading)
         self.backbone.token_budget = settings.token_budget or self.runtime.hardware.token_budget
 
     def task(self, name: str) -> TaskRecord:

@@ -3,9 +3,11 @@
 bqca   B Q [SEP] C [ANS] A [EOS]
 bcqa   B C [SEP] Q [ANS] A [EOS]
 chat   B, then the base's own template, with Q as the system message and C as the user's
+
+Under the default method, Q and C change places where Q is none of the model's stored questions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +42,7 @@ class Encoded:
     context: Tokens
     answer: Tokens
     truncated: bool = False
+    question_first: bool = True
 
     def label_first(self) -> "Encoded":
         """The example with its answer moved after the question, so that the context is written to fit it."""
@@ -47,10 +50,21 @@ class Encoded:
 
 
 class Layout:
-    """One format's way from examples to token sequences and back."""
+    """One format's way from examples to token sequences and back.
 
-    def __init__(self, tokenizer: Any, frame: Frame, question_first: bool, max_length: int) -> None:
+    `leading` gives the only questions that stand first, or None if `question_first` holds for all.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        frame: Frame,
+        question_first: bool,
+        max_length: int,
+        leading: Callable[[], Collection[str] | None] = lambda: None,
+    ) -> None:
         self._tokenizer, self.frame, self.question_first, self.max_length = tokenizer, frame, question_first, max_length
+        self.leading = leading
         self.lead, self.end = frame.lead, frame.end
         self.overhead = _overhead(frame)
         self._special = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
@@ -59,11 +73,17 @@ class Layout:
     def token(self, name: str) -> int:
         return int(self._tokenizer.convert_tokens_to_ids(name))
 
+    def stand_first(self, questions: Sequence[str]) -> list[bool]:
+        leading = self.leading()
+        return [self.question_first and (leading is None or one.strip() in leading or not one) for one in questions]
+
     def encode(self, examples: Sequence[Example], answer_rooms: Sequence[int] = ()) -> list[Encoded | None]:
         """Tokenize examples. A long one loses its text's end or its chat's start, and is None if still too long."""
-        first, second, third = self.frame.joints
-        questions = self._tokenize([e.question for e in examples], first if self.question_first else second)
-        contexts = self._tokenize([e.context for e in examples], second if self.question_first else first)
+        firsts = self.stand_first([e.question for e in examples])
+        pairs = [(e.question, e.context)[:: 1 if first else -1] for e, first in zip(examples, firsts, strict=True)]
+        fields = (self._tokenize([pair[place] for pair in pairs], self.frame.joints[place]) for place in (0, 1))
+        tokens = [(one, other)[:: 1 if first else -1] for one, other, first in zip(*fields, firsts, strict=True)]
+        questions, contexts = ([pair[place] for pair in tokens] for place in (0, 1))
         if request := self.frame.request:
             alone = self._tokenize(
                 ["" if q else e.context for q, e in zip(questions, examples, strict=True)], request.joints[1]
@@ -72,16 +92,16 @@ class Layout:
                 own if question else other for question, own, other in zip(questions, contexts, alone, strict=True)
             ]
         encoded: list[Encoded | None] = []
-        answers = self._tokenize([e.answer for e in examples], third)
+        answers = self._tokenize([e.answer for e in examples], self.frame.joints[-1])
         rooms = answer_rooms or [0] * len(examples)
-        for example, question, context, answer, answer_room in zip(
-            examples, questions, contexts, answers, rooms, strict=True
+        for example, question, context, answer, answer_room, first in zip(
+            examples, questions, contexts, answers, rooms, firsts, strict=True
         ):
             room = (
                 self.max_length - _overhead(self._frame_for(question)) - len(question) - max(len(answer), answer_room)
             )
             fitting = context[max(len(context) - room, 0) :] if example.is_chat else context[:room]
-            encoded.append(Encoded(question, fitting, answer, len(context) > room) if room >= 0 else None)
+            encoded.append(Encoded(question, fitting, answer, len(context) > room, first) if room >= 0 else None)
         return encoded
 
     def answer_tokens(self, answer: str) -> Tokens:
@@ -93,11 +113,11 @@ class Layout:
 
     def up_to_context(self, begin: Tokens, example: Encoded) -> Tokens:
         frame = self._frame_for(example.question)
-        return frame.lead + begin + frame.opening + (example.question + frame.middle if self.question_first else ())
+        return frame.lead + begin + frame.opening + (example.question + frame.middle if example.question_first else ())
 
     def prompt(self, begin: Tokens, example: Encoded) -> Tokens:
         """Everything before the answer."""
-        between = () if self.question_first else self.frame.middle + example.question
+        between = () if example.question_first else self.frame.middle + example.question
         return (
             self.up_to_context(begin, example) + example.context + between + self._frame_for(example.question).closing
         )
@@ -115,7 +135,8 @@ class Layout:
         second, answer = _split(rest, self.frame.closing)
         if self._special.intersection(first + second + answer):
             return None
-        question, context = map(self.text, (first, second) if self.question_first else (second, first))
+        texts, leading = (self.text(first), self.text(second)), self.leading()
+        question, context = texts if self.question_first and (leading is None or texts[0] in leading) else texts[::-1]
         return Example(question, context, (text,)) if question and (text := self.text(answer)) else None
 
     def text(self, tokens: Sequence[int]) -> str:

@@ -18,6 +18,7 @@ class Recipe:
     """A method: its parts, and its defaults for the settings `format`, `lm_weight`, `rq_weight` and `keep_base`.
 
     One that `remembers` gives a model a label memory, and one that `trains` no weights never loads the base.
+    With `question_last`, a row's own question follows its text, where a small model makes better use of it.
     `keeps_data` stores the real examples, and `joint` learns all tasks at once.
     """
 
@@ -29,6 +30,7 @@ class Recipe:
     rq_weight: float = 0.0
     keep_base: float = 0.0
     remembers: bool = False
+    question_last: bool = False
     trains: bool = True
     keeps_data: bool = False
     joint: bool = False
@@ -85,6 +87,7 @@ class Recipe:
             lm_weight=self.lm_weight if settings.lm_weight is None else settings.lm_weight,
             rq_weight=self.rq_weight if settings.rq_weight is None else settings.rq_weight,
             remembers=self.remembers,
+            question_last=self.question_last,
             keeps_data=self.keeps_data,
             trains=self.trains,
             digests=[digest(task.train) for task in tasks],

@@ -46,6 +46,7 @@ _BUILT_IN = (
         rq_weight=0.2,
         keep_base=0.05,
         remembers=True,
+        question_last=True,
     ),
     Recipe("memory", remembers=True, trains=False),
     Recipe("lamol", "bcqa", [Rehearsal(generated)], lm_weight=0.25),

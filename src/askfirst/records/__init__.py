@@ -63,6 +63,7 @@ class TaskRecord(_Record):
 
     A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
+    With `question_last`, the weights have read the questions that are not stored after their texts.
     Answers that are sets draw on `set_labels`, and JSON records on `fields`, of which the outer ones have
     `field_forms`. A task with `plain_answers` reads neither. One declared `free_text` never gains labels.
     The `untaught` labels were given to the label memory alone. `columns` are those that were last named for its file.
@@ -95,6 +96,7 @@ class TaskRecord(_Record):
     examples: int
     generative: bool = False
     label_first: bool = False
+    question_last: bool = False
     untaught: list[str] = []
     longest_example: int = 0
     longest_answer: int = 0
@@ -353,6 +355,12 @@ def taught_spelling(question: str, tasks: Sequence[TaskRecord]) -> str | None:
 
 def tasks_asking(question: str, tasks: Sequence[TaskRecord]) -> list[TaskRecord]:
     return [task for task in tasks if question in task.stored_questions]
+
+
+def leading_questions(tasks: Sequence[TaskRecord]) -> set[str] | None:
+    """The questions that stand before their texts, if any other stands after its text."""
+    asked = {question.strip() for task in tasks for question in task.stored_questions}
+    return asked if any(task.question_last for task in tasks) else None
 
 
 def task_named(name: str, tasks: Sequence[TaskRecord]) -> TaskRecord:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from askfirst.data import (
     Task,
@@ -22,7 +21,7 @@ from askfirst.data.kinds.fields import Field
 from askfirst.data.kinds.labels import odd_answers, too_many
 from askfirst.data.kinds.records import common_fields
 from askfirst.errors import InputError
-from askfirst.records import TaskRecord
+from askfirst.records import TaskRecord, TestData
 from askfirst.records.relabel import current_label, forgotten_for
 
 _ROWS_TO_SHOW_A_LABEL = 5
@@ -30,10 +29,10 @@ _FIELD_KINDS = {"copied": "copied from the text", "label": "labels", "free": "fr
 _KINDS = {"text": "labels or plain text", "set": "sets of labels", "record": "JSON records"}
 
 
-def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured: Any) -> TaskRecord:
+def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, tests: Sequence[TestData] = ()) -> TaskRecord:
     """The task's record, merged with the one it has if this is more data for a known task.
 
-    `measured` are the fields that depend on the model. Data that is `repeated` was counted before.
+    Data that is `repeated` was counted before.
     """
     old = next((old for old in known if old.name == task.name), None)
     is_read_as_fields = task.answer_kind == "record" and task.answers != "text" and not (old and old.free_text)
@@ -53,7 +52,7 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, **measured
         benchmark=task.is_benchmark,
         examples=len(task.train),
         forgotten=forgotten_for(task.question, known),
-        **measured,
+        tests=list(tests),
     )
     extension = _Extension.of(task, known)
     return extension.merged(new, repeated) if extension else new
@@ -214,8 +213,6 @@ class _Extension:
         }
         measured = {
             "columns": old.columns | new.columns,
-            "longest_example": max(old.longest_example, new.longest_example),
-            "longest_answer": max(old.longest_answer, new.longest_answer),
             "tests": [*(test for test in old.tests if test.source != self.task.source), *new.tests],
         }
         return old.model_copy(update=measured if repeated else counts | measured)

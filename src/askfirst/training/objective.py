@@ -55,7 +55,7 @@ class Objective:
             question = range(start := len(layout.start(item.begin)), start + len(example.question))
             spans = {
                 "lm": range(len(layout.lead + item.begin), len(written)) if self.lm_weight else range(0),
-                "rq": question if self.rq_weight and item.replayed else range(0),
+                "rq": question if self.rq_weight and item.replayed and example.question_first else range(0),
             }
             if item.task in self.label_first and place % self.label_first_every == 0:
                 cued = layout.prompt(self.asking, example.label_first())

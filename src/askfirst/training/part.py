@@ -131,6 +131,8 @@ class StagePlan:
     rq_weight: float = 0.0
     remembers: bool = False
     """Whether a model that has no label memory gets one."""
+    question_last: bool = False
+    """Whether questions that vary stand after their texts, unless the weights have learned them in another place."""
     keeps_data: bool = False
     trains: bool = True
     """False if the weights are left alone, so that the parts act only when answering."""

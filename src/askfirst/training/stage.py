@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from askfirst.data import Example
 from askfirst.data.kinds import one_label_each
 from askfirst.errors import InputError
 from askfirst.events import Note, Progress
@@ -46,14 +47,13 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
     parts = with_state(plan.acting, model.state)
     if dropped := sorted(model.state.keys() - {part.state_name for part in parts}):
         stage.listener(Note(f"{plan.settings.method} has no {' or '.join(dropped)}, so this stage deletes its state."))
-    encoded = {task.name: model.encode(task.train) for task in plan.tasks}
-    if cut := sum(example.truncated for examples in encoded.values() for example in examples):
-        note = f"Examples of {plan.name} whose context is cut to fit {model.layout.max_length} tokens: {cut}."
-        stage.listener(Note(note))
 
     # Samples must come from the model as it was, so the new tasks get their records and tokens only afterwards.
     replay = [found for part in parts if (found := part.before_stage(stage))]
-    training = prepare(stage, parts, encoded)
+    training = prepare(stage, parts, {task.name: task.train for task in plan.tasks})
+    if cut := sum(item.example.truncated for item in training.new):
+        note = f"Examples of {plan.name} whose context is cut to fit {model.layout.max_length} tokens: {cut}."
+        stage.listener(Note(note))
     training.old = [pool for found in replay for pool in found.pools]
     for part in parts:
         part.before_training(stage, training)
@@ -99,20 +99,18 @@ def train_stage(stage: Stage, after_epoch: Callable[[int], object] | None = None
     return Trained(record, [sample for found in replay for sample in found.samples])
 
 
-def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded]]) -> Training:
-    """Give the model records of the stage's tasks, and set up training on their `encoded` examples."""
+def prepare(stage: Stage, parts: Sequence[Part], rows: Mapping[str, Sequence[Example]]) -> Training:
+    """Give the model records of the stage's tasks, and set up training on these `rows` of theirs."""
     plan, model, settings = stage.plan, stage.model, stage.plan.settings
+    # A question does not say which task it belongs to, so all that vary must stand in one place.
+    places = [task.question_last for task in model.tasks if task.question is None and task.longest_example]
+    question_last = all(places) if places else plan.question_last
     for task in plan.tasks:
-        examples = encoded[task.name]
-        record = describe(
-            task,
-            model.tasks,
-            task.name in plan.repeated,
-            longest_example=model.layout.overhead + max(len(e.question + e.context + e.answer) for e in examples),
-            longest_answer=max(len(example.answer) for example in examples),
-            tests=plan.test_data(task),
-        )
-        model.set_task(record)
+        record = describe(task, model.tasks, task.name in plan.repeated, tests=plan.test_data(task))
+        model.set_task(record.model_copy(update={"question_last": question_last and record.question is None}))
+    encoded = {name: model.encode(own) for name, own in rows.items()}
+    for name, examples in encoded.items():
+        model.set_task(_with_room_for(examples, model.task(name), model.layout))
     for record in model.tasks:
         model.set_task(with_room_for_new_names(record, model.layout))
     fused = settings.objective == "fused"
@@ -128,6 +126,12 @@ def prepare(stage: Stage, parts: Sequence[Part], encoded: dict[str, list[Encoded
         model.set_task(record.model_copy(update={**taught, "untaught": untaught}))
     new = [Item(example, model.begin(name), task=name) for name, examples in encoded.items() for example in examples]
     return Training(new, [], objective, optimisation(model))
+
+
+def _with_room_for(examples: Sequence[Encoded], task: TaskRecord, layout: Layout) -> TaskRecord:
+    example = max(task.longest_example, *(layout.overhead + len(e.question + e.context + e.answer) for e in examples))
+    answer = max(task.longest_answer, *(len(e.answer) for e in examples))
+    return task.model_copy(update={"longest_example": example, "longest_answer": answer})
 
 
 def with_room_for_new_names(task: TaskRecord, layout: Layout) -> TaskRecord:

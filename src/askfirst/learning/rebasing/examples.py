@@ -1,6 +1,5 @@
 """The examples that the old model writes for the new base to learn."""
 
-import math
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -11,7 +10,6 @@ from askfirst.basics.seeds import derive
 from askfirst.data import Example, Task
 from askfirst.errors import InputError
 from askfirst.events import Listener, Note, ticker
-from askfirst.learning.rebasing.questions import QUESTIONS_FOR_A_TEXT, fitted_questions
 from askfirst.lm.engine.resuming import Checkpointer
 from askfirst.records import ANY_TASK, TaskRecord
 from askfirst.records.answer import Answer
@@ -54,10 +52,9 @@ class Writer:
         usual = max(_FEWEST_EXAMPLES, _EXAMPLES_FOR_A_LABEL * len(task.labels), min(task.examples, _MOST_EXAMPLES))
         wanted = usual if task.labels else min(_MORE_FOR_FREE_ANSWERS * usual, _MOST_EXAMPLES)
         wanted, rows = min(wanted, self.settings.limit or wanted), dict[tuple[str, str], str]()
-        rows_of_a_text = 1 + QUESTIONS_FOR_A_TEXT * self._fits_questions(task)
         for attempt in range(_ROUNDS):
             if (missing := wanted - len(rows)) > wanted * _SHORTFALL_WORTH_A_ROUND:
-                write = partial(self._samples, task, min(math.ceil(missing / rows_of_a_text), usual), attempt)
+                write = partial(self._samples, task, min(missing, usual), attempt)
                 found = self.checkpointer.remember(f"rebase {task.name} {attempt}", write)
                 rows |= {(question, context): text for question, context, text in found}
         if len(rows) < (expected := min(wanted, usual)) / 2:
@@ -68,9 +65,6 @@ class Writer:
         train, test = (tuple(one for one in examples if (_text(one) in held) == out) for out in (False, True))
         return Task(task.name, train, test or train, metric=task.metric, answer_kind=task.answer_kind)
 
-    def _fits_questions(self, task: TaskRecord) -> bool:
-        return task.question is None and not task.labels and self.old.model.language_model.layout.question_first
-
     def _samples(self, task: TaskRecord, count: int, purpose: object) -> list[tuple[str, str, str]]:
         """Questions and contexts that the old model writes, each with the answer that it would give a user."""
         model, seed = self.old.model.language_model, derive(self.settings.seed, "rebase", task.name, purpose)
@@ -78,8 +72,6 @@ class Writer:
         samples = Sampler(model, seed, self.listener, self.checkpointer, least_top_k=_LEAST_TOP_K).fill(orders)
         written = [sample.example for sample in samples if sample.task in (task.name, ANY_TASK)]
         own = [example for example in written if belongs_to(task, example, model.tasks)]
-        if self._fits_questions(task):
-            own += fitted_questions(model, task.name, [one for one in own if one.question not in task.questions])
         answers = self.old.answers(list(map(Query, own)), progress=ticker(self.listener, "answering them"))
         return [(example.question, example.context, example.answer) for example in valid_examples(answers, task)]
 

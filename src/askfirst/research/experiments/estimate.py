@@ -95,7 +95,7 @@ def _measure(plan: StagePlan, runtime: Runtime) -> _Measured:
     [task], model = plan.tasks, LanguageModel.from_base(plan.settings, runtime)
     batch = min(plan.settings.batch_size_for(plan.size), plan.size)
     trial, parts, asked = Stage(plan, model), with_state(plan.acting, {}), task.test[:_ANSWERS]
-    training = prepare(trial, parts, {task.name: model.encode(random.Random(0).choices(task.train, k=batch * _STEPS))})
+    training = prepare(trial, parts, {task.name: random.Random(0).choices(task.train, k=batch * _STEPS)})
     size = sum(weight.nbytes for weight in model.backbone.trainable().values())
     # A part with a workload, such as training a teacher, is counted and not run.
     for part in parts:

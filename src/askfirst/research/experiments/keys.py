@@ -20,7 +20,7 @@ from askfirst.records.settings import BOOKKEEPING, Settings
 from askfirst.research.experiments.plans import RunPlan
 from askfirst.training.part import Part, StagePlan
 
-NUMERICS = 8
+NUMERICS = 9
 """Raise this whenever a change to the code, or to a setting's default, changes what a stage learns or answers."""
 
 # These enter a key by what they lead to. Any other setting enters once it differs from its default.
@@ -103,6 +103,7 @@ class Keys:
             settings,
             loss,
             stage.remembers,
+            stage.question_last,
             stage.trains,
             bool(old) and stage.keeps_data,
             json.dumps(parts, default=partial(self._code, stage.settings)),

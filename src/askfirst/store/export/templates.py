@@ -4,6 +4,7 @@ Both turn messages into a question and a context as `askfirst.records.conversati
 """
 
 import json
+from collections.abc import Callable
 from string import Template
 
 from askfirst.data import Example
@@ -37,10 +38,11 @@ _JINJA = Template("""\
 {%- if chat.context -%}{{ $request_glue ~ chat.context }}{%- endif -%}
 {{- $request_closing -}}
 {%- else -%}
+{%- set fields = [chat.context, chat.question] if $question_last else [chat.question, chat.context] -%}
 {{- $start -}}
-{%- if chat.$first -%}{{ $first_glue ~ chat.$first }}{%- endif -%}
+{%- if fields[0] -%}{{ $first_glue ~ fields[0] }}{%- endif -%}
 {{- $middle -}}
-{%- if chat.$second -%}{{ $second_glue ~ chat.$second }}{%- endif -%}
+{%- if fields[1] -%}{{ $second_glue ~ fields[1] }}{%- endif -%}
 {{- $closing -}}
 {%- endif -%}
 {%- if chat.reply is not none -%}{{ $answer_glue ~ chat.reply ~ $ending }}{%- endif -%}""")
@@ -65,10 +67,12 @@ TEMPLATE """
 {{- if and (not $question) @has_request }}
 {{- @request_start }}{{ if $context }}{{ @request_glue }}{{ $context }}{{ end }}{{ @request_closing }}
 {{- else }}
+{{- $first := $question }}{{ $second := $context }}
+{{- if @question_last }}{{ $first = $context }}{{ $second = $question }}{{ end }}
 {{- @start }}
-{{- if $@first }}{{ @first_glue }}{{ $@first }}{{ end }}
+{{- if $first }}{{ @first_glue }}{{ $first }}{{ end }}
 {{- @middle }}
-{{- if $@second }}{{ @second_glue }}{{ $@second }}{{ end }}
+{{- if $second }}{{ @second_glue }}{{ $second }}{{ end }}
 {{- @closing }}
 {{- end }}"""
 PARAMETER stop """@stop"""
@@ -87,19 +91,34 @@ def jinja_template(model: LanguageModel, history: History) -> str:
     frame = model.layout.frame
     for name, own in (("start", frame), ("request_start", frame.request or frame)):
         texts[name] = _spelt(model, own.lead) + texts[name]
-    literals = {name: f"'{text.translate(_JINJA_ESCAPES)}'" for name, text in texts.items()}
-    return _JINJA.substitute(literals, **_choices(model, history))
+    literals = {name: _jinja_string(text) for name, text in texts.items()}
+    last = _question_last(model, lambda leading: f"(chat.question not in [{', '.join(map(_jinja_string, leading))}])")
+    return _JINJA.substitute(literals, **_switches(model, history), question_last=last)
 
 
 def modelfile(model: LanguageModel, history: History) -> str:
     """Ollama's description of a model. Ollama adds the leading token itself."""
-    # A quotation mark in a question is spelt by its number, so that three of them cannot end the template.
-    escaped = {name: json.dumps(text, ensure_ascii=False)[1:-1] for name, text in _texts(model, history).items()}
-    literals = {name: '"' + text.replace('\\"', "\\x22") + '"' for name, text in escaped.items()}
+    literals = {name: _go_string(text) for name, text in _texts(model, history).items()}
     limits = {"answer_room": longest_reply(model), "max_length": model.layout.max_length, "kept": _kept(model, history)}
+    last = _question_last(model, lambda leading: f"not (eq $question {' '.join(map(_go_string, leading))})")
     return _MODELFILE.substitute(
-        literals, **_choices(model, history), **limits, stop=_spelt(model, (model.layout.end,))
+        literals, **_switches(model, history), **limits, question_last=last, stop=_spelt(model, (model.layout.end,))
     )
+
+
+def _jinja_string(text: str) -> str:
+    return f"'{text.translate(_JINJA_ESCAPES)}'"
+
+
+def _go_string(text: str) -> str:
+    # A quotation mark in a question is spelt by its number, so that three of them cannot end the template.
+    return '"' + json.dumps(text, ensure_ascii=False)[1:-1].replace('\\"', "\\x22") + '"'
+
+
+def _question_last(model: LanguageModel, is_none_of: Callable[[list[str]], str]) -> str:
+    """The condition on which a question follows its text."""
+    leading, first = model.layout.leading(), model.layout.question_first
+    return is_none_of(sorted({"", *leading})) if first and leading is not None else json.dumps(not first)
 
 
 def _kept(model: LanguageModel, history: History) -> int:
@@ -112,10 +131,13 @@ def _kept(model: LanguageModel, history: History) -> int:
     known = {question for task in history.tasks for question in (task.question, *task.questions)}
     encoded = layout.encode([Example(question, "", ("",)) for question in known if question])
     # Where each text has its own question, a quarter of the window is set aside for it.
-    lengths = [len(one.question) for one in encoded if one] + [layout.max_length // 4 * (None in known)]
-    question = max(lengths) + len(layout.frame.middle)
-    before = len(layout.start(model.asking)) + question * layout.question_first
-    after = len(layout.frame.closing) + question * (not layout.question_first)
+    lengths = [(len(one.question), one.question_first) for one in encoded if one]
+    lengths += [(layout.max_length // 4, layout.question_first and layout.leading() is None)] * (None in known)
+    before, after = (
+        max((length + len(layout.frame.middle) for length, first in lengths if first == side), default=0)
+        for side in (True, False)
+    )
+    before, after = before + len(layout.start(model.asking)), after + len(layout.frame.closing)
     return max(before, layout.max_length - 2 * (after + longest_reply(model)))
 
 
@@ -134,10 +156,9 @@ def _texts(model: LanguageModel, history: History) -> dict[str, str]:
     return texts | {"start": start, "only_question": (only or "").strip()}
 
 
-def _choices(model: LanguageModel, history: History) -> dict[str, str]:
-    first, second = ("question", "context") if model.layout.question_first else ("context", "question")
+def _switches(model: LanguageModel, history: History) -> dict[str, str]:
     switches = {"user_asks": history.takes_any_question, "has_request": model.layout.frame.request is not None}
-    return {"first": first, "second": second} | {name: json.dumps(on) for name, on in switches.items()}
+    return {name: json.dumps(on) for name, on in switches.items()}
 
 
 def _spelt(model: LanguageModel, special_tokens: tuple[int, ...]) -> str:
