@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from askfirst.answering.combining import settled_by_memory, with_memory
+from askfirst.answering.grammar import grammar_for
 from askfirst.answering.holding import Form, hold
 from askfirst.answering.model import Model
 from askfirst.data import Example
@@ -14,7 +15,7 @@ from askfirst.data.kinds.records import record_in
 from askfirst.data.markup import visible_text
 from askfirst.errors import InputError, suggest
 from askfirst.events import Listener, Note, ignore
-from askfirst.lm.answering import answer, as_answers, prompts_of, readable
+from askfirst.lm.answering import answer, as_answers, prompts_of, readable, within_grammars
 from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.lm.engine.sequences import Prompt
 from askfirst.lm.layout import Encoded
@@ -101,9 +102,7 @@ class Answerer:
     def finish(self, read: Read, written: Sequence[Continuation], listener: Listener = ignore) -> list[Answer]:
         """The answers, given what the weights wrote after the prompts. A query that could not be read gets None."""
         model, queries = self.model, [query for query, encoded in read if encoded]
-        asked = [(query.asked, encoded) for query, encoded in read if encoded and encoded is not _UNREAD]
-        theirs = iter(as_answers(model.language_model, asked, written) if asked else ())
-        own = [_no_answer(query.asked) if one is _UNREAD else next(theirs) for query, one in read if one]
+        free, own = self._of_weights([(query, encoded) for query, encoded in read if encoded], written)
         needs_all = self._parts or any(
             query.task and len(self._askers(replace(query, task=None))) > 1 for query in queries
         )
@@ -114,8 +113,30 @@ class Answerer:
         held = hold(model, found, forms)
         for note in dict.fromkeys(self._notes(read, held)):
             listener(Note(note))
-        answers = map(self._as_wanted, queries, held, own)
+        answers = map(self._as_wanted, queries, held, free)
         return [next(answers) if encoded else _no_answer(query.asked) for query, encoded in read]
+
+    def _of_weights(
+        self, read: Sequence[tuple[Query, Encoded]], written: Sequence[Continuation]
+    ) -> tuple[list[Answer], list[Answer]]:
+        """The weights' answers as they were `written`, and as they are within each query's grammar."""
+        free = [_no_answer(query.asked) for query, _ in read]
+        own, places = list(free), [at for at, (_, encoded) in enumerate(read) if encoded is not _UNREAD]
+        if places:
+            weights, asked = self.model.language_model, [(read[at][0].asked, read[at][1]) for at in places]
+            freely = as_answers(weights, asked, written)
+            grammars = [self._grammar(*read[at], one.answer or "") for at, one in zip(places, freely, strict=True)]
+            guided = as_answers(weights, asked, within_grammars(weights, [one for _, one in asked], written, grammars))
+            for at, one, other in zip(places, freely, guided, strict=True):
+                free[at], own[at] = one, other
+        return free, own
+
+    def _grammar(self, query: Query, encoded: Encoded, free_answer: str) -> str | None:
+        tasks = self._askers(query) or [task for task in self.model.tasks if task.question is None and encoded.question]
+        if not any(map(self.model.needs_weights_for, tasks)):
+            return None
+        text = self.model.language_model.layout.text(encoded.context) if encoded.truncated else query.asked.context
+        return grammar_for(tasks, text, free_answer)
 
     def _revised(self, answers: list[Answer]) -> list[Answer]:
         for part in self._parts:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,19 @@ def answer(
 def prompts_of(model: LanguageModel, encoded: Sequence[Encoded], room: int | None = None) -> list[Prompt]:
     room = room or answer_room(model)
     return [Prompt(model.layout.prompt(model.asking, one), room if one.question else REPLY_TOKENS) for one in encoded]
+
+
+def within_grammars(
+    model: LanguageModel, encoded: Sequence[Encoded], written: Sequence[Continuation], grammars: Sequence[str | None]
+) -> list[Continuation]:
+    """What greedy decoding writes under each grammar. That is the freely `written` answer, if it fits."""
+    prompts = {}
+    for at, (free, grammar) in enumerate(zip(written, grammars, strict=True)):
+        tokens, matcher = [*free.tokens, *[model.layout.end] * free.ended], grammar and model.matcher(grammar)
+        if matcher and matcher.validate_tokens(tokens) < len(tokens):
+            prompts[at] = replace(prompts_of(model, [encoded[at]])[0], matcher=matcher)
+    again = dict(zip(prompts, model.decode(list(prompts.values()), quiet), strict=True)) if prompts else {}
+    return [again.get(at, free) for at, free in enumerate(written)]
 
 
 def as_answers(

@@ -1,10 +1,12 @@
 """A language model together with the tasks that it has tokens for."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+from llguidance.hf import from_tokenizer
 from torch import Tensor
 
 from askfirst.basics.hub import TRANSFORMERS_LOCK
@@ -24,6 +26,9 @@ from askfirst.lm.frame import Frame, chat_frame, marker_frame
 from askfirst.lm.layout import GEN, Encoded, Layout, reserved_tokens, task_token
 from askfirst.records import ANY_TASK, TaskRecord, leading_questions, task_named
 from askfirst.records.settings import Settings
+
+# A grammar holds all the words of a text, which the model's length bounds already.
+_GRAMMAR_LIMITS = LLParserLimits(initial_lexer_fuel=2**31, step_lexer_fuel=2**31, max_grammar_size=2**31)
 
 
 class LanguageModel:
@@ -106,6 +111,17 @@ class LanguageModel:
     def decode(self, prompts: Sequence[Prompt], progress: Ticker, top_k: int = 1) -> list[Continuation]:
         return decode(self.backbone, prompts, self.layout.end, top_k=top_k, progress=progress)
 
+    def matcher(self, grammar: str) -> LLMatcher | None:
+        """What holds an answer to a grammar in Lark. None if the tokens do not stand for bytes, as WordPiece's do not."""
+        return self._token_bytes and LLMatcher(self._token_bytes, grammar, log_level=0, limits=_GRAMMAR_LIMITS)
+
+    @cached_property
+    def _token_bytes(self) -> LLTokenizer | None:
+        try:
+            return from_tokenizer(self.tokenizer, self.backbone.vocabulary_size, self.layout.end, slices=[])
+        except ValueError:
+            return None
+
     def log_probabilities(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[float]:
         return log_probabilities(self.backbone, pairs)
 
@@ -124,4 +140,5 @@ class LanguageModel:
         if learned:
             lora.set_adapter_weights(network, learned)
         self.backbone = Backbone(network, self.runtime.hardware, self.runtime.processes)
+        vars(self).pop("_token_bytes", None)
         self.configure(self.settings)

@@ -66,6 +66,7 @@ class TaskRecord(_Record):
     With `question_last`, the weights have read the questions that are not stored after their texts.
     Answers that are sets draw on `set_labels`, and JSON records on `fields`, of which the outer ones have
     `field_forms`. A task with `plain_answers` reads neither. One declared `free_text` never gains labels.
+    Every answer of a `verbatim` task was a piece of its text.
     The `untaught` labels were given to the label memory alone. `columns` are those that were last named for its file.
 
     Tombstones stand for what was `forgotten` of its labels, whose later rows are left out, and for the old names in
@@ -81,6 +82,7 @@ class TaskRecord(_Record):
     answer_kind: AnswerKind = "text"
     plain_answers: bool = False
     free_text: bool = False
+    verbatim: bool = False
     set_labels: dict[str, int] = {}
     fields: list[str] = []
     field_forms: dict[str, Field] = {}

@@ -19,6 +19,7 @@ from askfirst.data import (
 from askfirst.data.kinds import one_label_each
 from askfirst.data.kinds.fields import Field
 from askfirst.data.kinds.labels import odd_answers, too_many
+from askfirst.data.kinds.pieces import are_pieces
 from askfirst.data.kinds.records import common_fields
 from askfirst.errors import InputError
 from askfirst.records import TaskRecord, TestData
@@ -44,6 +45,7 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, tests: Seq
         labels=task.labels,
         answer_kind=task.answer_kind,
         free_text=task.answers == "text",
+        verbatim=_is_verbatim(task, old),
         set_labels=task.set_labels,
         fields=common_fields(task.train) if task.answer_kind == "record" else [],
         field_forms=task.fields_given(old.field_forms if old else {}) if is_read_as_fields else {},
@@ -56,6 +58,12 @@ def describe(task: Task, known: Sequence[TaskRecord], repeated: bool, tests: Seq
     )
     extension = _Extension.of(task, known)
     return extension.merged(new, repeated) if extension else new
+
+
+def _is_verbatim(task: Task, old: TaskRecord | None) -> bool:
+    if task.answer_kind != "text" or task.labels or (old and not old.verbatim):
+        return False
+    return are_pieces([(row.answer, row.context) for row in task.train], so_far=bool(old))
 
 
 def _joined(old: Field | None, new: Field) -> Field:
@@ -209,6 +217,7 @@ class _Extension:
             "set_labels": dict(Counter(old.set_labels) + self._usual_answers) if old.set_labels else {},
             "fields": sorted({*old.fields, *(name for name in new.fields if current_label(name, old) == name)}),
             "field_forms": old.field_forms | {name: _joined(old.field_forms.get(name), one) for name, one in forms},
+            "verbatim": new.verbatim,
             "examples": old.examples + new.examples,
         }
         measured = {

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from askfirst.basics.sampling import some_of
 from askfirst.data.example import Example
 from askfirst.data.kinds.labels import judge_labels, odd_answers
+from askfirst.data.kinds.pieces import are_pieces
 from askfirst.data.kinds.records import record_in, value_text
 from askfirst.data.words import UNSPACED
 
@@ -31,6 +32,8 @@ class Field(BaseModel):
     is_list: bool = False
     is_literal: bool = False
     """Whether its values are JSON's numbers, or true and false, and not texts."""
+    verbatim: bool = False
+    """Whether every value was a piece of its text."""
 
 
 class Place(NamedTuple):
@@ -105,15 +108,20 @@ def judge_fields(examples: Sequence[Example], known: Mapping[str, Field]) -> dic
     found = {}
     for name, own in sorted(rows.items()):
         counts = {"rows": len(own), "several": sum(len(values) > 1 for _, values in own)}
+        pairs = [(value_text(one), row.context) for row, values in some_of(own, _ROWS_TO_JUDGE) for one in values]
         if name in known:
             is_literal = known[name].is_literal and all(
                 _LITERAL.fullmatch(value_text(one)) for _, values in own for one in values
             )
-            found[name] = known[name].model_copy(update=counts | {"is_literal": is_literal})
+            verbatim = known[name].verbatim and are_pieces(pairs, so_far=True)
+            found[name] = known[name].model_copy(update=counts | {"is_literal": is_literal, "verbatim": verbatim})
         elif len(own) > 1:
             is_literal = all(isinstance(one, int | float) for _, values in own for one in values)
             kind, reason = _kind_of(name, some_of(own, _ROWS_TO_JUDGE))
-            found[name] = Field(kind=kind, reason=reason, is_list=all(lists[name]), is_literal=is_literal, **counts)
+            verbatim = kind == "copied" and are_pieces(pairs)
+            found[name] = Field(
+                kind=kind, reason=reason, is_list=all(lists[name]), is_literal=is_literal, verbatim=verbatim, **counts
+            )
     return found
 
 

@@ -68,7 +68,7 @@ class Decoding:
     def __init__(self, prompt: Prompt, end: int, max_length: int) -> None:
         self.prompt, self.end, self.result = prompt.tokens, end, Continuation()
         self.room = min(prompt.most_new_tokens, max_length - len(prompt.tokens))
-        self.inner_ends, self.noted = prompt.inner_ends, prompt.noted
+        self.inner_ends, self.noted, self.matcher = prompt.inner_ends, prompt.noted, prompt.matcher
         self.rng = numpy.random.default_rng(prompt.seed)
 
     @property
@@ -89,6 +89,8 @@ class Decoding:
             self.result.ended = True
         else:
             self.result.tokens.append(token)
+            if self.matcher:
+                self.matcher.consume_token(token)
 
 
 class Decoder:
@@ -173,7 +175,7 @@ def _batches(backbone: Backbone, rows: list[Decoding]) -> Iterator[list[Decoding
 
 def _choose(logits: Tensor, rows: Sequence[Decoding], top_k: int) -> Tensor:
     """Give each unfinished row its next token."""
-    best, tokens = logits.topk(min(top_k, logits.shape[1]))
+    best, tokens = _allowed(logits, rows).topk(min(top_k, logits.shape[1]))
     if top_k > 1:
         draws = upload([[row.rng.random()] for row in rows], logits.device, torch.float32)
         place = (best.softmax(-1).cumsum(-1)[:, :-1] < draws).sum(-1, keepdim=True)
@@ -185,6 +187,17 @@ def _choose(logits: Tensor, rows: Sequence[Decoding], top_k: int) -> Tensor:
         if not row.finished:
             row.add(token, log_probability)
     return tokens
+
+
+def _allowed(logits: Tensor, rows: Sequence[Decoding]) -> Tensor:
+    """The logits without the tokens that a row's grammar forbids."""
+    if not any(row.matcher for row in rows):
+        return logits
+    forbidden = numpy.zeros(logits.shape, bool)
+    for own, row in zip(forbidden, rows, strict=True):
+        if row.matcher and not row.finished:
+            own[:] = numpy.frombuffer(row.matcher.compute_logit_bias(), numpy.uint8, len(own)) == 0
+    return logits.masked_fill(torch.from_numpy(forbidden).to(logits.device), -torch.inf)
 
 
 def _note(log_probs: Tensor, rows: Sequence[Decoding]) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from llguidance import LLMatcher
+
     from askfirst.lm.engine.backbone import Backbone
 
 Tokens = tuple[int, ...]
@@ -58,6 +60,7 @@ class Prompt:
 
     The first `inner_ends` end tokens are taken as ordinary ones: a chat template closes every message with one.
     The `noted` likeliest tokens are kept at each place, which saves reading the text again for its soft targets.
+    With a `matcher`, only tokens that its grammar allows are chosen.
     """
 
     tokens: Tokens
@@ -65,3 +68,4 @@ class Prompt:
     seed: int = 0
     inner_ends: int = 0
     noted: int = 0
+    matcher: LLMatcher | None = None
