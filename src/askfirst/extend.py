@@ -19,6 +19,7 @@ from askfirst.methods.recipe import Recipe
 from askfirst.methods.recipes import register_recipe
 from askfirst.methods.rehearsal import Rehearsal, generated, real
 from askfirst.methods.sampled_softmax import SampledSoftmax
+from askfirst.methods.shape_cues import ShapeCues
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.records.answer import Answer
 from askfirst.training.part import Part
@@ -46,6 +47,7 @@ __all__ = [
     "Replay",
     "Sample",
     "SampledSoftmax",
+    "ShapeCues",
     "SoftTargets",
     "example_gradients",
     "generated",

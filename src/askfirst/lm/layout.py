@@ -107,6 +107,10 @@ class Layout:
     def answer_tokens(self, answer: str) -> Tokens:
         return self._tokenize([answer], self.frame.joints[-1])[0]
 
+    def cue(self, shape: str) -> Tokens:
+        """What follows the begin tokens of a sample whose answer is to have this shape."""
+        return self.answer_tokens(f"{shape}:")
+
     def start(self, begin: Tokens) -> Tokens:
         """What a sample is generated from."""
         return self.lead + begin + self.frame.opening

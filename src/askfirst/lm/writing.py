@@ -29,12 +29,14 @@ class Draft:
     """A sample to be written. It goes on from the context of `cue`, after its question if the layout has that first.
 
     With `label_first`, it is written to fit the answer of `cue`. The model still gives the sample its own answer.
+    The same holds for a `shape` of answer.
     """
 
     task: str
     seed: int
     cue: Encoded | None = None
     label_first: bool = False
+    shape: str = ""
 
 
 def write(
@@ -45,10 +47,12 @@ def write(
     longest = {task.name: task.longest_example for task in model.tasks}
     longest[ANY_TASK] = max(longest.values())
     begins = {task: model.begin(task) for task in longest}
+    shapes = {shape: layout.cue(shape) if shape else () for shape in {draft.shape for draft in drafts}}
     for draft in drafts:
-        start = layout.start(begins[draft.task])
-        tokens = layout.up_to_context(begins[draft.task], draft.cue) + draft.cue.context if draft.cue else start
-        room = min(longest[draft.task] + LENGTH_SLACK, layout.max_length) - len(tokens)
+        begin = begins[draft.task] + shapes[draft.shape]
+        start = layout.start(begin)
+        tokens = layout.up_to_context(begin, draft.cue) + draft.cue.context if draft.cue else start
+        room = min(longest[draft.task] + LENGTH_SLACK + len(shapes[draft.shape]), layout.max_length) - len(tokens)
         given.append(tokens[len(start) :])
         if draft.cue and draft.label_first:
             tokens = layout.up_to_context(model.asking, draft.cue.label_first())

@@ -14,6 +14,7 @@ from askfirst.methods.question_cues import QuestionCues
 from askfirst.methods.recipe import Recipe
 from askfirst.methods.rehearsal import Rehearsal, generated, real
 from askfirst.methods.sampled_softmax import SampledSoftmax
+from askfirst.methods.shape_cues import ShapeCues
 from askfirst.methods.soft_targets import SoftTargets
 from askfirst.records.settings import Settings
 
@@ -35,6 +36,7 @@ _BUILT_IN = (
             QuestionCues(),
             SoftTargets(8),
             LabelCues(every=2),
+            ShapeCues(),
             FrozenEmbeddings(),
             FrozenLayers(1 / 3, lr_multiplier=3.0, replay_lr_multiplier=2.0),
             SampledSoftmax(4096),

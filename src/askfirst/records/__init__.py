@@ -63,6 +63,7 @@ class TaskRecord(_Record):
 
     A task with no fixed `question` has its common ones, with their counts, in `questions`. `generative` is whether the
     model was taught to write its examples, and `label_first` whether also to write a text for a given label.
+    One that is `shape_cued` can be written for a label of a set, for a field, or for one of its `answer_lengths`.
     With `question_last`, the weights have read the questions that are not stored after their texts.
     Answers that are sets draw on `set_labels`, and JSON records on `fields`, of which the outer ones have
     `field_forms`. A task with `plain_answers` reads neither. One declared `free_text` never gains labels.
@@ -98,6 +99,8 @@ class TaskRecord(_Record):
     examples: int
     generative: bool = False
     label_first: bool = False
+    shape_cued: bool = False
+    answer_lengths: dict[str, int] = {}
     question_last: bool = False
     untaught: list[str] = []
     longest_example: int = 0
@@ -136,6 +139,11 @@ class TaskRecord(_Record):
     def bound_to_labels(self) -> bool:
         """Whether every answer is one of `labels`. Those of several questions say nothing of any one of them."""
         return bool(self.labels) and not self.questions
+
+    @property
+    def has_shapes(self) -> bool:
+        """Whether its answers are of one kind, and are no single labels."""
+        return not (self.labels or self.questions)
 
     @property
     def all_labels(self) -> dict[str, int]:

@@ -1,8 +1,8 @@
 """L = L_QA(D, P) + λ·L_LM(D, P) + η·L_RQ(P), and any loss on the base's own texts, as a weight for each token."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from askfirst.lm.engine.sequences import Distributions, Teacher, Tokens, Weighted
 from askfirst.lm.layout import Encoded, Layout
@@ -31,6 +31,7 @@ class Objective:
 
     `asking` is the begin token, if any, after which answers are asked for. New examples are distilled from `teacher`.
     An example of a task in `label_first` is written once more, from its answer, if it is one in `label_first_every`.
+    A task's `shape_cues` give the cues that fit an answer. Half the examples that begin with its token get one.
     """
 
     layout: Layout
@@ -42,6 +43,7 @@ class Objective:
     teacher: Teacher | None = None
     label_first: frozenset[str] = frozenset()
     label_first_every: int = 1
+    shape_cues: Mapping[str, Callable[[Tokens], Sequence[Tokens]]] = field(default_factory=dict)
 
     def weigh(self, batch: Sequence[Item]) -> list[Weighted]:
         """Weigh the batch's tokens so that each term is a mean over its own targets."""
@@ -50,6 +52,8 @@ class Objective:
             if item.text:
                 sequences.append((item, item.text, {"base": range(len(item.text) - len(item.soft), len(item.text))}))
                 continue
+            if place % 2 and item.task in self.shape_cues and item.begin != self.asking:
+                item = self._cued(item, turn=place + len(batch[0].example.context))
             example, answer = item.example, len(item.example.answer) + 1
             written = layout.sequence(item.begin, example)
             question = range(start := len(layout.start(item.begin)), start + len(example.question))
@@ -85,6 +89,15 @@ class Objective:
             # The base's replies are greedy, so giving their tokens what the soft targets leave would sharpen the model.
             weighted.append(Weighted(tokens, tuple(weights[1:]), teacher, item.soft, watched, bool(item.text)))
         return weighted
+
+    def _cued(self, item: Item, turn: int) -> Item:
+        """The item with one of its cues. The soft targets of its text were found without, and would undo it."""
+        cues = self.shape_cues[item.task](item.example.answer)
+        begin = item.begin + cues[turn % len(cues)]
+        if len(self.layout.sequence(begin, item.example)) > self.layout.max_length:
+            return item
+        of_answer = range(len(item.soft))[-len(item.example.answer) - 1 :]
+        return replace(item, begin=begin, soft=tuple(item.soft[place] for place in of_answer))
 
     def _importance(self, term: str, token: int, place: int) -> float:
         if term == "base":

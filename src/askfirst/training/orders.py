@@ -1,9 +1,9 @@
-"""Orders for samples, and the ways to narrow one: by question, by label, and by what the label memory believes."""
+"""Orders for samples, and the ways to narrow one: by question, label or shape, and by what the label memory believes."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
@@ -13,6 +13,7 @@ from askfirst.basics.seeds import derive
 from askfirst.lm.layout import Encoded
 from askfirst.lm.writing import Sample
 from askfirst.records import TaskRecord
+from askfirst.records.shapes import shape_shares
 from askfirst.training import quotas
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class Order:
     question: str | None = None
     answers: Callable[[Sequence[Sample], int], list[str]] | None = None
     """Given the samples accepted so far and a number, the answers to write that many more for."""
+    shapes: Callable[[int], list[str]] | None = None
+    """Given a number, the shapes of answer to write that many for."""
     openings: Sequence[Encoded | None] = ()
     """What the samples go on from, in turn."""
     filters: tuple[Callable[[Sequence[Sample]], Iterable[Sample]], ...] = ()
@@ -67,6 +70,18 @@ def by_label(order: Order, seed: int, *, cued: bool) -> Order:
     return order
 
 
+def by_shape(order: Order, seed: int) -> Order:
+    """The order written for its answers' shapes, if the task was taught so."""
+    task = order.task
+    if not (task.shape_cued and task.has_shapes):
+        return order
+
+    def shapes(size: int) -> list[str]:
+        return _by_name(task, quotas.of_labels(size, shape_shares(task), derive(seed, "shapes", task.name, size)))
+
+    return replace(order, shapes=shapes)
+
+
 def worth_cueing(question: str | None, labels: dict[str, int]) -> bool:
     """Whether a task gains from being written from its labels. Plain sampling covers two well enough."""
     return question is not None and len(labels) > 2
@@ -91,8 +106,8 @@ def undisputed(order: Order, memory: Memory | None) -> Order:
 
 
 def balanced(order: Order, model: LanguageModel, seed: int) -> list[Order]:
-    """The order with every question and every label in its share."""
-    return [by_label(narrower, seed, cued=True) for narrower in by_question(order, model)]
+    """The order with every question, label and shape in its share."""
+    return [by_shape(by_label(narrower, seed, cued=True), seed) for narrower in by_question(order, model)]
 
 
 def _within(shares: Counter[str], samples: Sequence[Sample]) -> Iterator[Sample]:
@@ -106,9 +121,13 @@ def _within(shares: Counter[str], samples: Sequence[Sample]) -> Iterator[Sample]
 
 def _short_labels(task: TaskRecord, shares: Counter[str], accepted: Sequence[Sample], size: int) -> list[str]:
     """So many labels, in proportion to how far each is short of its share."""
-    short, labels = shares - Counter(sample.example.answer for sample in accepted), list[str]()
-    for label, count in quotas.apportion(size, short).items():
-        # The model may know a renamed label only by an earlier name, so its names take turns.
-        names = [*(old for old, new in task.renamed.items() if new == label), label]
-        labels += islice(cycle(names), count)
-    return labels
+    return _by_name(task, quotas.apportion(size, shares - Counter(sample.example.answer for sample in accepted)))
+
+
+def _by_name(task: TaskRecord, counts: Mapping[str, int]) -> list[str]:
+    """Each label so many times. The model may know a renamed one only by an earlier name, so its names take turns."""
+    return [
+        name
+        for label, count in counts.items()
+        for name in islice(cycle([*(old for old, new in task.renamed.items() if new == label), label]), count)
+    ]

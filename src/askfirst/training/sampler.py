@@ -97,8 +97,12 @@ class Sampler:
         drafts, sizes = list[Draft](), [filling.next_round() for filling in fillings]
         for filling, size in zip(fillings, sizes, strict=True):
             origin, label_first = filling.origin, filling.order.answers is not None
-            cues = enumerate(self._cues(filling, size), self.tally[origin]["generated"])
-            drafts += [Draft(origin, derive(self._seed, origin, number), cue, label_first) for number, cue in cues]
+            shapes = filling.order.shapes(size) if filling.order.shapes else [""] * size
+            cues = enumerate(zip(self._cues(filling, size), shapes, strict=True), self.tally[origin]["generated"])
+            drafts += [
+                Draft(origin, derive(self._seed, origin, number), cue, label_first, shape)
+                for number, (cue, shape) in cues
+            ]
             self.tally[origin]["generated"] += size
         written = iter(self._write(drafts))
         for filling, size in zip(fillings, sizes, strict=True):

@@ -22,6 +22,7 @@ from askfirst.lm.writing import Sample
 from askfirst.records import TaskRecord, TrainingRecord
 from askfirst.records.describe import describe
 from askfirst.records.settings import Settings
+from askfirst.records.shapes import lengths_of
 from askfirst.training.batches import Batches
 from askfirst.training.objective import Item, Objective
 from askfirst.training.part import Part, Stage, StagePlan, Training, with_state
@@ -107,7 +108,11 @@ def prepare(stage: Stage, parts: Sequence[Part], rows: Mapping[str, Sequence[Exa
     question_last = all(places) if places else plan.question_last
     for task in plan.tasks:
         record = describe(task, model.tasks, task.name in plan.repeated, tests=plan.test_data(task))
-        model.set_task(record.model_copy(update={"question_last": question_last and record.question is None}))
+        lengths = Counter(record.answer_lengths)
+        if record.has_shapes and not (lengths and task.name in plan.repeated):
+            lengths.update(lengths_of([row.answer for row in task.train], record))
+        noted = {"question_last": question_last and record.question is None, "answer_lengths": dict(lengths)}
+        model.set_task(record.model_copy(update=noted))
     encoded = {name: model.encode(own) for name, own in rows.items()}
     for name, examples in encoded.items():
         model.set_task(_with_room_for(examples, model.task(name), model.layout))
@@ -121,6 +126,7 @@ def prepare(stage: Stage, parts: Sequence[Part], rows: Mapping[str, Sequence[Exa
     for task in plan.tasks:
         record, answers = model.task(task.name), {row.answer for row in one_label_each(task.train, task.answer_kind)}
         taught = {"generative": objective.lm_weight > 0, "label_first": task.name in objective.label_first}
+        taught["shape_cued"] = task.name in objective.shape_cues
         answers.update(task.fields_given({}))
         untaught = [label for label in record.untaught if label not in answers]
         model.set_task(record.model_copy(update={**taught, "untaught": untaught}))
