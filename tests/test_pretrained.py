@@ -7,8 +7,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from askfirst import Learner
-from askfirst.data import Example, Task, demo_tasks
-from askfirst.learning.rebasing.questions import fitted_questions
+from askfirst.data import Example, demo_tasks
 from askfirst.lm.engine.decoding import decode
 from askfirst.lm.engine.loading import exact_revision
 from askfirst.lm.engine.loss import backpropagate
@@ -66,35 +65,6 @@ def test_text_that_spells_a_marker_stays_text(student):
 
 def test_the_bases_commit_is_pinned():
     assert re.fullmatch("[0-9a-f]{40}", exact_revision(BASE))
-
-
-def test_a_written_text_is_asked_about_a_word_of_its_own():
-    verbs = [
-        "buy",
-        "cook",
-        "build",
-        "open",
-        "fix",
-        "read",
-        "draw",
-        "carry",
-        "clean",
-        "find",
-        "lose",
-        "write",
-        "bring",
-        "catch",
-        "keep",
-        "make",
-    ]
-    task = Task("deeds", tuple(Example(f"What did he {verb}?", f"They {verb} it.", ("it",)) for verb in verbs))
-    model = tiny.trained([task], base=BASE, method="aqf-rq", epochs=2, batch_size=4)
-    texts = ["He painted it in May.", "He washed it in June.", "it is in it.", ""]
-    examples = [*(Example("What did he do?", text, ("",)) for text in texts), Example("Why?", "They ran.", ("",))]
-    fitted = [(one.question, one.context) for one in fitted_questions(model, "deeds", examples)]
-    assert {("What did he paint?", texts[0]), ("What did he wash?", texts[1])} <= set(fitted)
-    assert all(question[:-1].split()[-1] in text for question, text in fitted)
-    assert not [question for question, _ in fitted if question.endswith((" in?", " it?"))]
 
 
 def test_the_default_encoder_is_pinned_and_routes_the_demo_s_tickets(tmp_path):

@@ -314,7 +314,7 @@ class Learner:
         moved = Workspace(ModelFolder(target), self._runtime, self._listener, self._workspace.eval_sets)
         try:
             with moved.locked():
-                rebase(self._folder, old, moved, chosen)
+                rebase(self._folder, old, moved, chosen, overridden=settings.get("min_retention") == 0)
         except BaseException as error:
             if isinstance(error, RetentionError):
                 on_main(moved.folder.drop_unfinished)

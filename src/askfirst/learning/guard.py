@@ -19,7 +19,7 @@ from askfirst.records.settings import Settings
 
 _FEWEST_TO_JUDGE = 2
 _FEW_PROBES = _MOST_NAMED = 20
-_USUAL_LEAST, _WITHIN_CHANCE = 50, 5
+USUAL_LEAST, _WITHIN_CHANCE = 50, 5
 FEWEST_ROWS = 30
 OVERRIDE = "To accept the stage as it is, add --min-retention 0."
 
@@ -36,7 +36,7 @@ class Limits(NamedTuple):
         """A 0 that was saved with an earlier stage must not let every later file through, so it counts as unset."""
         if overridden:
             return cls()
-        usual = _USUAL_LEAST * recipe_for(settings).remembers
+        usual = USUAL_LEAST * recipe_for(settings).remembers
         return cls(settings.min_retention or usual, not settings.min_retention, True)
 
 

@@ -112,7 +112,7 @@ class LanguageModel:
         return decode(self.backbone, prompts, self.layout.end, top_k=top_k, progress=progress)
 
     def matcher(self, grammar: str) -> LLMatcher | None:
-        """What holds an answer to a grammar in Lark. None if the tokens do not stand for bytes, as WordPiece's do not."""
+        """What holds an answer to a grammar in Lark. None if the tokens cannot be read as bytes."""
         return self._token_bytes and LLMatcher(self._token_bytes, grammar, log_level=0, limits=_GRAMMAR_LIMITS)
 
     @cached_property

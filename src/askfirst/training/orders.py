@@ -1,4 +1,4 @@
-"""Orders for samples, and the ways to narrow one: by question, label or shape, and by what the label memory believes."""
+"""Orders for samples, and the ways to narrow one: by question, label or shape, and by the label memory's view."""
 
 from __future__ import annotations
 

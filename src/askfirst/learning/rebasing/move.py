@@ -14,7 +14,7 @@ from askfirst.data.words import words
 from askfirst.errors import InputError, RetentionError
 from askfirst.events import Listener, Note, StageFinished
 from askfirst.learning.forecast import Forecast
-from askfirst.learning.guard import agreement, below, retention_remedy
+from askfirst.learning.guard import USUAL_LEAST, agreement, below, retention_remedy
 from askfirst.learning.planning import for_its_base, pinned
 from askfirst.learning.rebasing.examples import Writer, valid_examples
 from askfirst.learning.workspace import Workspace, stage_record
@@ -26,8 +26,6 @@ from askfirst.store.folder import ModelFolder
 from askfirst.store.models import with_base
 from askfirst.training.part import Stage, with_state
 from askfirst.training.stage import train_stage
-
-_POOR_AGREEMENT = 50
 
 
 def settings_of_move(
@@ -45,8 +43,11 @@ def settings_of_move(
     return new
 
 
-def rebase(source: ModelFolder, old: SavedAnswerer, target: Workspace, settings: Settings) -> None:
-    """Fill the locked, empty `target` from `old`, which is the current version of `source`."""
+def rebase(source: ModelFolder, old: SavedAnswerer, target: Workspace, settings: Settings, overridden: bool) -> None:
+    """Fill the locked, empty `target` from `old`, which is the current version of `source`.
+
+    Unless that is `overridden`, a new model that agrees too little with the old is refused.
+    """
     probes, real, history, listener = source.probes(), source.real_data(), old.history, target.listener
     listener(Note(f"Running on {target.runtime}."))
     keep_freed_memory()
@@ -74,7 +75,7 @@ def rebase(source: ModelFolder, old: SavedAnswerer, target: Workspace, settings:
         retention = {task.name: _agreement(answerer, task) for task in tasks}
         for part in with_state(plan.acting, weights.state):
             retention |= part.retention(weights)
-        _check(retention, settings.min_retention or 0, listener)
+        _check(retention, 0 if overridden else settings.min_retention or USUAL_LEAST)
         scored = evaluate(answerer, eval_sets, listener)
     record = stage_record(trained, new, scored, task=REBASE, tasks=[], retention=retention)
     # What was asked of the move alone must not bind a later `learn`.
@@ -89,18 +90,13 @@ def _agreement(new: Answerer, task: Task) -> Retention:
     return Retention(estimate=agreement(new.model.task(task.name), answers, task.test), probes=len(task.test))
 
 
-def _check(retention: Mapping[str, Retention], least: float, listener: Listener) -> None:
+def _check(retention: Mapping[str, Retention], least: float) -> None:
     if low := below(least, retention):
         raise RetentionError(
-            f"The new model would keep {' and '.join(low)}, below --min-retention {least:g}, "
-            f"so none is made. Try {retention_remedy(low, 'more --epochs')}, a larger --base, or a lower "
-            "--min-retention, which is the old model's unless you give one."
+            f"The new model would keep {' and '.join(low)}, below --min-retention {least:g}, so none is made. "
+            f"Try {retention_remedy(low, 'more --epochs')}, a higher --limit or a larger --base. "
+            "To accept the model as it is, add --min-retention 0."
         )
-    if low := below(_POOR_AGREEMENT, retention):
-        remedy = f"Try {retention_remedy(low, 'more --epochs')}, a higher --limit, or a larger --base."
-        fewest = min(found.probes for found in retention.values())
-        finding = f"The new weights agree little with the old model: {' and '.join(low)}"
-        listener(Note(f"{finding}, judged by as few as {fewest} of a task's texts. {remedy}"))
 
 
 def _answered_anew(new: Answerer, name: str, old: Sequence[Probe]) -> list[Probe]:
