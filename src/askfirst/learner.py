@@ -140,6 +140,7 @@ class Learner:
         retire: Collection[str] = (),
         split: Collection[str] = (),
         watch: Sequence[Task | str] = (),
+        shard: bool = False,
         **settings: Any,
     ) -> Learned:
         """Learn the tasks in turn, saving a version after each. `settings` stay in force for later calls."""
@@ -164,6 +165,7 @@ class Learner:
                 retire=retire,
                 split=split,
                 watch=to_watch,
+                shard=shard,
             )
             stages = self._folder.history().stages
         return Learned(stages[-1].scores, stages[len(history.stages) :])

@@ -115,6 +115,8 @@ def main() -> None:
             raise
         _fail(f"Cannot use {error.filename}: {error.strerror}. {remedy_for(error)}", 2)
     except (MemoryError, RuntimeError) as error:
+        if "WORLD_SIZE" in os.environ and re.search("by peer|remote process exited|Broken pipe", str(error)):
+            _fail("Another process has ended. The same command goes on from the last checkpoint.", 1)
         if not isinstance(error, MemoryError) and not re.search("out of memory|can't allocate memory", str(error)):
             raise
         _fail("Out of memory. Try a lower --token-budget, --gradient-checkpointing, --lora or a smaller --base.", 2)

@@ -48,6 +48,7 @@ def learn(
     watch: Annotated[
         list[str] | None, _guard(metavar="TASK", help="A task to score before and after each stage. Repeatable.")
     ] = None,
+    shard: Annotated[bool, Option("--shard", help="Under torchrun, divide the weights among the processes.")] = False,
     reading: options.Reading,
     hardware: options.Hardware,
     data_dir: options.DataDir = None,
@@ -88,6 +89,7 @@ def learn(
                 retire=retire or (),
                 split=split or (),
                 watch=watch or (),
+                shard=shard,
                 **changes,
             )
         except BaseException as error:

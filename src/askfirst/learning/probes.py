@@ -146,12 +146,17 @@ def _writer(
     model: LanguageModel, task: Task, seed: int, listener: Listener
 ) -> Callable[[], AbstractContextManager[None]]:
     """A block in which a model that was taught only to answer has a copy of its weights, briefly taught to write."""
-    weights = model.backbone.trainable()
-    other = {name: weight.detach().clone() for name, weight in weights.items()}
+    from askfirst.lm.engine.shards import shard_of
+    from askfirst.lm.engine.training import train
+
+    weights = [shard_of(weight).values for weight in model.backbone.trainable().values()]
+    others = [weight.clone() for weight in weights]
 
     def exchange() -> None:
-        for name, weight in weights.items():
-            weight.data, other[name] = other[name], weight.data
+        for weight, other in zip(weights, others, strict=True):
+            kept = weight.clone()
+            weight.copy_(other)
+            other.copy_(kept)
 
     @contextmanager
     def as_writer() -> Iterator[None]:
@@ -167,8 +172,6 @@ def _writer(
     items = [Item(example, begin) for example in model.encode(examples)]
     writing = Objective(model.layout, fused=True, asking=begin, lm_weight=1.0)
     batches = Batches(items, writing, 8, min(4, _WRITER_EXAMPLES // len(items)), seed)
-    from askfirst.lm.engine.training import train
-
     brisk = replace(optimisation(model), lr=max(model.settings.lr, _WRITER_LR))
     with as_writer():
         train(model.backbone, batches, brisk, seed, progress=report)

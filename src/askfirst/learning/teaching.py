@@ -1,6 +1,7 @@
 """A call to `learn`, from its tasks and settings to its saved stages."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from askfirst.answering.model import Model
@@ -16,7 +17,7 @@ from askfirst.learning.planning import for_its_base, pinned, plan, relabelled
 from askfirst.learning.remembering import prepare_memory
 from askfirst.learning.splitting import splits_of
 from askfirst.learning.workspace import Workspace
-from askfirst.lm.engine.hardware import keep_freed_memory
+from askfirst.lm.engine.hardware import Runtime, keep_freed_memory
 from askfirst.methods.recipes import recipe_for, with_format
 from askfirst.records import History, Probes, TaskRecord
 from askfirst.records.relabel import change_labels, reused_names
@@ -35,6 +36,7 @@ def teach(
     retire: Collection[str],
     split: Collection[str],
     watch: Sequence[Task],
+    shard: bool,
 ) -> None:
     """Learn the tasks in turn into the locked folder, with these `changes` to its settings."""
     history, runtime, listener = workspace.folder.history(), workspace.runtime, workspace.listener
@@ -56,10 +58,11 @@ def teach(
     stages = relabelled(stages, known, listener)
     splits = splits_of(split, stages[0], known)
     watched = [as_known(task.subset(None, settings.test_limit, settings.seed), "test", known) for task in watch]
+    runtime = _sharded(runtime, stages, known) if shard else runtime
     listener(Note(f"Running on {runtime.described(trains or history.has_weights)}."))
     keep_freed_memory()
     workspace.folder.check_present()
-    model = workspace.take_model() if history.stages else Model(settings, runtime)
+    model = workspace.take_model(runtime) if history.stages else Model(settings, runtime)
     model.configure(settings)
     if trains and not model.weights:
         with_base(model, listener)
@@ -70,6 +73,21 @@ def teach(
     checks = Checks(True, settings.probes, Limits.of(settings, changes.get("min_retention") == 0), watched=watched)
     learn_stages(stages, FolderStages(workspace, model, splits), checks, listener)
     workspace.put_back(model)
+
+
+def _sharded(runtime: Runtime, stages: Sequence[StagePlan], known: Sequence[TaskRecord]) -> Runtime:
+    if runtime.processes.size == 1:
+        raise InputError(
+            "--shard divides the weights among several processes, and there is one. "
+            "Start askfirst with `torchrun --nproc-per-node N -m askfirst`, or leave it out."
+        )
+    if whole := [part.state_name for stage in stages for part in stage.acting if not part.can_be_sharded]:
+        raise InputError(
+            f"{stages[0].settings.method} cannot be sharded, as its part {whole[0]} needs whole weights. "
+            "Leave out --shard, or use another --method."
+        )
+    names = {task.name for task in known} | {task.name for stage in stages for task in stage.tasks}
+    return replace(runtime, sharded_for=len(names))
 
 
 def _nothing_to_learn(workspace: Workspace, history: History, settings: Settings, known: list[TaskRecord]) -> None:

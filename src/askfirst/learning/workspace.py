@@ -16,7 +16,7 @@ from askfirst.lm.engine.hardware import Runtime
 from askfirst.records import History, Probes, StageRecord, TrainingRecord
 from askfirst.records.settings import Settings
 from askfirst.store.folder import ModelFolder, RealData
-from askfirst.store.models import current_model, memory_alone, save_model
+from askfirst.store.models import current_model, memory_alone, save_model, sharded_tensors
 from askfirst.store.unfinished import FolderCheckpointer
 
 
@@ -39,16 +39,16 @@ class Workspace:
             self.folder.refresh()
             yield
 
-    def take_model(self) -> Model:
+    def take_model(self, runtime: Runtime | None = None) -> Model:
         """The current version, for the caller to change in place. Until it is `put_back`, it cannot be trusted."""
         changed, self._changed, self._answerer = self._changed, None, None
-        if changed and changed[0] == self.folder.version:
+        if changed and changed[0] == self.folder.version and runtime in (None, self.runtime):
             return changed[1]
         del changed
-        return current_model(self.folder, self.runtime, self.listener)
+        return current_model(self.folder, runtime or self.runtime, self.listener)
 
     def put_back(self, model: Model) -> None:
-        self._changed = self.folder.version, model
+        self._changed = (self.folder.version, model) if model.runtime == self.runtime else None
 
     def answerer(self, *, whole: bool = True) -> SavedAnswerer:
         """The newest version. Unless it must be `whole`, weights that are not yet loaded may be left out."""
@@ -81,8 +81,10 @@ class Workspace:
     ) -> None:
         """Save the model, after these `stages`, as the locked folder's new version. It may have to stand `alone`."""
         history = History(settings=model.settings, tasks=model.tasks, stages=list(stages))
-        save = partial(save_model, model, shared=self.folder.shared)
-        self.runtime.processes.on_main(partial(self.folder.commit, history, save, probes, real, alone=alone))
+        sharded = sharded_tensors(model)
+        save = partial(save_model, model, shared=self.folder.shared, sharded=sharded)
+        commit = partial(self.folder.commit, history, save, probes, real, alone=alone)
+        self.runtime.processes.on_main(commit, sharded.wholes if sharded else ())
         self.folder.refresh()
 
 

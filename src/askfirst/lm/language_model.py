@@ -48,7 +48,7 @@ class LanguageModel:
         self.state: dict[str, dict[str, Tensor]] = {}
         self.adapters: Any = None
         self.chat_frame = frame
-        self._equip(network, len(tasks))
+        self._equip(network, max(len(tasks), runtime.sharded_for))
 
     @classmethod
     def from_base(
@@ -57,7 +57,12 @@ class LanguageModel:
         frozen = bool(settings.lora)
         dtype = runtime.hardware.dtype if frozen else torch.float32
         network, tokenizer = load_pretrained(
-            settings.base, settings.revision, runtime.trust_remote_code, dtype, frozen=frozen
+            settings.base,
+            settings.revision,
+            runtime.trust_remote_code,
+            dtype,
+            frozen=frozen,
+            mapped=bool(runtime.sharded_for),
         )
         return cls(network, tokenizer, settings, runtime, tasks, frame)
 
@@ -77,7 +82,7 @@ class LanguageModel:
     def set_task(self, task: TaskRecord) -> None:
         """Add or update what is known of a task. A new one gets its token, starting from its name."""
         if task.slot == len(self.tasks):
-            if task_token(task.slot) not in reserved_tokens(task.slot):
+            if task_token(task.slot) not in reserved_tokens(max(task.slot, self.runtime.sharded_for)):
                 self._equip(self.backbone.release(), task.slot + 1)
             give_meaning(self.backbone.model, self.tokenizer, task_token(task.slot), f"{task.name}:")
         self.tasks[task.slot : task.slot + 1] = [task]
@@ -137,8 +142,11 @@ class LanguageModel:
         if rank := self.settings.lora:
             ids = self.tokenizer.convert_tokens_to_ids(list(tokens))
             self.adapters = lora.add_adapters(network, rank, ids, derive(self.settings.seed, "lora"))
+            self.base_fingerprint = lora.base_fingerprint(network)
         if learned:
             lora.set_adapter_weights(network, learned)
-        self.backbone = Backbone(network, self.runtime.hardware, self.runtime.processes)
+        self.backbone = Backbone(
+            network, self.runtime.hardware, self.runtime.processes, sharded=bool(self.runtime.sharded_for)
+        )
         vars(self).pop("_token_bytes", None)
         self.configure(self.settings)

@@ -25,6 +25,8 @@ from askfirst.training.part import Part, Stage, StagePlan, Training, Workload
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from askfirst.lm.engine.moments import LinearLayer
+
 _NEW_WEIGHT, _FLOOR = 3.0, 0.1
 # A pull costs about as much as a step, so several steps share one.
 _PULLS, _FEWEST_STEPS_TO_A_PULL = 30, 4
@@ -46,6 +48,7 @@ class Anchor(Part):
     strength: float
     tokens: int = _MOST_TOKENS
     samples: int = 0
+    can_be_sharded = True
 
     def acts(self, plan: StagePlan) -> bool:
         # A first stage has old data only if the base's own texts are replayed.
@@ -53,29 +56,28 @@ class Anchor(Part):
 
     def before_training(self, stage: Stage, training: Training) -> None:
         from askfirst.lm.engine.frozen import freezing
-        from askfirst.lm.engine.moments import input_moments, solve
+        from askfirst.lm.engine.moments import input_moments, linear_layers
 
-        self._training, self._blocks = training, list[tuple["Tensor", "Tensor", "Tensor"]]()
+        self._training, self._processes = training, stage.model.backbone.processes
+        self._held: dict[LinearLayer, list[tuple[Tensor, Tensor]]] = {}
         settings = stage.plan.settings
         self._strength = self.strength * (_STRONGER_FOR_THE_BASE if settings.keep_base else 1)
         self._strength *= 1 + _STRONGER_FOR_A_HIGHER_RATE * max(training.optimisation.lr / settings.lr - 1, 0)
         if replayed := training.replayed:
             tokens = self._tokens_to_read(replayed, stage)
             with freezing(backbone := stage.model.backbone, training.optimisation.frozen_layers):
-                olds, news = (
-                    input_moments(
-                        backbone,
-                        _some(items, tokens, stage),
-                        ticker(stage.listener, f"reading the {age} data"),
-                    )
-                    for age, items in (("old", replayed), ("new", training.new))
+                layers = linear_layers(backbone)
+            olds, news = (
+                input_moments(
+                    backbone, layers, _some(items, tokens, stage), ticker(stage.listener, f"reading the {age} data")
                 )
+                for age, items in (("old", replayed), ("new", training.new))
+            )
             # Each pair of moments is freed as soon as it is used.
-            while olds:
-                (weight, old), (_, new) = olds.pop(), news.pop()
-                total = old + _NEW_WEIGHT * new
-                total.diagonal().add_(_FLOOR)
-                self._blocks.append((weight, weight.clone(), solve(total, old)))
+            for layer in layers:
+                with layer.blocks(self._processes) as blocks:
+                    own = zip(blocks, olds.pop(0), news.pop(0), strict=True)
+                    self._held[layer] = [(weight.clone(), _noticed(old, new)) for weight, old, new in own]
 
     def after_step(self, done: int, steps: int) -> None:
         period, schedule = max(_FEWEST_STEPS_TO_A_PULL, steps // _PULLS), self._training.optimisation
@@ -83,8 +85,10 @@ class Anchor(Part):
             # Under linear decay the mean rate is half the peak, and the shares add up to 1.
             share = sum(schedule.rate(step, steps) for step in range(done - period, done)) / (steps * schedule.lr / 2)
             shrinking = math.expm1(-self._strength * share)
-            for weight, start, noticed in self._blocks:
-                weight.addmm_(noticed, weight - start, alpha=shrinking)
+            for layer, held in self._held.items():
+                with layer.blocks(self._processes) as blocks:
+                    for weight, (start, noticed) in zip(blocks, held, strict=True):
+                        weight.addmm_(noticed, weight - start, alpha=shrinking)
 
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         return Workload(read=2 * min(plan.size, _MOST_EXAMPLES))
@@ -95,6 +99,14 @@ class Anchor(Part):
             return _MOST_TOKENS
         length = fmean(len(stage.model.layout.sequence(item.begin, item.example)) for item in replayed)
         return min(_MOST_TOKENS, max(self.tokens, round(self.samples * length)))
+
+
+def _noticed(old: Tensor, new: Tensor) -> Tensor:
+    from askfirst.lm.engine.moments import solve
+
+    total = old + _NEW_WEIGHT * new
+    total.diagonal().add_(_FLOOR)
+    return solve(total, old)
 
 
 def _some(items: Sequence[Item], tokens: int, stage: Stage) -> list[Tokens]:

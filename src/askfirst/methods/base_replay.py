@@ -36,6 +36,8 @@ _PROBES, _PROBE_TOKENS, _LEAST_RATIO = 32, 16, 0.1
 class BaseReplay(Part):
     """Mixes `keep_base` of the base's texts for each new example into every epoch, and watches the base's skills."""
 
+    can_be_sharded = True
+
     def acts(self, plan: StagePlan) -> bool:
         return bool(plan.settings.keep_base)
 

@@ -10,6 +10,7 @@ class EarlyStopping(Part):
     """Unless epochs were given, ends one epoch after the new answers' mean probability has reached `enough`."""
 
     enough: float
+    can_be_sharded = True
 
     def acts(self, plan: StagePlan) -> bool:
         # Among several tasks, the mean would hide a small one that is not learned yet.

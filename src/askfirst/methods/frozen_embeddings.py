@@ -10,6 +10,7 @@ class FrozenEmbeddings(Part):
     """Lets only the new examples' words learn. Under LoRA no word's embedding learns anyway."""
 
     needs_old_tasks = True
+    can_be_sharded = True
 
     def before_training(self, stage: Stage, training: Training) -> None:
         if not stage.plan.settings.lora:

@@ -21,6 +21,7 @@ class FrozenLayers(Part):
     share: float
     lr_multiplier: float
     replay_lr_multiplier: float
+    can_be_sharded = True
 
     def acts(self, plan: StagePlan) -> bool:
         return plan.settings.shortcuts and not plan.settings.lora

@@ -43,6 +43,7 @@ class Rehearsal(Part):
     per_label: int = 0
     enough: float = 1.0
     needs_old_tasks = replays = True
+    can_be_sharded = True
 
     def check(self, plan: StagePlan) -> None:
         if self.source is generated and not plan.lm_weight and plan.settings.lm_weight is None:

@@ -11,6 +11,7 @@ class SampledSoftmax(Part):
     """Computes the output layer for `size` tokens in each step, and estimates the rest from them."""
 
     size: int
+    can_be_sharded = True
 
     def acts(self, plan: StagePlan) -> bool:
         return plan.settings.shortcuts and not plan.settings.lora

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from askfirst.answering.model import Model
 from askfirst.events import Listener, Note
@@ -14,13 +15,25 @@ from askfirst.store.folder import ModelFolder
 from askfirst.store.memory_files import MEMORY, load_memory, save_memory
 from askfirst.store.shared import SharedFiles
 
+if TYPE_CHECKING:
+    from askfirst.store.tensors import Tensors
 
-def save_model(model: Model, folder: Path, shared: SharedFiles) -> list[str]:
+
+def sharded_tensors(model: Model) -> "Tensors | None":
+    """The weights, if all the processes must help to save them."""
+    if not (model.weights and model.weights.backbone.sharding):
+        return None
+    from askfirst.store.weights import tensors_of
+
+    return tensors_of(model.weights)
+
+
+def save_model(model: Model, folder: Path, shared: SharedFiles, sharded: "Tensors | None" = None) -> list[str]:
     """Write the model into a version's `folder`, and name the `shared` files that it needs."""
     if model.weights:
         from askfirst.store.weights import save_weights
 
-        save_weights(model.weights, folder)
+        save_weights(model.weights, folder, sharded)
     return save_memory(model.memory, folder, shared) if model.memory else []
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from safetensors import SafetensorError
 
@@ -20,6 +20,9 @@ from askfirst.store.files import remove, replacing, write_text
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from askfirst.lm.engine.shards import Shard
+    from askfirst.store.tensors import Tensors
 
 
 class FolderCheckpointer(Checkpointer):
@@ -80,21 +83,22 @@ class _CheckpointFile:
         self.listener(Note(f"Resuming after step {len(tensors['losses'])}."))
         return tensors
 
-    def save(self, tensors: dict[str, Tensor]) -> None:
-        from askfirst.store.weights import save_tensors
+    def save(self, tensors: Mapping[str, Tensor | Shard]) -> None:
+        from askfirst.store.tensors import Tensors
 
-        if not self.processes.is_main:
-            return
-        size = sum(tensor.nbytes for tensor in tensors.values())
+        gathered, facts = Tensors(tensors), cast("Mapping[str, Tensor]", tensors)
+        say = self.listener if facts.get("interrupted") else ignore
+        self.processes.on_main(lambda: self._write(gathered, len(facts["losses"]), say), gathered.wholes)
+
+    def _write(self, tensors: Tensors, step: int, say: Listener) -> None:
         # A checkpoint is three times the weights, and must leave room for the version that it leads to.
-        if shutil.disk_usage(self.path.parent).free < (size if self.path.exists() else size * 4 / 3):
+        if shutil.disk_usage(self.path.parent).free < (tensors.size if self.path.exists() else tensors.size * 4 / 3):
             self.listener(Note("No new checkpoint is kept: the disk has too little space for one."))
             return
-        say = self.listener if tensors.get("interrupted") else ignore
         say(Note("Writing a checkpoint. A second Ctrl-C would abandon it."))
         try:
             with replacing(self.path) as partial:
-                save_tensors(tensors, partial)
-            say(Note(f"Saved a checkpoint after step {len(tensors['losses'])}."))
+                tensors.save(partial)
+            say(Note(f"Saved a checkpoint after step {step}."))
         except InputError as error:
             self.listener(Note(f"No new checkpoint is kept, as it could not be written: {error.__cause__}"))

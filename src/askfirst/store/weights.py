@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
+from transformers.utils import SAFE_WEIGHTS_NAME
 
 from askfirst.basics.hub import quietly
 from askfirst.errors import InputError
@@ -16,24 +17,34 @@ from askfirst.lm.frame import Frame
 from askfirst.lm.language_model import LanguageModel
 from askfirst.records import TaskRecord
 from askfirst.records.settings import Settings
+from askfirst.store.tensors import Tensors
 
 _ADAPTERS, _FINGERPRINT = "adapters.safetensors", "base_fingerprint"
 _STATE, _FRAME = "parts.safetensors", "frame.json"
 
 
-def save_weights(model: LanguageModel, folder: Path) -> None:
+def tensors_of(model: LanguageModel) -> Tensors:
+    """What is saved of the weights. One that is tied to another is saved once."""
     if model.settings.lora:
-        save_tensors(
-            lora.adapter_weights(model.backbone.model) | {_FINGERPRINT: _fingerprint(model)}, folder / _ADAPTERS
-        )
+        return Tensors(lora.adapter_weights(model.backbone.model) | {_FINGERPRINT: model.base_fingerprint})
+    names = {tensor: name for name, tensor in reversed(model.backbone.model.state_dict(keep_vars=True).items())}
+    return Tensors({name: tensor for tensor, name in names.items()})
+
+
+def save_weights(model: LanguageModel, folder: Path, tensors: Tensors | None = None) -> None:
+    """Write the model. If it is sharded, the other processes must meanwhile run through its `tensors`."""
+    if model.settings.lora:
+        (tensors or tensors_of(model)).save(folder / _ADAPTERS)
     else:
         with quietly():
-            model.backbone.model.save_pretrained(folder)
+            model.backbone.model.save_pretrained(folder, state_dict={} if tensors else None)
+        if tensors:
+            tensors.save(folder / SAFE_WEIGHTS_NAME)
         model.tokenizer.save_pretrained(folder, save_jinja_files=False)
     if model.settings.format == "chat":
         (folder / _FRAME).write_text(model.layout.frame.model_dump_json(indent=1), encoding="utf-8")
     if state := {f"{part}/{name}": tensor for part, own in model.state.items() for name, tensor in own.items()}:
-        save_tensors(state, folder / _STATE)
+        Tensors(state).save(folder / _STATE)
     share_like_folder(folder)
 
 
@@ -51,7 +62,7 @@ def load_weights(folder: Path, settings: Settings, runtime: Runtime, tasks: Sequ
                 f"This model holds only adapters, and their base {base} is gone. Put it, or a link to it, at that path."
             )
         model, adapters = LanguageModel.from_base(settings, runtime, tasks, frame), load_file(folder / _ADAPTERS)
-        then, now = adapters[_FINGERPRINT], _fingerprint(model)
+        then, now = adapters[_FINGERPRINT], model.base_fingerprint
         if then.shape != now.shape or not torch.allclose(then, now, rtol=0.01, atol=1e-5):
             raise InputError(
                 f"The base {settings.base} has changed since this model's adapters were trained on it. "
@@ -59,7 +70,7 @@ def load_weights(folder: Path, settings: Settings, runtime: Runtime, tasks: Sequ
             )
         lora.set_adapter_weights(model.backbone.model, adapters)
         return model
-    network, tokenizer = load_pretrained(str(folder), None, runtime.trust_remote_code)
+    network, tokenizer = load_pretrained(str(folder), None, runtime.trust_remote_code, mapped=bool(runtime.sharded_for))
     return LanguageModel(network, tokenizer, settings, runtime, tasks, frame)
 
 
@@ -70,13 +81,3 @@ def load_state(folder: Path, runtime: Runtime) -> dict[str, dict[str, Tensor]]:
         part, _, name = path.partition("/")
         state.setdefault(part, {})[name] = tensor.to(runtime.hardware.device, copy=True)
     return state
-
-
-def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
-    save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, path)
-
-
-def _fingerprint(model: LanguageModel) -> Tensor:
-    """A few values of each frozen weight, to be compared loosely, as the precision may differ next time."""
-    frozen = [weight for weight in model.backbone.model.parameters() if not weight.requires_grad]
-    return torch.cat([weight.flatten()[:8].float().cpu() for weight in frozen])

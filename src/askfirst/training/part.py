@@ -56,6 +56,12 @@ class Part:
         """The name that the state is saved under. A method has one part of each name."""
         return type(self).__name__
 
+    @property
+    def can_be_sharded(self) -> bool:
+        """Whether it works on weights that are divided among processes. A part that may touch them must say so."""
+        moments = ("before_stage", "before_training", "loss", "after_step", "after_stage")
+        return all(getattr(type(self), name) is getattr(Part, name) for name in moments)
+
     def check(self, plan: StagePlan) -> None:
         """Refuse a method or settings that this part cannot work with, before any work."""
 

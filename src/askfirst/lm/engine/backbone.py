@@ -1,8 +1,10 @@
 """A causal language model, run packed where that is exact and padded where it is not."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +18,21 @@ from askfirst.lm.engine.inference import prepare_linears
 from askfirst.lm.engine.packing import Packed, pack, upload, with_rows
 from askfirst.lm.engine.processes import Processes
 
+if TYPE_CHECKING:
+    from askfirst.lm.engine.sharding import Sharding
+
+IDLE_TOKENS = (5, 9, 3)
+"""What is read where only the pass matters."""
 _PACKABLE_LAYERS = {"full_attention", "sliding_attention"}
 
 
 class Backbone:
     """A Transformers model on its device, with the fast ways to run it."""
 
-    def __init__(self, model: Any, hardware: Hardware, processes: Processes | None = None) -> None:
-        self.model = model.to(hardware.device).eval()
+    def __init__(
+        self, model: Any, hardware: Hardware, processes: Processes | None = None, *, sharded: bool = False
+    ) -> None:
+        self.model = (model if sharded else model.to(hardware.device)).eval()
         self.hardware, self.device, self.processes = hardware, hardware.device, processes or Processes()
         self.token_budget = hardware.token_budget
         self.learning_rows: Tensor | None = None
@@ -41,6 +50,11 @@ class Backbone:
         self.layers = next((one for one in lists if len(one) == depth), nn.ModuleList())
         """The model's layers, from the input up. Empty if it keeps them in no one list."""
         self._last_mlp = _last_mlp(self.layers)
+        self.sharding: Sharding | None = None
+        if sharded:
+            from askfirst.lm.engine import sharding
+
+            self.sharding = sharding.Sharding(model, self.layers, hardware, self.processes)
         self.why_padded = self._start_packing()
 
     @property
@@ -81,11 +95,10 @@ class Backbone:
 
     def prepare_for_inference(self, int8: bool = False) -> None:
         """Convert the weights for fast answers. The model can then neither learn nor be saved."""
-        packed = pack([(5, 9, 3)])
 
         def trial() -> None:
-            with self.inferring(), self.reading(packed, [0]):
-                pass
+            with self.inferring():
+                self._idle()
 
         if self.packs and prepare_linears(self.model.base_model, trial, int8):
             self._prepared_head = self.head()
@@ -118,6 +131,10 @@ class Backbone:
             tokens, positions = upload([packed.tokens, packed.positions], self.device)
             yield self.run(tokens, positions, plan or attention.TreePlan(packed, self.device)).index_select(0, wanted)
 
+    def in_step(self, idle: Callable[[], object]) -> AbstractContextManager[None]:
+        """The block that all passes belong in. A sharded model's processes make `idle` ones until all are done."""
+        return self.sharding.in_step(idle) if self.sharding else nullcontext()
+
     @contextmanager
     def inferring(self) -> Iterator[None]:
         training = self.model.training
@@ -126,7 +143,7 @@ class Backbone:
             self.model.eval()
         try:
             # One outer autocast block casts each weight once, not once for every token.
-            with torch.no_grad(), self.hardware.autocast():
+            with torch.no_grad(), self.hardware.autocast(), self.in_step(self._idle):
                 yield
         finally:
             if training:
@@ -142,6 +159,13 @@ class Backbone:
         self.model.set_attn_implementation(self._own_attention)
         return self.model
 
+    def _idle(self) -> None:
+        if self.packs:
+            with self.reading(pack([IDLE_TOKENS]), [0]):
+                pass
+        else:
+            self.padded_logits([IDLE_TOKENS])
+
     def _start_packing(self) -> str | None:
         """Switch to packed attention if it gives the model's own logits; otherwise say why not."""
         if kinds := set(getattr(self._config, "layer_types", None) or ()) - _PACKABLE_LAYERS:
@@ -149,10 +173,11 @@ class Backbone:
         if not self.model.is_backend_compatible():
             return "it does not use Transformers' attention interface"
         # Compare in the weights' own precision, where any difference beyond rounding is a real one.
-        hardware = self.hardware
-        self.hardware = Hardware(str(self.device), "fp32") if self.model.dtype == torch.float32 else hardware
+        hardware, is_exact = self.hardware, self.model.dtype == torch.float32 and not self.sharding
+        self.hardware = Hardware(str(self.device), "fp32") if is_exact else hardware
         try:
-            reason = self._compare_with_forward()
+            with self.in_step(self._idle):
+                reason = self._compare_with_forward()
         except (TypeError, ValueError, RuntimeError, AttributeError, IndexError) as error:
             reason = f"it cannot run packed ({error})"
         finally:

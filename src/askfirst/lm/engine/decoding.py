@@ -48,18 +48,18 @@ def decode(
 
     def work(share: Sequence[Prompt]) -> list[Continuation]:
         rows = [Decoding(prompt, end, backbone.max_length) for prompt in share]
-        decoder, done = Decoder(backbone, top_k), 0
-        for batch in _batches(backbone, [row for row in rows if not row.finished]):
-            decoder.step(batch)
-            done += len(batch)
-            while decoder.rows:
-                progress(done - len(decoder.rows), len(rows))
-                decoder.step()
-            progress(done, len(rows))
+        with backbone.inferring():
+            decoder, done = Decoder(backbone, top_k), 0
+            for batch in _batches(backbone, [row for row in rows if not row.finished]):
+                decoder.step(batch)
+                done += len(batch)
+                while decoder.rows:
+                    progress(done - len(decoder.rows), len(rows))
+                    decoder.step()
+                progress(done, len(rows))
         return [row.result for row in rows]
 
-    with backbone.inferring():
-        return backbone.processes.map(work, prompts)
+    return backbone.processes.map(work, prompts)
 
 
 class Decoding:

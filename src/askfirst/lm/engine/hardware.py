@@ -95,9 +95,12 @@ class Runtime:
     hardware: Hardware
     processes: Processes
     trust_remote_code: bool = False
+    sharded_for: int = 0
+    """Unless 0, the weights are divided among the processes. They cannot grow then, and get so many tasks' tokens."""
 
     def __str__(self) -> str:
-        return f"{self.hardware}, {self.processes.size} processes" if self.processes.size > 1 else str(self.hardware)
+        several = f", {self.processes.size} processes{', sharded' * bool(self.sharded_for)}"
+        return f"{self.hardware}{several * (self.processes.size > 1)}"
 
     def described(self, has_weights: bool) -> str:
         """The hardware in words. A label memory on a CPU does without torch, which would know the CPU's name."""

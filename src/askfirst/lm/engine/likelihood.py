@@ -64,13 +64,13 @@ def likeliest(backbone: Backbone, pairs: Sequence[tuple[Tokens, Tokens]], count:
 
     def work(share: Sequence[tuple[Tokens, Tokens]]) -> list[Likeliest]:
         found: dict[int, Likeliest] = {}
-        for log_probs, places in _log_probs(backbone, share):
-            best = Likeliest.of(log_probs, count)
-            found |= {index: Likeliest(best.tokens[rows], best.probabilities[rows]) for index, rows in places.items()}
+        with backbone.inferring():
+            for log_probs, places in _log_probs(backbone, share):
+                best = Likeliest.of(log_probs, count)
+                found |= {at: Likeliest(best.tokens[rows], best.probabilities[rows]) for at, rows in places.items()}
         return [found[index] for index in range(len(share))]
 
-    with backbone.inferring():
-        return backbone.processes.map(work, pairs)
+    return backbone.processes.map(work, pairs)
 
 
 def _log_probs(

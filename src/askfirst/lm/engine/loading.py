@@ -42,9 +42,24 @@ def load_pretrained(
     dtype: torch.dtype = torch.float32,
     *,
     frozen: bool = False,
+    mapped: bool = False,
 ) -> tuple[Any, Any]:
-    """A model and its tokenizer. Only one that stays `frozen` under adapters may be quantized, by bitsandbytes."""
-    return cache_first(partial(_pretrained, name, trust_remote_code, dtype, frozen), _commit(name, revision))
+    """A model and its tokenizer. Only one that stays `frozen` under adapters may be quantized, by bitsandbytes.
+
+    The layers of one that is `mapped`, to be sharded, stay views of its files, in the precision that they have there.
+    """
+    load = partial(_pretrained, name, trust_remote_code, "auto" if mapped else dtype, frozen)
+    if mapped and _is_quantized(load_config(name, revision, trust_remote_code)):
+        raise InputError(f"{name} is quantized, and cannot be sharded. Leave out --shard, or give the original base.")
+    model, tokenizer = cache_first(load, _commit(name, revision))
+    if mapped:
+        for table in (model.get_input_embeddings(), model.get_output_embeddings()):
+            table.to(dtype)
+    else:
+        # Weights may be views of the memory-mapped file, which a later version can replace or prune.
+        for weight in model.parameters():
+            weight.data = weight.data.clone()
+    return model, tokenizer
 
 
 def has_chat_template(name: str, revision: str | None, trust_remote_code: bool) -> bool:
@@ -100,7 +115,9 @@ def _config(name: str, trust_remote_code: bool, **where: Any) -> Any:
     )
 
 
-def _pretrained(name: str, trust_remote_code: bool, dtype: torch.dtype, frozen: bool, **where: Any) -> tuple[Any, Any]:
+def _pretrained(
+    name: str, trust_remote_code: bool, dtype: torch.dtype | str, frozen: bool, **where: Any
+) -> tuple[Any, Any]:
     config = _config(name, trust_remote_code, **where)
     where["trust_remote_code"] = trust_remote_code
     # Transformers' fused attention cannot cap scores.
@@ -131,9 +148,6 @@ def _pretrained(name: str, trust_remote_code: bool, dtype: torch.dtype, frozen: 
         )
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(f"{name} has no tokenizer. Save one beside the model with tokenizer.save_pretrained().")
-    # Weights may be views of the memory-mapped file, which a later version can replace or prune.
-    for weight in model.parameters():
-        weight.data = weight.data.clone()
     # A base's own sampling defaults, such as a repetition penalty, must not act on our decoding.
     model.generation_config = GenerationConfig()
     return model, tokenizer

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from askfirst.basics.hub import TRANSFORMERS_LOCK
 from askfirst.errors import InputError
+from askfirst.lm.engine.shards import shard_of
 
 
 def add_adapters(model: Any, rank: int, token_ids: list[int], seed: int) -> Any:
@@ -101,4 +102,10 @@ def adapter_weights(model: Any) -> dict[str, Tensor]:
 def set_adapter_weights(model: Any, weights: dict[str, Tensor]) -> None:
     """`weights` may date from when there were fewer task tokens, or more."""
     for name, weight in adapter_weights(model).items():
-        weight[: len(weights[name])].copy_(weights[name][: len(weight)])
+        own = (shard := shard_of(weight)).of(weights[name])
+        shard.values[: len(own)].copy_(own[: len(shard.values)])
+
+
+def base_fingerprint(model: Any) -> Tensor:
+    """A few values of each frozen weight, to be compared loosely, as the precision may differ next time."""
+    return torch.cat([weight.flatten()[:8].float().cpu() for weight in model.parameters() if not weight.requires_grad])

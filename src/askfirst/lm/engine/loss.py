@@ -7,10 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from askfirst.lm.engine.backbone import Backbone
+from askfirst.lm.engine.backbone import IDLE_TOKENS, Backbone
 from askfirst.lm.engine.head import Head
 from askfirst.lm.engine.packing import pack, pad, upload, within_budget
 from askfirst.lm.engine.probabilities import AnswerProbabilities
+from askfirst.lm.engine.replication import Averaging
 from askfirst.lm.engine.sampled_softmax import Draw, columns_of
 from askfirst.lm.engine.sequences import Teacher, Tokens, Weighted
 
@@ -44,17 +45,28 @@ def backpropagate(
     scale: Tensor | None = None,
     candidates: Draw | None = None,
     answers: AnswerProbabilities | None = None,
+    averaging: Averaging | None = None,
 ) -> Tensor:
-    """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss."""
+    """Add the gradient of the weighted loss, times `scale`, to the parameters' `.grad`, and return the loss.
+
+    The gradient is the mean over the processes if the model is sharded, or with `averaging`.
+    """
     teacher = next((sequence.teacher for sequence in sequences if sequence.teacher), None)
     # A teacher's targets are all the tokens.
     candidates = candidates if backbone.packs and not teacher else None
-    passes = _Passes(backbone, teacher, scale, candidates, answers or AnswerProbabilities(backbone.device))
-    loss = torch.zeros((), device=backbone.device)
-    inputs = [sequence.tokens[:-1] for sequence in sequences]
-    for group in within_budget(inputs, backbone.token_budget, padded=not backbone.packs):
-        run = passes.packed if backbone.packs else passes.padded
-        loss += run([sequences[index] for index in group])
+    loss, inputs = torch.zeros((), device=backbone.device), [sequence.tokens[:-1] for sequence in sequences]
+    groups = list(within_budget(inputs, backbone.token_budget, padded=not backbone.packs))
+
+    def idle() -> None:
+        passes = _Passes(backbone, None, torch.zeros_like(loss), None, AnswerProbabilities(backbone.device))
+        passes.run([Weighted(IDLE_TOKENS, (1.0,) * (len(IDLE_TOKENS) - 1))], averaging)
+
+    with backbone.in_step(idle):
+        passes = _Passes(backbone, teacher, scale, candidates, answers or AnswerProbabilities(backbone.device))
+        for group in groups:
+            loss += passes.run([sequences[index] for index in group], averaging if group is groups[-1] else None)
+    if averaging and not groups:
+        idle()
     return loss
 
 
@@ -76,7 +88,13 @@ class _Passes:
             self.head: Head = backbone.head(self.tokens)
             self.teacher_head = teacher.backbone.head() if teacher else None
 
-    def packed(self, sequences: list[Weighted]) -> Tensor:
+    def run(self, sequences: list[Weighted], averaging: Averaging | None) -> Tensor:
+        def backward(outputs: Tensor, gradient: Tensor) -> None:
+            (averaging(outputs) if averaging else outputs).backward(gradient)
+
+        return (self._packed if self.backbone.packs else self._padded)(sequences, backward)
+
+    def _packed(self, sequences: list[Weighted], backward: Callable[[Tensor, Tensor], None]) -> Tensor:
         packed = pack([sequence.tokens[:-1] for sequence in sequences])
         rows = _rows(sequences, packed.paths)
         nodes, targets = list(rows), list(rows.values())
@@ -95,10 +113,10 @@ class _Passes:
                 part, gradient = self._loss_and_gradient(logits, targets[chunk], soft, partial(see, nodes[chunk]))
                 loss += part
                 gradients.append(self.head.backward(hidden[chunk], logits, gradient))
-            hidden.backward(torch.cat(gradients))
+            backward(hidden, torch.cat(gradients))
         return loss
 
-    def padded(self, sequences: list[Weighted]) -> Tensor:
+    def _padded(self, sequences: list[Weighted], backward: Callable[[Tensor, Tensor], None]) -> Tensor:
         inputs = pad([sequence.tokens[:-1] for sequence in sequences])
         width = len(inputs[0])
         paths = [range(index * width, (index + 1) * width) for index in range(len(inputs))]
@@ -110,7 +128,7 @@ class _Passes:
         with self.answers.watching(sequences, paths) as see:
             seeing = partial(see, list(rows))
             loss, gradient = self._loss_and_gradient(logits.detach(), list(rows.values()), soft, seeing)
-        logits.backward(gradient)
+        backward(logits, gradient)
         return loss
 
     def _loss_and_gradient(

@@ -1,7 +1,8 @@
 """The second moments of the inputs that a model's linear layers get on some data."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -11,30 +12,58 @@ from transformers.pytorch_utils import Conv1D
 from askfirst.lm.engine.attention import TreePlan
 from askfirst.lm.engine.backbone import Backbone
 from askfirst.lm.engine.packing import pack, pad, upload, within_budget
+from askfirst.lm.engine.processes import Processes
 from askfirst.lm.engine.resuming import Ticker
 from askfirst.lm.engine.sequences import Tokens
+from askfirst.lm.engine.shards import changed_by
 
 _MOST_BYTES = 2**31
 
 
-def input_moments(backbone: Backbone, sequences: Sequence[Tokens], progress: Ticker) -> list[tuple[Tensor, Tensor]]:
-    """Each block of trainable linear weights, as a view with a row for each input, and the moment of those inputs."""
-    modules = backbone.model.base_model.modules()
+@dataclass(frozen=True)
+class LinearLayer:
+    """A linear layer that learns, in blocks of `size` inputs. The process of rank `owner` looks after it."""
+
+    module: nn.Module
+    size: int
+    owner: int
+
+    @contextmanager
+    def blocks(self, processes: Processes) -> Iterator[Sequence[Tensor]]:
+        """The weights' blocks with a row for each input, for the owner to change. The others get none."""
+        with changed_by(self.owner, self.module.get_parameter("weight"), processes) as weight:
+            by_input = weight.T if isinstance(self.module, nn.Linear) else weight
+            yield by_input.split(self.size) if self.owner == processes.rank else ()
+
+
+def linear_layers(backbone: Backbone) -> list[LinearLayer]:
+    """The layers that learn, in one run for each process."""
+    modules, processes = backbone.model.base_model.modules(), backbone.processes.size
     layers = [layer for layer in modules if isinstance(layer, nn.Linear | Conv1D) and layer.weight.requires_grad]
-    size = _block_size([len(_by_input(layer)) for layer in layers])
-    moments, blocks = _measure(backbone, layers, size, sequences, progress), list[tuple[Tensor, Tensor]]()
-    for layer in layers:
-        weights = _by_input(layer).split(size)
+    size = _block_size(list(map(_inputs_of, layers)))
+    return [LinearLayer(layer, size, at * processes // len(layers)) for at, layer in enumerate(layers)]
+
+
+def input_moments(
+    backbone: Backbone, layers: Sequence[LinearLayer], sequences: Sequence[Tokens], progress: Ticker
+) -> list[list[Tensor]]:
+    """For each block of each layer that this process owns, its inputs' second moment, with a mean eigenvalue of 1."""
+    moments: dict[nn.Module, list[Tensor]] = {layer.module: [] for layer in layers}
+    for layer in (layer for layer in layers if layer.owner == backbone.processes.rank):
+        widths = map(len, torch.arange(_inputs_of(layer.module)).split(layer.size))
+        moments[layer.module] = [torch.zeros(width, width, device=backbone.device) for width in widths]
+    _add_inputs(backbone, {module: blocks for module, blocks in moments.items() if blocks}, sequences, progress)
+    for blocks in moments.values():
         # An expert that no token was sent to has had no input.
-        own = moments.get(layer) or [weight.new_zeros(len(weight), len(weight)) for weight in weights]
-        blocks += zip(weights, own, strict=True)
-    return blocks
+        if trace := sum(float(block.trace()) for block in blocks):
+            scale = sum(map(len, blocks)) / trace
+            for block in blocks:
+                block.mul_(scale)
+    return list(moments.values())
 
 
-def _by_input(layer: nn.Module) -> Tensor:
-    """A view of the weights with a row for each input, which is how Conv1D stores them."""
-    weight = layer.get_parameter("weight").data
-    return weight.T if isinstance(layer, nn.Linear) else weight
+def _inputs_of(layer: nn.Module) -> int:
+    return layer.get_parameter("weight").shape[isinstance(layer, nn.Linear)]
 
 
 def _block_size(widths: Sequence[int]) -> int:
@@ -45,23 +74,19 @@ def _block_size(widths: Sequence[int]) -> int:
     return size
 
 
-def _measure(
-    backbone: Backbone, layers: Sequence[nn.Module], size: int, sequences: Sequence[Tokens], progress: Ticker
-) -> dict[nn.Module, list[Tensor]]:
-    """The blocks of the second moment of each layer's inputs, scaled to a mean eigenvalue of 1."""
-    moments: dict[nn.Module, list[Tensor]] = {}
+def _add_inputs(
+    backbone: Backbone, moments: dict[nn.Module, list[Tensor]], sequences: Sequence[Tokens], progress: Ticker
+) -> None:
     done = 0
 
     def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         # Otherwise a few tokens with huge activations, such as the first, would outweigh all the rest.
-        parts = functional.normalize(inputs[0].flatten(0, -2).float()).nan_to_num_().split(size, dim=1)
-        if layer not in moments:
-            moments[layer] = [part.new_zeros(part.shape[1], part.shape[1]) for part in parts]
-        for moment, part in zip(moments[layer], parts, strict=True):
+        rows = functional.normalize(inputs[0].flatten(0, -2).float()).nan_to_num_()
+        for moment, part in zip(moments[layer], rows.split(len(moments[layer][0]), dim=1), strict=True):
             moment.addmm_(part.T, part)
 
     with backbone.inferring(), ExitStack() as hooks:
-        for layer in layers:
+        for layer in moments:
             hooks.enter_context(layer.register_forward_pre_hook(note))
         for group in within_budget(sequences, backbone.token_budget, padded=not backbone.packs):
             rows = [sequences[index] for index in group]
@@ -72,12 +97,6 @@ def _measure(
             else:
                 backbone.model.base_model(input_ids=upload(pad(rows), backbone.device), use_cache=False)
             progress(done := done + len(rows), len(sequences))
-    for blocks in moments.values():
-        if trace := sum(float(block.trace()) for block in blocks):
-            scale = sum(map(len, blocks)) / trace
-            for block in blocks:
-                block.mul_(scale)
-    return moments
 
 
 def solve(positive: Tensor, right: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """AdamW as one kernel, with the gradient's scaling folded in and no waiting for the device."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -8,7 +9,9 @@ from torch import Tensor
 
 from askfirst.lm.engine.backbone import Backbone
 from askfirst.lm.engine.packing import upload
+from askfirst.lm.engine.processes import Processes
 from askfirst.lm.engine.sampled_softmax import Candidates
+from askfirst.lm.engine.shards import Shard, shard_of
 from askfirst.lm.engine.stopping import Stopping
 from askfirst.lm.engine.vocabulary import rows_of
 
@@ -39,7 +42,7 @@ class Optimisation:
 
     @property
     def learning_tokens(self) -> list[int]:
-        return list(dict.fromkeys(self.new_tokens + self.words)) if self.words else []
+        return sorted({*self.new_tokens, *self.words}) if self.words else []
 
     def rate(self, step: int, steps: int) -> float:
         """Linear warm-up, then linear decay. No step is wasted at a rate of zero.
@@ -51,84 +54,110 @@ class Optimisation:
         return self.lr * min((step + 1) / warm, 1, (steps - step) / decay)
 
 
+class _Learning:
+    """What this process updates of one `weight`, whose `new_rows` are the new tokens'.
+
+    Where only some `rows` learn, Adam sees a copy of those, and keeps no state for the rest.
+    """
+
+    def __init__(self, weight: Tensor, new_rows: Sequence[int], rows: Sequence[int]) -> None:
+        self.weight, self._table = weight, shard_of(weight)
+        self.shard = self._table.copy_of(rows) if rows else self._table
+        self._rows = upload(self._table.own_rows(rows), weight.device) if rows else None
+        places = [rows.index(row) for row in new_rows] if rows else new_rows
+        self.new_rows = upload(self.shard.own_rows(places), weight.device) if places else None
+
+    def gradient(self) -> Tensor | None:
+        if self.weight.grad is None:
+            return None
+        found = shard_of(self.weight.grad).values
+        return found if self._rows is None else found[self._rows]
+
+    def clear_gradient(self) -> None:
+        # No other row of a table's gradient is ever read, so it is not made anew.
+        if self._rows is not None and self.weight.grad is not None:
+            shard_of(self.weight.grad).values.index_fill_(0, self._rows, 0)
+        else:
+            self.weight.grad = None
+
+    def write_back(self) -> None:
+        if self._rows is not None:
+            self._table.values[self._rows] = self.shard.values
+
+
 class Optimizer:
     """AdamW over a backbone's trainable weights. Under fp16, `scale` is what the loss must be multiplied by."""
 
     def __init__(self, backbone: Backbone, settings: Optimisation) -> None:
-        parameters, hardware = backbone.trainable(), backbone.hardware
-        self._weights, self._lr_multiplier = list(parameters.values()), settings.new_token_pace
-        places = rows_of(backbone.model, settings.new_tokens) if settings.new_tokens else []
-        # Where only some rows learn, Adam sees a copy of those in the table's place, and keeps no state for the rest.
-        self._rows = upload(settings.learning_tokens, hardware.device)
-        tables = [table for table, _ in places if settings.words]
-        self._stand_ins = {table: table.detach()[self._rows].requires_grad_() for table in tables}
-        self._parameters = {name: self._stand_ins.get(weight, weight) for name, weight in parameters.items()}
-        if self._stand_ins:
-            # The new tokens come first among the rows that learn.
-            places = [(stand_in, list(range(len(settings.new_tokens)))) for stand_in in self._stand_ins.values()]
-        self._new_rows = [(table, upload(rows, hardware.device)) for table, rows in places]
+        hardware, self._lr_multiplier = backbone.hardware, settings.new_token_pace
+        self._processes = backbone.processes if backbone.sharding else Processes()
+        tables = dict(rows_of(backbone.model, settings.new_tokens) if settings.new_tokens else [])
+        self._learning = {
+            name: _Learning(weight, tables.get(weight, ()), settings.learning_tokens if weight in tables else ())
+            for name, weight in backbone.trainable().items()
+        }
+        values = [one.shard.values for one in self._learning.values()]
         groups = [
-            {"params": [p for p in self._parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [one for one in values if one.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [one for one in values if one.ndim <= 1], "weight_decay": 0.0},
         ]
         self._adam: Any = torch.optim.AdamW(groups, lr=settings.lr, eps=settings.epsilon, fused=True)
         self.scale = torch.full((), 2.0**12, device=hardware.device) if hardware.precision == "fp16" else None
 
     def gradient_norm(self) -> Tensor:
         """The norm of the gradient of all that learns, without the loss scale."""
-        norm = _norm([gradient for weight in self._weights if (gradient := self._gradient(weight)) is not None])
-        return norm if self.scale is None else norm / self.scale
+        square = _square([gradient for one in self._learning.values() if (gradient := one.gradient()) is not None])
+        self._processes.all_reduce([square])
+        return square.sqrt() if self.scale is None else square.sqrt() / self.scale
 
     def step(self, rate: float, divisor: Tensor) -> None:
         """Update the weights by the gradient over `divisor`, unless that is not finite, and clear the gradient."""
-        for table, stand_in in self._stand_ins.items():
-            stand_in.grad = self._gradient(table)
-            # No other row of the gradient is ever read, so it is not made anew.
-            if table.grad is not None:
-                table.grad.index_fill_(0, self._rows, 0)
+        for one in self._learning.values():
+            one.shard.values.grad = one.gradient()
+            one.clear_gradient()
         # The fused kernel divides each gradient by `grad_scale`, and does nothing if `found_inf` is set.
         self._adam.grad_scale = divisor if self.scale is None else divisor * self.scale
         self._adam.found_inf = (~divisor.isfinite()).float()
         for group in self._adam.param_groups:
             group["lr"] = rate
-        before = [table.data[rows] for table, rows in self._new_rows]
+        tables = [(one.shard.values, one.new_rows) for one in self._learning.values() if one.new_rows is not None]
+        before = [table[rows] for table, rows in tables]
         self._adam.step()
         # A rate belongs to a whole tensor, so these rows' step is stretched afterwards.
-        for (table, rows), old in zip(self._new_rows, before, strict=True):
-            table.data[rows] = old.lerp_(table.data[rows], self._lr_multiplier)
+        for (table, rows), old in zip(tables, before, strict=True):
+            table[rows] = old.lerp_(table[rows], self._lr_multiplier)
         self._adam.zero_grad()
-        self._write_back()
+        for one in self._learning.values():
+            one.write_back()
         if self.scale is not None:
             self.scale = torch.where(divisor.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)
 
-    def _gradient(self, weight: Tensor) -> Tensor | None:
-        return weight.grad[self._rows] if weight in self._stand_ins and weight.grad is not None else weight.grad
-
-    def _write_back(self) -> None:
-        for table, stand_in in self._stand_ins.items():
-            table.data[self._rows] = stand_in.data
-
-    def state(self, moments: bool = True) -> dict[str, Tensor]:
+    def state(self, moments: bool = True) -> dict[str, Tensor | Shard]:
         """The weights, and with the `moments` all else that the next step depends on."""
-        state = {} if self.scale is None else {"scale": self.scale}
-        for name, parameter in self._parameters.items():
-            state[f"weight/{name}"] = parameter.detach()
-            state |= {f"{kind}/{name}": value for kind, value in self._adam.state[parameter].items() if moments}
+        state: dict[str, Tensor | Shard] = {} if self.scale is None else {"scale": self.scale}
+        for name, shard in ((name, one.shard) for name, one in self._learning.items()):
+            for kind, values in (
+                {"weight": shard.values} | (self._adam.state[shard.values] if moments else {})
+            ).items():
+                state[f"{kind}/{name}"] = values if shard.is_whole or kind == "step" else replace(shard, values=values)
         return state
 
     def restore(self, state: dict[str, Tensor]) -> None:
+        """The `state` has whole tensors, however many processes wrote it."""
         if self.scale is not None and "scale" in state:
             self.scale.copy_(state["scale"])
-        for name, parameter in self._parameters.items():
-            parameter.data.copy_(state[f"weight/{name}"])
-            if f"step/{name}" in state:
-                kinds = ("step", "exp_avg", "exp_avg_sq")
-                self._adam.state[parameter] = {k: state[f"{k}/{name}"].to(parameter.device, copy=True) for k in kinds}
-        self._write_back()
+        for name, one in self._learning.items():
+            (values := one.shard.values).copy_(one.shard.of(state[f"weight/{name}"]))
+            one.write_back()
+            if (step := state.get(f"step/{name}")) is not None:
+                own = {kind: one.shard.of(state[f"{kind}/{name}"]) for kind in ("exp_avg", "exp_avg_sq")} | {
+                    "step": step
+                }
+                self._adam.state[values] = {kind: part.to(values.device, copy=True) for kind, part in own.items()}
 
 
-def _norm(gradients: list[Tensor]) -> Tensor:
+def _square(gradients: list[Tensor]) -> Tensor:
     if gradients[0].device.type != "cpu":
-        return torch.nn.utils.get_total_norm(gradients)
+        return torch.nn.utils.get_total_norm(gradients).square()
     # On a CPU `norm` runs on one thread, and `dot` on all.
-    return torch.stack([torch.dot(flat, flat) for flat in (g.reshape(-1) for g in gradients)]).sum().sqrt()
+    return torch.stack([torch.dot(flat, flat) for flat in (g.reshape(-1) for g in gradients)]).sum()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -52,7 +53,7 @@ class Processes:
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property
-    def _group(self) -> Any:
+    def group(self) -> Any:
         from torch import distributed
 
         return _patient_group(distributed.group.WORLD)
@@ -71,11 +72,14 @@ class Processes:
         from torch import distributed
 
         shares: list[Any] = [None] * self.size
-        distributed.all_gather_object(shares, work(self.shard(items)), group=self._group)
+        distributed.all_gather_object(shares, work(self.shard(items)), group=self.group)
         return [shares[index % self.size][index // self.size] for index in range(len(items))]
 
-    def on_main(self, work: Callable[[], Value]) -> Value:
-        """Run `work` in the main process alone. All get its result, or its error."""
+    def on_main(self, work: Callable[[], Value], together: Iterable[object] = ()) -> Value:
+        """Run `work` in the main process alone. All get its result, or its error.
+
+        It may draw on an iterator whose steps all must take `together`, and need not finish that.
+        """
         if self.size == 1:
             return work()
         from torch import distributed
@@ -86,7 +90,8 @@ class Processes:
                 outcome[0] = work()
             except Exception as error:
                 outcome[1] = error
-        distributed.broadcast_object_list(outcome, group=self._group)
+        deque(together, maxlen=0)
+        distributed.broadcast_object_list(outcome, group=self.group)
         if outcome[1] is not None:
             raise outcome[1]
         result: Value = outcome[0]
@@ -97,8 +102,24 @@ class Processes:
         if self.size > 1:
             from torch import distributed
 
-            for pending in [distributed.all_reduce(tensor, group=self._group, async_op=True) for tensor in tensors]:
+            for pending in [distributed.all_reduce(tensor, group=self.group, async_op=True) for tensor in tensors]:
                 pending.wait()
+
+    def broadcast(self, tensor: torch.Tensor, source: int) -> None:
+        """Replace the tensor by that of the process with the rank `source`."""
+        if self.size > 1:
+            from torch import distributed
+
+            distributed.broadcast(tensor, source, group=self.group)
+
+    def any(self, true_here: bool, device: torch.device) -> bool:
+        """Whether something is true in any of the processes."""
+        if self.size == 1:
+            return true_here
+        import torch
+
+        self.all_reduce([count := torch.tensor(float(true_here), device=device)])
+        return bool(count)
 
 
 @cache

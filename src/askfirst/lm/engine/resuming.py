@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from askfirst.lm.engine.shards import Shard
 
 Input = TypeVar("Input")
 Ticker = Callable[[int, int], None]
@@ -18,7 +20,8 @@ class Checkpoint(Protocol):
     """A place for the state of one training run."""
 
     def load(self) -> dict[str, Tensor] | None: ...
-    def save(self, tensors: dict[str, Tensor]) -> None: ...
+    def save(self, tensors: Mapping[str, Tensor | Shard]) -> None:
+        """Every process calls this, and none returns before the state is safe."""
 
 
 class Checkpointer:

@@ -17,6 +17,7 @@ from askfirst.lm.engine.loss import backpropagate
 from askfirst.lm.engine.optimizer import Optimisation, Optimizer
 from askfirst.lm.engine.packing import upload
 from askfirst.lm.engine.probabilities import AnswerProbabilities
+from askfirst.lm.engine.replication import averaging
 from askfirst.lm.engine.resuming import Checkpoint
 from askfirst.lm.engine.sequences import Weighted
 from askfirst.lm.engine.signals import HeldSignals
@@ -66,7 +67,8 @@ def train(
     processes, most = backbone.processes, len(batches)
     parameters: dict[str, Tensor] = dict(backbone.trainable())
     with _training(backbone, settings) as sparse_tables, HeldSignals(checkpoint is not None) as held:
-        optimizer, learning = Optimizer(backbone, settings), backbone.trainable().values()
+        optimizer, is_replicated = Optimizer(backbone, settings), processes.size > 1 and not backbone.sharding
+        averaged = averaging(backbone.trainable().values(), processes) if is_replicated else None
         losses, totals = torch.zeros(most, device=backbone.device), torch.zeros(most, 2, device=backbone.device)
         done, resumed = 0, 0.0
         if checkpoint and (saved := checkpoint.load()):
@@ -79,25 +81,25 @@ def train(
         while (step := done) < steps:
             torch.manual_seed(derive(seed, step, processes.rank))
             for table in sparse_tables:
-                _gradient(table)
-            batch, answers = batches[step], AnswerProbabilities(backbone.device)
+                table.grad = torch.zeros_like(table) if table.grad is None else table.grad
+            batch, answers, scale = batches[step], AnswerProbabilities(backbone.device), optimizer.scale
+            # Every process adds the penalties, so the mean of the gradients has them once.
+            penalty = _backpropagate_penalties(hooks, parameters, scale)
+            if processes.size > 1:
+                scale = processes.size * (torch.ones((), device=backbone.device) if scale is None else scale)
             # Forward and backward are one pass, so that only a chunk of the logits exists at a time.
             loss = backpropagate(
                 backbone,
                 processes.shard(batch),
-                scale=optimizer.scale,
+                scale=scale,
                 candidates=settings.candidates.draw(batch, derive(seed, "candidates", step))
                 if settings.candidates
                 else None,
                 answers=answers if settings.stopping else None,
+                averaging=averaged,
             )
-            for hook in hooks if processes.is_main else ():
-                # A sum over nothing, as in a first stage, is a plain number and has no gradient.
-                if isinstance(term := hook.loss(parameters), Tensor):
-                    (term if optimizer.scale is None else term * optimizer.scale).backward()
-                    loss += term.detach()
-            if processes.size > 1:
-                processes.all_reduce([loss, answers.totals, *map(_gradient, learning)])
+            processes.all_reduce([loss, answers.totals])
+            loss += penalty
             # Clipping is a divisor that the optimizer's kernel applies, which saves a pass over the gradients.
             norm = optimizer.gradient_norm()
             optimizer.step(settings.rate(step, steps), divisor=(norm / settings.clip).clamp(min=1))
@@ -120,16 +122,14 @@ def train(
             progress(done, steps, float(loss) if check else None)
             if not (checkpoint and check):
                 continue
-            interrupted = _in_any_process(bool(held.signals), backbone)
+            interrupted = processes.any(bool(held.signals), backbone.device)
             # The guard may refuse what the last step gives, and overriding it must repeat no training.
-            if interrupted or done == steps or now - saved_at >= CHECKPOINT_SECONDS:
+            if interrupted or done == steps or processes.any(now - saved_at >= CHECKPOINT_SECONDS, backbone.device):
                 facts = {"seconds": torch.tensor(resumed + now - started), "interrupted": torch.tensor(interrupted)}
                 so_far = {"losses": losses[:done].clone(), "probabilities": totals[:done].clone()}
                 checkpoint.save(optimizer.state(moments=done < steps) | so_far | facts)
                 saved_at = time.monotonic()
             if interrupted:
-                # A launcher ends every process when one exits, so all wait for the one that writes.
-                processes.on_main(lambda: None)
                 held.deliver()
     return Fit(losses[:done].tolist(), resumed + time.monotonic() - started, resumed)
 
@@ -138,17 +138,14 @@ def _steps(settings: Optimisation, totals: Tensor, most: int) -> int:
     return settings.stopping.steps(totals.tolist(), most) if settings.stopping else most
 
 
-def _in_any_process(true_here: bool, backbone: Backbone) -> bool:
-    count = torch.tensor(float(true_here), device=backbone.device)
-    backbone.processes.all_reduce([count])
-    return bool(count)
-
-
-def _gradient(parameter: Tensor) -> Tensor:
-    """The gradient, or zeros: a process whose share of a batch is empty still takes part in the sum."""
-    if parameter.grad is None:
-        parameter.grad = torch.zeros_like(parameter)
-    return parameter.grad
+def _backpropagate_penalties(
+    hooks: Sequence[StepHook], parameters: dict[str, Tensor], scale: Tensor | None
+) -> Tensor | int:
+    # A sum over nothing, as in a first stage, is a plain number and has no gradient.
+    terms = [term for hook in hooks if isinstance(term := hook.loss(parameters), Tensor)]
+    for term in terms:
+        (term if scale is None else term * scale).backward()
+    return sum(term.detach() for term in terms)
 
 
 @contextmanager
@@ -157,7 +154,7 @@ def _training(backbone: Backbone, settings: Optimisation) -> Iterator[list[Tenso
     model, embedding = backbone.model, backbone.model.get_input_embeddings()
     # A dense gradient of the table would be made, zeroed and added for every micro-batch.
     sparse = backbone.packs and backbone.device.type == "cpu" and isinstance(embedding, nn.Embedding)
-    sparse = sparse and embedding.weight.requires_grad
+    sparse = sparse and embedding.weight.requires_grad and not backbone.sharding
     backbone.set_dropout(settings.dropout)
     backbone.learning_rows = upload(settings.learning_tokens, backbone.device) if settings.words else None
     if settings.gradient_checkpointing:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from askfirst.lm.engine.lora import token_rows
+from askfirst.lm.engine.shards import made_whole
 
 
 def add_tokens(model: Any, tokenizer: Any, meanings: Mapping[str, str]) -> None:
@@ -26,12 +27,14 @@ def add_tokens(model: Any, tokenizer: Any, meanings: Mapping[str, str]) -> None:
 def give_meaning(model: Any, tokenizer: Any, token: str, words: str) -> None:
     index = tokenizer.convert_tokens_to_ids(token)
     sources = tokenizer.encode(f" {words}", add_special_tokens=False, split_special_tokens=True)
-    for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
-        mean = layer.weight[sources].float().mean(0)
-        table, rows = _place(layer, [index])
-        table[rows[0]] = mean
-        if getattr(layer, "bias", None) is not None:
-            layer.bias[index] = layer.bias[sources].mean()
+    layers = model.get_input_embeddings(), model.get_output_embeddings()
+    with made_whole(*layers):
+        for layer in layers:
+            mean = layer.weight[sources].float().mean(0)
+            table, rows = _place(layer, [index])
+            table[rows[0]] = mean
+            if getattr(layer, "bias", None) is not None:
+                layer.bias[index] = layer.bias[sources].mean()
 
 
 @torch.no_grad()
