@@ -19,14 +19,14 @@ CASES = {
     case.__name__: case
     for case in (
         *(cases.clean, cases.few, cases.rare, cases.new_topics, cases.long_texts, cases.repeats, cases.guard),
-        *(cases.trickle, cases.sets, reviews.wrong_labels, reviews.labelling, reviews.topics),
+        *(cases.rounding, cases.trickle, cases.sets, reviews.wrong_labels, reviews.labelling, reviews.topics),
     )
 }
 _DATA = {"sets": ["goemotions"], "wrong_labels": ["hwu"], "topics": ["clinc"]}
 
 
 def spread(values: list[float]) -> str:
-    return f"{fmean(values):.1f} ({min(values):.1f} to {max(values):.1f})" if values else ""
+    return f"{fmean(values):.2f} ({min(values):.1f} to {max(values):.1f})" if values else ""
 
 
 def main() -> None:

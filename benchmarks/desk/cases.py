@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy
 from sklearn.linear_model import LogisticRegression
@@ -15,6 +16,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from askfirst import RetentionError, load_task
 from askfirst.data import labels_in, set_text
+from askfirst.memory.encoder import Encoder, Placement
+from askfirst.records.settings import Settings
 from benchmarks.desk.data import (
     QUESTION,
     Corpus,
@@ -35,6 +38,20 @@ _BINS = 15
 def clean(family: str, data: Corpus, rng: random.Random) -> Measures:
     desk = Desk(*rng.sample(data.files, len(data.files)))
     yield "accuracy", desk.accuracy(data.asked), _peer_on_all(family, data.split)
+
+
+def rounding(family: str, data: Corpus, rng: random.Random) -> Measures:
+    """The peer is the memory itself, with the original encoder in the place of the one in int8."""
+    files, asked, encoders = rng.sample(data.files, len(data.files)), data.asked, "askfirst.memory.encoder.load_encoder"
+    with patch(encoders, lambda *ignored: _original_encoder()):
+        exact = Desk(*files).accuracy(asked)
+    yield "accuracy", Desk(*files).accuracy(asked), exact
+
+
+@cache
+def _original_encoder() -> Encoder:
+    with patch("askfirst.memory.encoder.converted", lambda *ignored: None):
+        return Encoder(Settings().encoder, None, Placement("cpu"))
 
 
 @cache

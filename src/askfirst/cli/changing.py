@@ -22,7 +22,7 @@ _REBASE_HELP = {
     "epochs": "Default: from the number of examples.",
     "lr": "The learning rate. Default: the model's own.",
     "limit": "Write at most this many examples of each task; 0 for no limit.",
-    "min_retention": "Refuse an agreement below this, 0 to 100.",
+    "min_retention": "Refuse an agreement below this, 0 to 100. Default: 50. 0 accepts any.",
 }
 _REBASE_SETTINGS = OptionGroup(
     Settings, only=[*_REBASE_HELP, "keep_base", "shortcuts"], helps=_REBASE_HELP, panels=False

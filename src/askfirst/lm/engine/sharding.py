@@ -1,6 +1,6 @@
 """A model whose weights, gradients and optimizer state are divided among the processes, by torch's FSDP2.
 
-A layer is gathered only while it runs. What stands outside the layers, above all the embeddings, is gathered for a whole
+A layer is gathered only while it runs. What stands outside the layers, above all the embeddings, is gathered for a
 block of passes, in which the output layer may therefore read its weights and write their gradient as in one process.
 """
 
