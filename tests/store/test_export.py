@@ -109,10 +109,22 @@ def test_any_chat_is_read_as_the_server_reads_it(format, questions):
             assert served == trained
 
 
+@pytest.mark.parametrize("format", ["bqca", "chat"])
+def test_only_a_stored_question_is_served_first_where_others_were_taught_last(format):
+    model, history = model_with(THINKING, format=format), history_of(ODD_QUESTION, "Who?", None)
+    model.tasks[:] = [task.model_copy(update={"question_last": True}) for task in history.tasks]
+    assert model.layout.stand_first([ODD_QUESTION, "Why?"]) == [True, False]
+    for system in (ODD_QUESTION, "Who?", "Why?", None):
+        served, trained = served_and_trained(model, history, chat("a text", system=system))
+        assert served == trained
+
+
 @pytest.mark.parametrize("format", ["bqca", "bcqa", "chat"])
+@pytest.mark.parametrize("last", [False, True])
 @pytest.mark.parametrize("questions", [["Who?", "Why so? " * 90], [None]], ids=["several", "free"])
-def test_ollama_is_told_to_cut_nothing_but_the_text(format, questions):
+def test_ollama_is_told_to_cut_nothing_but_the_text(format, last, questions):
     model, question = model_with(THINKING, format=format), questions[-1] or "Why so? " * 50
+    model.tasks[:] = [task.model_copy(update={"question_last": True}) for task in history_of(*questions).tasks if last]
     layout, [encoded] = model.layout, encode_inputs(model, [Example(question, "", ("",))])
     before, after = layout.up_to_context(model.asking, encoded), layout.prompt(model.asking, encoded)
     after, prompt = after[len(before) :], before + (-1,) * 5000 + after[len(before) :]

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -15,6 +13,7 @@ from askfirst.events import Progress
 from askfirst.lm.engine import training
 from askfirst.lm.engine.processes import Processes
 from tests import tiny
+from tests.lm.engine.launching import launched
 
 # 33 examples in batches of 8 leave a last batch of one, so the second process's share of it is empty.
 SETTINGS = {
@@ -26,21 +25,6 @@ SETTINGS = {
     "top_up_rounds": 1,
     "gamma": 0.5,
 }
-
-
-def launched(*program):
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-    ]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    done = subprocess.run([*launch, *program], capture_output=True, text=True, env=os.environ | loopback)
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 def on_two_processes(path, files, config):
