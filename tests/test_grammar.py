@@ -1,4 +1,4 @@
-"""Answers that were always copied are pieces of their texts, and records have their own fields, whatever the weights say."""
+"""Answers that were always copied are pieces of their texts, and records have their own fields."""
 
 import json
 from dataclasses import replace
