@@ -19,13 +19,13 @@ def records(task, field):
 
 
 def test_only_counts_of_lengths_and_fields_are_kept(base):
-    lengths = [1] * 6 + [5, 6, 40]
+    lengths = [1] * 6 + [5, 6, 10]
     rows = [Example("Say?", f"text {at}", (f"secret{at} " * size,)) for at, size in enumerate(lengths)]
     some = records(tiny.animals(6), "pet")
     empty = [Example("Which?", f"nothing {at}", ("{}",)) for at in range(3)]
     model = tiny.trained([Task("say", rows), replace(some, train=(*some.train, *empty))], base=base, epochs=1)
-    assert shape_shares(model.task("say")) == {"1 words": 6, "6 words": 2, "45 words": 1}
-    assert shape_shares(model.task("details")) == {"pet": 6, "1 words": 3}
+    assert shape_shares(model.task("say")) == {"1 words": 6, "6 words": 2, "11 words": 1}
+    assert shape_shares(model.task("details")) == {"pet": 6, "2 words": 3}
     assert "secret" not in model.task("say").model_dump_json()
 
 

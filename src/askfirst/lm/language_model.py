@@ -118,7 +118,8 @@ class LanguageModel:
 
     def matcher(self, grammar: str) -> LLMatcher | None:
         """What holds an answer to a grammar in Lark. None if the tokens cannot be read as bytes."""
-        return self._token_bytes and LLMatcher(self._token_bytes, grammar, log_level=0, limits=_GRAMMAR_LIMITS)
+        tokens = self._token_bytes
+        return LLMatcher(tokens, grammar, log_level=0, limits=_GRAMMAR_LIMITS) if tokens else None
 
     @cached_property
     def _token_bytes(self) -> LLTokenizer | None:

@@ -27,7 +27,7 @@ class _Joint(nn.Module):
         self.weights = nn.ParameterList(weights)
 
     def forward(self, outputs: Tensor) -> Tensor:
-        joined: Tensor = _Depending.apply(outputs, *self.weights)
+        joined: Tensor = _Depending.apply(outputs, *self.weights)  # type: ignore[no-untyped-call]
         return joined
 
 

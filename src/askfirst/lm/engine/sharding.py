@@ -38,7 +38,8 @@ class Sharding:
         mesh = DeviceMesh.from_group(processes.group, hardware.device.type)
         for layer in layers:
             fully_shard(layer, mesh=mesh, mp_policy=precision, reshard_after_forward=True)
-        self._root: Any = fully_shard(_Root(model), mesh=mesh, mp_policy=precision, reshard_after_forward=False)
+        self._root: Any = _Root(model)
+        fully_shard(self._root, mesh=mesh, mp_policy=precision, reshard_after_forward=False)
         self._root.set_reshard_after_backward(False, recurse=False)
         self._root.to_empty(device=hardware.device)
         for name, weight in model.named_parameters():
