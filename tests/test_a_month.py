@@ -94,9 +94,11 @@ def test_the_unsure_texts_are_picked_and_no_two_alike(askfirst, desk, tmp_path):
 def test_only_texts_that_are_unfamiliar_together_are_a_topic():
     topics, vectors = blobs(400, labels=10, noise=0.5)
     familiarities = numpy.random.default_rng(0).random(400)
-    assert new_topics(vectors, familiarities) == []
-    groups = new_topics(vectors, numpy.where(topics < 2, familiarities / 10, familiarities))
-    assert sorted(tuple(set(topics[group])) for group in groups) == [(0,), (1,)]
+    assert new_topics(vectors, familiarities, numpy.ones(len(topics))) == []
+    # The first topic has only a new wording, which leaves no doubt of its label.
+    confidences = numpy.where((topics == 0) | (topics > 2), 1, 0.8)
+    groups = new_topics(vectors, numpy.where(topics < 3, familiarities / 10, familiarities), confidences)
+    assert sorted(tuple(set(topics[group])) for group in groups) == [(1,), (2,)]
 
 
 def test_what_cannot_be_reviewed_is_refused(askfirst, tmp_path):
