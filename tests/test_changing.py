@@ -160,7 +160,7 @@ def test_a_change_that_cannot_be_made_leaves_the_folder_alone(learner, path, cha
 
 def test_rebase_moves_every_task_to_another_tokenizer_and_format(path, tmp_path, monkeypatch, capsys):
     base, before = tiny.save_sentencepiece_base(tmp_path / "other"), files_of(path)
-    options = ["--base", base, "--format", "chat", "--keep-base", 0, "--epochs", 14, "--precision", "fp32", "--json"]
+    options = ["--base", base, "--format", "chat", "--keep-base", 0, "--epochs", 18, "--precision", "fp32", "--json"]
     monkeypatch.setattr(sys, "argv", ["askfirst", "rebase", *map(str, [path, tmp_path / "new", *options])])
     with pytest.raises(SystemExit, match=r"^0$"):
         main()
@@ -183,15 +183,15 @@ def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(
         if isinstance(event, Progress) and event.activity.startswith("learning") and event.done == 3:
             raise KeyboardInterrupt
 
-    quick, events = {"epochs": 1, "limit": 40}, []
-    with pytest.raises(RetentionError, match="so none is made"):
-        learner.rebase(tmp_path / "refused", min_retention=90, **quick)
-    assert not (tmp_path / "refused").exists()
+    quick = {"epochs": 1, "limit": 40, "min_retention": 0}
+    for given, least in ((90, 90), (None, 50)):
+        with pytest.raises(RetentionError, match=f"below --min-retention {least}, so none is made"):
+            learner.rebase(tmp_path / "refused", **quick | {"min_retention": given})
+        assert not (tmp_path / "refused").exists()
     with pytest.raises(KeyboardInterrupt):
         Learner.open(path, precision="fp32", listener=interrupt).rebase(tmp_path / "cut", **quick)
     assert list((tmp_path / "cut").rglob("generated/unfinished/*/*.json"))
-    Learner.open(path, precision="fp32", listener=events.append).rebase(tmp_path / "cut", **quick)
-    assert "agree little with the old model" in str(events)
+    Learner.open(path, precision="fp32").rebase(tmp_path / "cut", **quick)
     learner.rebase(tmp_path / "whole", **quick)
     cut, whole = (ModelFolder(tmp_path / name).versions[-1].checksums for name in ("cut", "whole"))
     assert cut["model.safetensors"] == whole["model.safetensors"]
@@ -201,7 +201,10 @@ def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(
 
 def test_a_rebases_limit_and_epochs_do_not_bind_later_learning(learner, tmp_path):
     learner.learn(tiny.colours(8), limit=50, epochs=1, lr=1e-6)
-    capped, free = (learner.rebase(tmp_path / str(n), epochs=1, **given) for n, given in enumerate([{"limit": 20}, {}]))
+    capped, free = (
+        learner.rebase(tmp_path / str(n), epochs=1, min_retention=0, **given)
+        for n, given in enumerate([{"limit": 20}, {}])
+    )
     assert capped.history.stages[-1].examples <= 3 * 20 and free.history.stages[-1].examples > 3 * 50
     assert (capped.history.settings.limit, capped.history.settings.epochs) == (50, None)
 
@@ -234,7 +237,7 @@ def test_forget_says_which_task_lost_the_label(path, monkeypatch, capsys):
 
 
 def test_a_rebased_model_is_reported_with_its_own_scores(learner, tmp_path):
-    moved = learner.rebase(tmp_path / "moved", epochs=1, limit=20, lr=1e-6)
+    moved = learner.rebase(tmp_path / "moved", epochs=1, limit=20, lr=1e-6, min_retention=0)
     run, _ = run_of_model(tmp_path / "moved")
     assert run.stages[-1].weights_alone == moved.history.stages[-1].weights_alone != run.stages[-2].weights_alone
     assert "(rebase)" in write_report(tmp_path / "moved", None).page.read_text(encoding="utf-8")

@@ -283,7 +283,7 @@ def test_an_export_gives_the_same_answers_without_askfirst(tmp_path, architectur
     learner = Learner.create(tmp_path / "model", base=base, listener=events.append, **options)
     learner.learn(task)
     assert ("padded batches" in notes_of(events)) == (architecture in tiny.PADDED)
-    answers = [learner.ask(example.context, task="colours") for example in task.test]
+    answers = [found.weights_alone for found in learner.ask_many((one.context for one in task.test), task="colours")]
     assert len(set(answers) & set(tiny.COLOURS)) > 1
 
     Learner.open(tmp_path / "model", precision="fp32").export(tmp_path / "plain")

@@ -80,9 +80,12 @@ def test_sets_are_answered_replayed_guarded_and_relabelled(learner, tmp_path):
     assert {"go"} < replayed <= {"stop", "big", "go", "wait"}
 
 
-def test_a_model_that_writes_no_valid_record_says_so(learner):
+def test_a_model_that_writes_no_valid_record_says_so(learner, monkeypatch):
     learner.learn(replace(records(), answers="text"), epochs=1, lr=1e-9, probes=False)
     assert learner.history.task("forms").fields == ["pet"]
+    assert learner.ask("big cat", task="forms") == "{}"
+    # This stands for a tokenizer that no grammar can guide.
+    monkeypatch.setattr("askfirst.lm.language_model.LanguageModel.matcher", lambda self, grammar: None)
     assert [(one.answer, one.confidence) for one in learner.ask_many(["big cat"], task="forms")] == [(None, 0)]
     with pytest.raises(InputError, match="no valid answer"):
         learner.ask("big cat", question="Which animal?")

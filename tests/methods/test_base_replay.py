@@ -182,7 +182,7 @@ def test_weights_that_join_a_memory_or_move_to_a_chat_model_keep_its_format(part
     plain = Learner.create(tmp_path / "plain", **parts, **LEARNS, format="bqca")
     plain.learn(tiny.signals(96), probes=False)
     other = shutil.copytree(parts["base"], tmp_path / "other")
-    assert plain.rebase(tmp_path / "moved", base=other, epochs=1, limit=20).history.settings.stays_chat
+    assert plain.rebase(tmp_path / "moved", base=other, epochs=1, limit=20, min_retention=0).history.settings.stays_chat
 
 
 def test_another_method_goes_on_keeping_the_base_unless_told_not_to(kept, tmp_path):

@@ -55,7 +55,7 @@ def exported(request, tmp_path_factory):
     learner.learn(replace(task, train=task.train[:40], test=(), dev=()), epochs=2, batch_size=4, probes=False)
     learner.export(folder / "out")
     rows = task.test[:12]
-    answers = [found.answer for found in learner.ask_many((row.question, row.context) for row in rows)]
+    answers = [found.weights_alone for found in learner.ask_many((row.question, row.context) for row in rows)]
     assert len(set(answers)) > 3
     return convert(folder / "out"), [chat(row.context, system=row.question) for row in rows], answers
 
@@ -107,15 +107,28 @@ def test_ollama_keeps_the_question_of_a_text_that_is_too_long(tmp_path, format):
 
 @needs("ollama")
 @needs("llama-server")
-@pytest.mark.parametrize(("format", "question"), [("bcqa", ODD_QUESTION), ("chat", "Which colour?"), ("bqca", None)])
-def test_both_servers_build_the_prompt_of_a_sentencepiece_model(tmp_path, format, question):
+@pytest.mark.parametrize(
+    ("format", "question", "mixed"),
+    [
+        ("bcqa", ODD_QUESTION, False),
+        ("chat", "Which colour?", False),
+        ("bqca", None, False),
+        ("bqca", ODD_QUESTION, True),
+    ],
+)
+def test_both_servers_build_the_prompt_of_a_sentencepiece_model(tmp_path, format, question, mixed):
     rows = [replace(row, question=question or row.context) for row in tiny.colours(24).train]
     base = tiny.save_sentencepiece_base(tmp_path / "base")
     learner = Learner.create(tmp_path / "model", base=base, format=format, method="finetune", epochs=1, probes=False)
     learner.learn(Task("colours", tuple(rows)))
+    if mixed:
+        own = [replace(row, question=row.context) for row in rows]
+        learner.learn(Task("own", own), method="aqf-rq-memory", gamma=0, min_retention=0)
     learner.export(out := tmp_path / "out")
     tokenizer, gguf = AutoTokenizer.from_pretrained(out), convert(out)
-    chats = [chat(*texts, system=system) for system in (None, "Which?") for texts in (["red"], ["big", "old", "red"])]
+    chats = [
+        chat(*texts, system=one) for one in (None, "Which?", question) for texts in (["red"], ["big", "old", "red"])
+    ]
     with llama_server(gguf) as port, ollama(out, "export") as other, closing(connect(port)) as llama:
         for messages in chats:
             tokens = tokenizer.apply_chat_template(messages, return_dict=False)

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -49,7 +50,7 @@ def assert_matches_reference(format, batch, weights, taught=False):
 
     sequences = Objective(
         layout, fused=False, asking=(), teacher=teacher and Teacher(teacher.backbone, 2.0), **weights
-    ).weigh(batch)
+    ).weigh([replace(item, example=replace(item.example, question_first=format == "bqca")) for item in batch])
     found = backpropagate(student.backbone, sequences)
 
     torch.testing.assert_close(found, expected.detach(), atol=1e-5, rtol=0)

@@ -71,7 +71,7 @@ vllm serve .
 - Question, text and answer together must fit in {length} tokens. Transformers and llama.cpp do not shorten
   a longer text. Ollama does, and its reply does not say so: it keeps the question, the text's start and a little of its
   end. Its answer may then differ from that of askfirst, which keeps the start alone.
-- Answers are not held to a task's labels. The base's own skills were {rehearsed}.
+- Answers are not held to a task's labels or fields, nor to pieces of the text. The base's own skills were {rehearsed}.
 - Text that spells a special token, such as `[ANS]`, is read as that token. Remove such text before you send it.
 - Ollama keeps the spaces and line breaks around a message, which the model never saw. Strip them.
 - The model can recite parts of its training data. The base model's licence still applies.
