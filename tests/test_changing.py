@@ -160,7 +160,7 @@ def test_a_change_that_cannot_be_made_leaves_the_folder_alone(learner, path, cha
 
 def test_rebase_moves_every_task_to_another_tokenizer_and_format(path, tmp_path, monkeypatch, capsys):
     base, before = tiny.save_sentencepiece_base(tmp_path / "other"), files_of(path)
-    options = ["--base", base, "--format", "chat", "--keep-base", 0, "--epochs", 18, "--precision", "fp32", "--json"]
+    options = ["--base", base, "--format", "chat", "--keep-base", 0, "--epochs", 14, "--precision", "fp32", "--json"]
     monkeypatch.setattr(sys, "argv", ["askfirst", "rebase", *map(str, [path, tmp_path / "new", *options])])
     with pytest.raises(SystemExit, match=r"^0$"):
         main()

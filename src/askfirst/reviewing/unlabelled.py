@@ -58,8 +58,8 @@ def _read(judge: Judge, encoder: Encoder, texts: Sequence[str]) -> tuple[Floats,
 def new_topics(vectors: Floats, familiarities: Floats, confidences: Floats) -> list[Ints]:
     """Groups of texts that are close to each other and unlike the taught ones, the largest first.
 
-    One known text in twenty is unfamiliar by chance, but its neighbours in the file are not. A group of whose labels the
-    memory is sure is a new way to word an old topic.
+    One known text in twenty is unfamiliar by chance, but its neighbours in the file are not.
+    A group of whose labels the memory is sure is a new way to word an old topic.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 

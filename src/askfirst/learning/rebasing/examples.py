@@ -73,6 +73,8 @@ class Writer:
         written = [sample.example for sample in samples if sample.task in (task.name, ANY_TASK)]
         own = [example for example in written if belongs_to(task, example, model.tasks)]
         answers = self.old.answers(list(map(Query, own)), progress=ticker(self.listener, "answering them"))
+        # A text of the old model's that lacks its own answer is no example of copying.
+        answers = [one for one in answers if not task.verbatim or one.answer == one.weights_alone]
         return [(example.question, example.context, example.answer) for example in valid_examples(answers, task)]
 
 
