@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 from askfirst.data import Task
 from askfirst.events import ticker
+from askfirst.lm.engine.hardware import Hardware
 from askfirst.lm.engine.sequences import Tokens
 from askfirst.records import TaskRecord
 from askfirst.training.objective import Item
@@ -77,9 +78,13 @@ class Anchor(Part):
             for layer in layers:
                 with layer.blocks(self._processes) as blocks:
                     own = zip(blocks, olds.pop(0), news.pop(0), strict=True)
-                    self._held[layer] = [(weight.clone(), _noticed(old, new)) for weight, old, new in own]
+                    self._held[layer] = [
+                        (weight.clone(), _noticed(old, new, backbone.hardware)) for weight, old, new in own
+                    ]
 
     def after_step(self, done: int, steps: int) -> None:
+        from askfirst.lm.engine.inference import linear
+
         period, schedule = max(_FEWEST_STEPS_TO_A_PULL, steps // _PULLS), self._training.optimisation
         if done % period == 0:
             # Under linear decay the mean rate is half the peak, and the shares add up to 1.
@@ -88,7 +93,8 @@ class Anchor(Part):
             for layer, held in self._held.items():
                 with layer.blocks(self._processes) as blocks:
                     for weight, (start, noticed) in zip(blocks, held, strict=True):
-                        weight.addmm_(noticed, weight - start, alpha=shrinking)
+                        moved = (weight - start).T.to(noticed.dtype).contiguous()
+                        weight.add_(linear(noticed, moved, None), alpha=shrinking)
 
     def workload(self, plan: StagePlan, old: Sequence[Task | TaskRecord]) -> Workload:
         return Workload(read=2 * min(plan.size, _MOST_EXAMPLES))
@@ -101,12 +107,13 @@ class Anchor(Part):
         return min(_MOST_TOKENS, max(self.tokens, round(self.samples * length)))
 
 
-def _noticed(old: Tensor, new: Tensor) -> Tensor:
+def _noticed(old: Tensor, new: Tensor, hardware: Hardware) -> Tensor:
     from askfirst.lm.engine.moments import solve
 
     total = old + _NEW_WEIGHT * new
     total.diagonal().add_(_FLOOR)
-    return solve(total, old)
+    # A pull is a small share of a small move, which fp16 would lose.
+    return solve(total, old).to(hardware.dtype if hardware.precision == "bf16" else old.dtype).contiguous()
 
 
 def _some(items: Sequence[Item], tokens: int, stage: Stage) -> list[Tokens]:

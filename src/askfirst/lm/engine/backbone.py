@@ -12,6 +12,7 @@ from transformers.activations import NewGELUActivation
 
 from askfirst.errors import InputError
 from askfirst.lm.engine import attention
+from askfirst.lm.engine.cache import cache_dtype
 from askfirst.lm.engine.hardware import Hardware
 from askfirst.lm.engine.head import Head
 from askfirst.lm.engine.inference import prepare_linears
@@ -79,7 +80,9 @@ class Backbone:
     @property
     def cache_bytes_per_token(self) -> int:
         """An upper bound, from the model's width: grouped-query attention needs less."""
-        return int(2 * self._config.num_hidden_layers * self.width * self.hardware.dtype.itemsize)
+        return int(
+            2 * self._config.num_hidden_layers * self.width * cache_dtype(self.hardware.dtype, self.device).itemsize
+        )
 
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}

@@ -10,6 +10,11 @@ from askfirst.lm.engine.packing import Packed, pad, upload
 _GROWTH, _SPARE_ROWS = 16, 4
 
 
+def cache_dtype(working: torch.dtype, device: torch.device) -> torch.dtype:
+    """On a CPU, one token's attention is over three times as fast in fp32 as in half precision."""
+    return torch.float32 if device.type == "cpu" else working
+
+
 class PromptPlan(TreePlan):
     """The plan for reading prompts, which keeps each layer's keys and values, one for each node of the tree."""
 
@@ -48,20 +53,26 @@ class Cache:
         places = upload(rows, self.positions.device)
         for layer, seen in prompts.seen.items():
             if layer not in self._layers:
-                self._layers[layer] = [t.new_zeros(len(self.positions), self._room, *t.shape[1:]) for t in seen]
+                self._layers[layer] = [
+                    t.new_zeros(len(self.positions), self._room, *t.shape[1:], dtype=cache_dtype(t.dtype, t.device))
+                    for t in seen
+                ]
             for stored, nodes in zip(self._layers[layer], seen, strict=True):
-                stored[places, : prompts.paths.shape[1]] = nodes[prompts.paths]
+                stored[places, : prompts.paths.shape[1]] = nodes.to(stored.dtype)[prompts.paths]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: Options) -> Tensor:
         if self._step is None:
             self._step = torch.arange(len(query), device=query.device), {}
         (rows, masks), length = self._step, self._longest + 1
         keys, values = (stored[: len(query), :length] for stored in self._layers[layer])
-        keys[rows, self.positions] = key
-        values[rows, self.positions] = value
+        keys[rows, self.positions] = key.to(keys.dtype)
+        values[rows, self.positions] = value.to(keys.dtype)
         if (visible := masks.get(options.window)) is None:
             visible = masks[options.window] = visible_keys(self.positions, length, options.window)[:, None, None]
-        return attention(query[:, :, None], keys.transpose(1, 2), values.transpose(1, 2), visible, options)[:, :, 0]
+        with torch.autocast("cpu", enabled=False):
+            queries = query[:, :, None].to(keys.dtype)
+            found = attention(queries, keys.transpose(1, 2), values.transpose(1, 2), visible, options)
+        return found[:, :, 0].to(query.dtype)
 
     def at(self, layer: nn.Module, places: Tensor) -> list[Tensor]:
         """The keys and the values at these pairs of row and position."""
@@ -111,5 +122,5 @@ class MixedPlan:
         of_cached = self._cache.attend(layer, query[:cut], key[:cut], value[:cut], options)
         stored = [query.new_zeros(len(self._known), *query.shape[1:]), *self._cache.at(layer, self._known)]
         pairs = zip((query, key, value), stored, strict=True)
-        query, key, value = (torch.cat([fresh[cut:], known])[self._nodes] for fresh, known in pairs)
+        query, key, value = (torch.cat([fresh[cut:], known.to(fresh.dtype)])[self._nodes] for fresh, known in pairs)
         return torch.cat([of_cached, self._prompts.attend(layer, query, key, value, options)[self._fresh]])

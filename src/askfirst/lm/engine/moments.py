@@ -11,6 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from askfirst.lm.engine.attention import TreePlan
 from askfirst.lm.engine.backbone import Backbone
+from askfirst.lm.engine.inference import linear
 from askfirst.lm.engine.packing import pack, pad, upload, within_budget
 from askfirst.lm.engine.processes import Processes
 from askfirst.lm.engine.resuming import Ticker
@@ -83,7 +84,9 @@ def _add_inputs(
         # Otherwise a few tokens with huge activations, such as the first, would outweigh all the rest.
         rows = functional.normalize(inputs[0].flatten(0, -2).float()).nan_to_num_()
         for moment, part in zip(moments[layer], rows.split(len(moments[layer][0]), dim=1), strict=True):
-            moment.addmm_(part.T, part)
+            # In half precision the sum might not be positive definite.
+            with torch.autocast(backbone.device.type, enabled=False):
+                moment += linear(by_input := part.T.contiguous(), by_input, None)
 
     with backbone.inferring(), ExitStack() as hooks:
         for layer in moments:
