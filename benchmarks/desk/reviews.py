@@ -68,9 +68,11 @@ def topics(family: str, data: Corpus, rng: random.Random) -> Measures:
         ("none", [row for row in data.asked if row.answer not in left_out]),
     ):
         groups: dict[str, Counter[str]] = {}
-        for row in reviewed(desk, rows, 400).rows:
-            if row["reason"] != "unsure":
-                groups.setdefault(row["reason"], Counter())[rows[row["id"]].answer] += 1
+        shown = [row for row in reviewed(desk, rows, 400).rows if row["reason"] != "unsure"]
+        for row in shown:
+            groups.setdefault(row["reason"], Counter())[rows[row["id"]].answer] += 1
         own = {label for counts in groups.values() for label, count in counts.items() if count >= 0.75 * counts.total()}
         yield f"{name}: groups", len(groups), None
         yield f"{name}: new intents with their own", len(own & left_out), None
+        if shown:
+            yield f"{name}: accuracy on their texts", desk.accuracy([rows[row["id"]] for row in shown]), None
