@@ -107,7 +107,9 @@ def test_what_the_cache_lacks_of_a_commit_is_downloaded(hub, client, name, lost)
 
 
 def learn(folder):
-    learner = Learner.create(folder, base="tiny/llama", encoder="tiny/pooled", lora=2, epochs=1, probes=False)
+    learner = Learner.create(
+        folder, base="tiny/llama", encoder="tiny/pooled", lora=2, epochs=1, probes=False, keep_base=0
+    )
     learner.learn(tiny.signals())
 
 
