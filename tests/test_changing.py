@@ -184,10 +184,9 @@ def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(
             raise KeyboardInterrupt
 
     quick = {"epochs": 1, "limit": 40, "min_retention": 0}
-    for given, least in ((90, 90), (None, 50)):
-        with pytest.raises(RetentionError, match=f"below --min-retention {least}, so none is made"):
-            learner.rebase(tmp_path / "refused", **quick | {"min_retention": given})
-        assert not (tmp_path / "refused").exists()
+    with pytest.raises(RetentionError, match="below --min-retention 90, so none is made"):
+        learner.rebase(tmp_path / "refused", **quick | {"min_retention": 90})
+    assert not (tmp_path / "refused").exists()
     with pytest.raises(KeyboardInterrupt):
         Learner.open(path, precision="fp32", listener=interrupt).rebase(tmp_path / "cut", **quick)
     assert list((tmp_path / "cut").rglob("generated/unfinished/*/*.json"))
@@ -197,6 +196,16 @@ def test_rebase_resumes_to_the_same_weights_and_leaves_nothing_if_it_is_refused(
     assert cut["model.safetensors"] == whole["model.safetensors"]
     with pytest.raises(InputError, match="already holds a model"):
         learner.rebase(tmp_path / "whole")
+
+
+def test_a_poor_move_is_refused_by_default_and_can_be_accepted_without_training_again(path, tmp_path):
+    events = []
+    learner = Learner.open(path, precision="fp32", listener=events.append)
+    with pytest.raises(RetentionError, match=r"would keep animals at [\d.]+, below --min-retention 50"):
+        learner.rebase(tmp_path / "new", epochs=1, lr=1e-6)
+    events.clear()
+    assert learner.rebase(tmp_path / "new", epochs=1, lr=1e-6, min_retention=0).history.stages
+    assert not [event for event in events if isinstance(event, Progress) and event.activity.startswith("learning")]
 
 
 def test_a_rebases_limit_and_epochs_do_not_bind_later_learning(learner, tmp_path):

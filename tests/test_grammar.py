@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -14,12 +16,13 @@ from askfirst.answering.grammar import grammar_for
 from askfirst.data.kinds.fields import Field, values_in
 from askfirst.data.kinds.pieces import are_pieces, is_piece
 from askfirst.data.kinds.records import record_text
-from askfirst.lm.answering import encode_inputs, prompts_of, within_grammars
+from askfirst.lm.answering import encode_inputs, guided_prompt, prompts_of
 from askfirst.lm.engine.resuming import quiet
 from askfirst.lm.language_model import LanguageModel
 from askfirst.records import TaskRecord
 from askfirst.records.describe import describe
 from askfirst.records.settings import Settings
+from askfirst.serve.worker import Job, Worker
 from tests import tiny
 
 KNOWN = {"name": "desk", "slot": 0, "question": "?", "labels": {}, "metric": "em", "benchmark": False, "examples": 9}
@@ -65,6 +68,7 @@ def test_the_grammar_has_just_the_pieces_of_any_text(text, other, start, end):
         ({}, True),
         ({"size": 12, 'the "pet"': ["cat", "old dog"]}, True),
         ({"size": None, 'the "pet"': "", "note": {"size": [1.5, True]}}, True),
+        ({"size": 12.0}, True),
         ({"size": 1}, False),
         ({'the "pet"': "ca"}, False),
         ({'the "pet"': ["cat", "hen"]}, False),
@@ -93,8 +97,8 @@ def test_guided_decoding_takes_the_likeliest_token_that_fits_at_every_step(archi
     encoded, grammars = encode_inputs(model, asked), [grammar_for([COPYING], one.context, "") for one in asked]
     prompts = prompts_of(model, encoded)
     free = model.decode(prompts, quiet)
-    guided = within_grammars(model, encoded, free, grammars)
-    assert guided != free and within_grammars(model, encoded, guided, grammars) == guided
+    guided = model.decode([guided_prompt(model, *one) for one in zip(encoded, free, grammars, strict=True)], quiet)
+    assert not any(guided_prompt(model, *one) for one in zip(encoded, guided, grammars, strict=True))
     plain = tiny.model(architecture, spread=0.3, vocab_size=model.backbone.vocabulary_size)
     plain.load_state_dict(model.backbone.model.state_dict())
     for prompt, grammar, found in zip(prompts, grammars, guided, strict=True):
@@ -113,6 +117,7 @@ def test_guided_decoding_takes_the_likeliest_token_that_fits_at_every_step(archi
         (["Ca"], False, 99, True),
         (["Ca"], False, 9, False),
         (["Ca"], True, 9, True),
+        (["unknown"], True, 0, False),
         (["unknown"] * 2, True, 999, False),
         (["cat"] * 9, True, 99, False),
     ],
@@ -139,8 +144,14 @@ def test_weights_that_have_learned_next_to_nothing_invent_nothing(tmp_path, form
     records = [Example("Which?", one.context, (json.dumps({"pet": one.answer}),)) for one in rows]
     asking = [replace(one, question=f"{one.context}?") for one in rows]
     learner.learn(Task("pets", records, answer_kind="record"), Task("reading", asking))
-    for found in learner.ask_many(["one old fox", "wet hen"], question="Anything new?"):
+    answers = list(learner.ask_many(["one old fox", "wet hen"], question="Anything new?"))
+    for found in answers:
         assert is_piece(found.answer, found.context) and not is_piece(found.weights_alone, found.context)
+    worker, replies = Worker(learner._workspace.answerer(), SimpleNamespace(batch_size=Mock(), count=Mock())), {}
+    job = Job(2, lambda one: [one.query(a.context, a.question, None) for a in answers], lambda _, found: found)
+    while worker.jobs or not replies:
+        replies |= worker.step([] if worker.jobs else [job], [])
+    assert [found.answer for found in replies[job]] == [found.answer for found in answers]
     for found in learner.ask_many(["fox", "hen"], task="pets"):
         assert json.loads(found.answer).keys() <= {"pet"}
         assert all(value == found.context for value in values_in(found.answer).get("pet", ()))

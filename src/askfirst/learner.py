@@ -318,9 +318,12 @@ class Learner:
             with moved.locked():
                 rebase(self._folder, old, moved, chosen, overridden=settings.get("min_retention") == 0)
         except BaseException as error:
-            if isinstance(error, RetentionError):
-                on_main(moved.folder.drop_unfinished)
-            on_main(lambda: moved.folder.discard_if_empty(keep_folder=existed))
+            # The other processes may not have failed, so none is waited for.
+            if self._runtime.processes.is_main:
+                # What only the default limit refused stays, so that accepting it repeats no work.
+                if isinstance(error, RetentionError) and chosen.min_retention:
+                    moved.folder.drop_unfinished()
+                moved.folder.discard_if_empty(keep_folder=existed)
             raise
         return Learner(moved, self._opened_with)
 

@@ -16,10 +16,14 @@ def places(learner, *questions):
     return learner._workspace.answerer().model.weights.layout.stand_first(questions)
 
 
-@pytest.mark.parametrize("format", ["bqca", "chat"])
-def test_a_stored_question_stands_first_and_any_other_last(tmp_path, format):
+def test_a_chat_keeps_its_roles(tmp_path):
     base = tiny.save_base(tmp_path / "base", chat=True)
-    model = tiny.trained([tiny.colours(8), reading()], base=base, format=format, keep_base=0, epochs=1)
+    model = tiny.trained([reading()], base=base, format="chat", keep_base=0, epochs=1)
+    assert model.layout.stand_first(["You are a pirate."]) == [True]
+
+
+def test_a_stored_question_stands_first_and_any_other_last(base):
+    model = tiny.trained([tiny.colours(8), reading()], base=base, epochs=1)
     for question, context, first in [
         ("Which colour?", "big red", True),
         ("Why?", "big red", False),

@@ -26,6 +26,7 @@ def test_only_counts_of_lengths_and_fields_are_kept(base):
     model = tiny.trained([Task("say", rows), replace(some, train=(*some.train, *empty))], base=base, epochs=1)
     assert shape_shares(model.task("say")) == {"1 words": 6, "6 words": 2, "11 words": 1}
     assert shape_shares(model.task("details")) == {"pet": 6, "2 words": 3}
+    assert shape_shares(model.task("say").model_copy(update={"examples": 509}))[""] == 500
     assert "secret" not in model.task("say").model_dump_json()
 
 

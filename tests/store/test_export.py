@@ -109,9 +109,8 @@ def test_any_chat_is_read_as_the_server_reads_it(format, questions):
             assert served == trained
 
 
-@pytest.mark.parametrize("format", ["bqca", "chat"])
-def test_only_a_stored_question_is_served_first_where_others_were_taught_last(format):
-    model, history = model_with(THINKING, format=format), history_of(ODD_QUESTION, "Who?", None)
+def test_only_a_stored_question_is_served_first_where_others_were_taught_last():
+    model, history = model_with(THINKING, format="bqca"), history_of(ODD_QUESTION, "Who?", None)
     model.tasks[:] = [task.model_copy(update={"question_last": True}) for task in history.tasks]
     assert model.layout.stand_first([ODD_QUESTION, "Why?"]) == [True, False]
     for system in (ODD_QUESTION, "Who?", "Why?", None):

@@ -15,7 +15,7 @@ from askfirst.data.kinds.records import record_in
 from askfirst.data.markup import visible_text
 from askfirst.errors import InputError, suggest
 from askfirst.events import Listener, Note, ignore
-from askfirst.lm.answering import answer, as_answers, prompts_of, readable, within_grammars
+from askfirst.lm.answering import answer, as_answers, guided_prompt, prompts_of, readable
 from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.lm.engine.sequences import Prompt
 from askfirst.lm.layout import Encoded
@@ -65,9 +65,15 @@ class Answerer:
     def answers(
         self, queries: Sequence[Query], listener: Listener = ignore, progress: Ticker = quiet, room: int | None = None
     ) -> list[Answer]:
-        """An answer for each query. A server takes these three steps itself, since its batches change as it decodes."""
-        prompts = self.prompts(read := self.read(queries), room)
-        return self.finish(read, self.model.language_model.decode(prompts, progress) if prompts else [], listener)
+        """An answer for each query. A server takes these steps itself, since its batches change as it decodes."""
+
+        def decode(prompts: list[Prompt], progress: Ticker = quiet) -> list[Continuation]:
+            return self.model.language_model.decode(prompts, progress) if prompts else []
+
+        written = decode(self.prompts(read := self.read(queries), room), progress)
+        again = self.guided_prompts(read, written)
+        guided = dict(zip(again, decode(list(again.values())), strict=True))
+        return self.finish(read, written, [guided.get(at, free) for at, free in enumerate(written)], listener)
 
     def weights_alone(
         self, inputs: Sequence[Example], progress: Ticker = quiet, room: int | None = None
@@ -96,13 +102,25 @@ class Answerer:
         return list(zip(queries, encoded, strict=True))
 
     def prompts(self, read: Read, room: int | None = None) -> list[Prompt]:
-        wanted = [encoded for _, encoded in read if encoded and encoded is not _UNREAD]
+        wanted = [encoded for _, encoded in _for_weights(read)]
         return prompts_of(self.model.language_model, wanted, room) if wanted else []
 
-    def finish(self, read: Read, written: Sequence[Continuation], listener: Listener = ignore) -> list[Answer]:
-        """The answers, given what the weights wrote after the prompts. A query that could not be read gets None."""
+    def guided_prompts(self, read: Read, written: Sequence[Continuation]) -> dict[int, Prompt]:
+        """Under the place of each freely `written` answer that breaks its grammar, the prompt that keeps to it."""
+        found = {}
+        for at, ((query, encoded), free) in enumerate(zip(_for_weights(read), written, strict=True)):
+            weights, tasks = self.model.language_model, self._askers(query) or self._askers_of_any_question()
+            if any(map(self.model.needs_weights_for, tasks)):
+                grammar = grammar_for(tasks, *map(weights.layout.text, (encoded.context, free.tokens)))
+                found[at] = guided_prompt(weights, encoded, free, grammar)
+        return {at: prompt for at, prompt in found.items() if prompt}
+
+    def finish(
+        self, read: Read, written: Sequence[Continuation], guided: Sequence[Continuation], listener: Listener = ignore
+    ) -> list[Answer]:
+        """The answers, given what the weights wrote, freely and `guided`. A query that could not be read gets None."""
         model, queries = self.model, [query for query, encoded in read if encoded]
-        free, own = self._of_weights([(query, encoded) for query, encoded in read if encoded], written)
+        free, own = self._of_weights(read, written), self._of_weights(read, guided)
         needs_all = self._parts or any(
             query.task and len(self._askers(replace(query, task=None))) > 1 for query in queries
         )
@@ -116,27 +134,14 @@ class Answerer:
         answers = map(self._as_wanted, queries, held, free)
         return [next(answers) if encoded else _no_answer(query.asked) for query, encoded in read]
 
-    def _of_weights(
-        self, read: Sequence[tuple[Query, Encoded]], written: Sequence[Continuation]
-    ) -> tuple[list[Answer], list[Answer]]:
-        """The weights' answers as they were `written`, and as they are within each query's grammar."""
-        free = [_no_answer(query.asked) for query, _ in read]
-        own, places = list(free), [at for at, (_, encoded) in enumerate(read) if encoded is not _UNREAD]
-        if places:
-            weights, asked = self.model.language_model, [(read[at][0].asked, read[at][1]) for at in places]
-            freely = as_answers(weights, asked, written)
-            grammars = [self._grammar(*read[at], one.answer or "") for at, one in zip(places, freely, strict=True)]
-            guided = as_answers(weights, asked, within_grammars(weights, [one for _, one in asked], written, grammars))
-            for at, one, other in zip(places, freely, guided, strict=True):
-                free[at], own[at] = one, other
-        return free, own
+    def _of_weights(self, read: Read, written: Sequence[Continuation]) -> list[Answer]:
+        asked = [(query.asked, encoded) for query, encoded in _for_weights(read)]
+        theirs = iter(as_answers(self.model.language_model, asked, written) if asked else ())
+        return [_no_answer(query.asked) if one is _UNREAD else next(theirs) for query, one in read if one]
 
-    def _grammar(self, query: Query, encoded: Encoded, free_answer: str) -> str | None:
-        tasks = self._askers(query) or [task for task in self.model.tasks if task.question is None and encoded.question]
-        if not any(map(self.model.needs_weights_for, tasks)):
-            return None
-        text = self.model.language_model.layout.text(encoded.context) if encoded.truncated else query.asked.context
-        return grammar_for(tasks, text, free_answer)
+    def _askers_of_any_question(self) -> list[TaskRecord]:
+        """To a chat model, a question that no task stores may be any system message."""
+        return [task for task in self.model.tasks if task.question is None and not self.model.settings.stays_chat]
 
     def _revised(self, answers: list[Answer]) -> list[Answer]:
         for part in self._parts:
@@ -221,6 +226,10 @@ class SavedAnswerer(Answerer):
         """What a user means."""
         asked = Example(self.history.question(question, task), visible_text(context), ("",))
         return Query(asked, None if task is None else self.history.task(task), top, abstain, number, min_confidence)
+
+
+def _for_weights(read: Read) -> list[tuple[Query, Encoded]]:
+    return [(query, encoded) for query, encoded in read if encoded and encoded is not _UNREAD]
 
 
 def _no_answer(asked: Example) -> Answer:

@@ -20,7 +20,7 @@ LITERAL: /-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?|true|false/
 """
 _COPIED = r"""
 copied: COPIED | "\"\"" | "null" | "[" (COPIED (", " COPIED)*)? "]"
-COPIED: "\"" PIECE "\"" | (PIECE & LITERAL)
+COPIED: "\"" PIECE "\"" | (PIECE & LITERAL) ".0"?
 """
 
 

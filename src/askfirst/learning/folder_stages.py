@@ -70,7 +70,9 @@ class FolderStages:
                 tested[old.name] = Tested(before, rows)
         eval_sets += map(EvalSet.of, arriving.values())
         labels = [(task.renamed, task.retired) for task in model.tasks]
-        key = fingerprint(plan.settings, folder.version, plan.digests, plan.name, labels, splits.labels)
+        # A sharded model may have the tokens of tasks that are still to come.
+        tokens = len(model.weights.tokenizer) if model.weights else 0
+        key = fingerprint(plan.settings, folder.version, plan.digests, plan.name, labels, splits.labels, tokens)
         here = [stage for stage in stages if stage.passes and stage.hardware == str(model.runtime)]
         pass_seconds = here[-1].training_seconds / here[-1].passes if here and here[-1].tasks else None
         with self.workspace.unfinished(key, plan.settings) as checkpointer:

@@ -108,13 +108,18 @@ def retention_remedy(low: Sequence[str], for_a_task: str) -> str:
     return "a higher --keep-base" if any(one.startswith(BASE_SKILLS) for one in low) else for_a_task
 
 
+def below_limits(model: Model, retention: Mapping[str, Retention], limits: Limits) -> list[str]:
+    """As `below`. A default limit heeds only what users would surely notice."""
+    answered = {task.name for task in model.tasks if not model.needs_weights_for(task)}
+    telling = {name: one for name, one in retention.items() if one.probes >= _FEW_PROBES and name not in answered}
+    return below(limits.least, telling if limits.by_default else retention)
+
+
 def check_retention(
     stage: str, model: Model, retention: Mapping[str, Retention], limits: Limits, replayed: bool
 ) -> None:
-    """Refuse a stage that left a task's estimate too low. A default limit heeds only what users would surely notice."""
-    answered = {task.name for task in model.tasks if not model.needs_weights_for(task)}
-    telling = {name: one for name, one in retention.items() if one.probes >= _FEW_PROBES and name not in answered}
-    if low := below(limits.least, telling if limits.by_default else retention):
+    """Refuse a stage that left a task's estimate too low."""
+    if low := below_limits(model, retention, limits):
         remedy = retention_remedy(low, "a higher --gamma" if replayed else "a --method with replay")
         raise RetentionError(
             f"Learning {stage} left the estimated retention of {' and '.join(low)}, below "

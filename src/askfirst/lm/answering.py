@@ -38,17 +38,12 @@ def prompts_of(model: LanguageModel, encoded: Sequence[Encoded], room: int | Non
     return [Prompt(model.layout.prompt(model.asking, one), room if one.question else REPLY_TOKENS) for one in encoded]
 
 
-def within_grammars(
-    model: LanguageModel, encoded: Sequence[Encoded], written: Sequence[Continuation], grammars: Sequence[str | None]
-) -> list[Continuation]:
-    """What greedy decoding writes under each grammar. That is the freely `written` answer, if it fits."""
-    prompts = {}
-    for at, (free, grammar) in enumerate(zip(written, grammars, strict=True)):
-        tokens, matcher = [*free.tokens, *[model.layout.end] * free.ended], grammar and model.matcher(grammar)
-        if matcher and matcher.validate_tokens(tokens) < len(tokens):
-            prompts[at] = replace(prompts_of(model, [encoded[at]])[0], matcher=matcher)
-    again = dict(zip(prompts, model.decode(list(prompts.values()), quiet), strict=True)) if prompts else {}
-    return [again.get(at, free) for at, free in enumerate(written)]
+def guided_prompt(model: LanguageModel, encoded: Encoded, free: Continuation, grammar: str | None) -> Prompt | None:
+    """The prompt to decode under the grammar, or None if that would only give the `free` answer again."""
+    tokens, matcher = [*free.tokens, *[model.layout.end] * free.ended], grammar and model.matcher(grammar)
+    if matcher and matcher.validate_tokens(tokens) < len(tokens):
+        return replace(prompts_of(model, [encoded])[0], matcher=matcher)
+    return None
 
 
 def as_answers(

@@ -4,7 +4,7 @@ bqca   B Q [SEP] C [ANS] A [EOS]
 bcqa   B C [SEP] Q [ANS] A [EOS]
 chat   B, then the base's own template, with Q as the system message and C as the user's
 
-Under the default method, Q and C change places where Q is none of the model's stored questions.
+Under the default method, bqca's Q and C change places where Q is none of the model's stored questions.
 """
 
 from collections.abc import Callable, Collection, Sequence

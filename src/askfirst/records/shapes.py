@@ -22,9 +22,11 @@ def lengths_of(answers: list[str], task: TaskRecord) -> list[str]:
 
 def shape_shares(task: TaskRecord) -> dict[str, int]:
     """The rows that each shape stands for. A row with several labels or fields is shared among them."""
-    names, named_rows = task.all_labels, max(task.examples - sum(task.answer_lengths.values()), 1)
+    others = task.examples - sum(task.answer_lengths.values())
+    # Rows that were learned before lengths were counted get no cue.
+    names = task.all_labels or ({"": others} if others > 0 else {})
     whole = sum(names.values())
-    return {name: -(-named_rows * rows // whole) for name, rows in names.items()} | task.answer_lengths
+    return {name: -(-max(others, 1) * rows // whole) for name, rows in names.items()} | task.answer_lengths
 
 
 def _names_in(answer: str, task: TaskRecord) -> list[str]:

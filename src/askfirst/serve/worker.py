@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from askfirst.answering.answerer import Query, Read, SavedAnswerer
+from askfirst.lm.engine.sequences import Prompt
 from askfirst.records.answer import Answer
 from askfirst.serve.metrics import Metrics
 
@@ -27,6 +28,15 @@ Outcomes = dict[Job, object]
 """Finished jobs, each with its reply or its error."""
 
 
+@dataclass
+class _Work:
+    """A job's `rows`. Once they are finished, it has the `guided` ones in the places of those that broke a grammar."""
+
+    read: Read
+    rows: list[Decoding]
+    guided: list[Decoding] | None = None
+
+
 class Worker:
     """The jobs that one version of the model is answering."""
 
@@ -37,7 +47,7 @@ class Worker:
             from askfirst.lm.engine.continuous_batching import ContinuousBatch
 
             self._batch = ContinuousBatch(model.backbone, model.layout.end)
-        self.jobs: dict[Job, tuple[Read, list[Decoding]]] = {}
+        self.jobs: dict[Job, _Work] = {}
 
     def step(self, new: Sequence[Job], withdrawn: Sequence[Job]) -> Outcomes:
         """Take on the new jobs, drop the withdrawn ones, and bring all others a token further."""
@@ -45,27 +55,41 @@ class Worker:
         for job in new:
             try:
                 read = self._answerer.read(job.queries(self._answerer))
-                self.jobs[job] = read, self._batch.add(self._answerer.prompts(read)) if self._batch else []
+                self.jobs[job] = _Work(read, self._add(self._answerer.prompts(read)))
             except Exception as error:
                 outcomes[job] = error
         for job in filter(self.jobs.__contains__, withdrawn):
-            for row in self.jobs.pop(job)[1]:
+            work = self.jobs.pop(job)
+            for row in work.guided or work.rows:
                 row.abandon()
         if size := self._batch.step() if self._batch else sum(job.size for job in self.jobs):
             self._metrics.batch_size.observe(size)
-        outcomes |= self._finish([job for job, (_, rows) in self.jobs.items() if all(row.finished for row in rows)])
+        for job, work in self.jobs.items():
+            if work.guided is None and _are_finished(work.rows):
+                try:
+                    again = self._answerer.guided_prompts(work.read, [row.result for row in work.rows])
+                    rows = dict(zip(again, self._add(list(again.values())), strict=True))
+                    work.guided = [rows.get(at, row) for at, row in enumerate(work.rows)]
+                except Exception as error:
+                    outcomes[job] = error
+        outcomes |= self._finish([job for job, work in self.jobs.items() if _are_finished(work.guided)])
         self.jobs = {job: work for job, work in self.jobs.items() if job not in outcomes}
         return outcomes
+
+    def _add(self, prompts: Sequence[Prompt]) -> list[Decoding]:
+        return self._batch.add(prompts) if self._batch else []
 
     def _finish(self, jobs: list[Job]) -> Outcomes:
         """The replies, made together. If that fails, the jobs are halved until the one at fault is alone."""
         if not jobs:
             return {}
         try:
-            written = [row.result for job in jobs for row in self.jobs[job][1]]
-            found = self._answerer.finish([pair for job in jobs for pair in self.jobs[job][0]], written)
+            works = [self.jobs[job] for job in jobs]
+            written = [row.result for work in works for row in work.rows]
+            guided = [row.result for work in works for row in work.guided or ()]
+            found = self._answerer.finish([pair for work in works for pair in work.read], written, guided)
             answers = iter(found)
-            replies = {job: job.reply(self._answerer, [next(answers) for _ in self.jobs[job][0]]) for job in jobs}
+            replies = {job: job.reply(self._answerer, [next(answers) for _ in self.jobs[job].read]) for job in jobs}
             for answer in found:
                 self._metrics.count(self._answerer, answer)
             return replies
@@ -73,3 +97,7 @@ class Worker:
             if len(jobs) == 1:
                 return {jobs[0]: error}
         return self._finish(jobs[: len(jobs) // 2]) | self._finish(jobs[len(jobs) // 2 :])
+
+
+def _are_finished(rows: Sequence[Decoding] | None) -> bool:
+    return rows is not None and all(row.finished for row in rows)

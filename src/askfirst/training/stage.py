@@ -105,7 +105,8 @@ def prepare(stage: Stage, parts: Sequence[Part], rows: Mapping[str, Sequence[Exa
     plan, model, settings = stage.plan, stage.model, stage.plan.settings
     # A question does not say which task it belongs to, so all that vary must stand in one place.
     places = [task.question_last for task in model.tasks if task.question is None and task.longest_example]
-    question_last = all(places) if places else plan.question_last
+    # In a chat, the user's message would change places with any system message that is not a task's.
+    question_last = all(places) if places else plan.question_last and settings.format != "chat"
     for task in plan.tasks:
         record = describe(task, model.tasks, task.name in plan.repeated, tests=plan.test_data(task))
         lengths = Counter(record.answer_lengths)

@@ -24,13 +24,13 @@ def is_piece(value: str, text: str) -> bool:
 
 
 def are_pieces(pairs: Sequence[tuple[str, str]], *, so_far: bool = False) -> bool:
-    """Whether each value is a piece of its text, but for slips. If all were `so_far`, a small file may have one too.
+    """Whether each value is a piece of its text, but for slips.
 
-    A value that is missing twice is no slip, but a way to say something, such as "unknown".
+    A value that is missing twice is no slip, but a way to say something, such as "unknown". If all were pieces
+    `so_far`, even a small file may have one slip of case or of a word's edge.
     """
     pairs = some_of(pairs, _ROWS_TO_JUDGE)
     absent = Counter(value for value, text in pairs if value.casefold() not in text.casefold())
-    allowed = so_far + _SLIPS * len(pairs)
-    if absent.total() > min(len(absent), allowed):
+    if absent.total() > min(len(absent), allowed := _SLIPS * len(pairs)):
         return False
-    return sum(not is_piece(value, text) for value, text in pairs) <= allowed
+    return sum(not is_piece(value, text) for value, text in pairs) <= allowed + so_far

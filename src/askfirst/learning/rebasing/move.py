@@ -14,7 +14,7 @@ from askfirst.data.words import words
 from askfirst.errors import InputError, RetentionError
 from askfirst.events import Listener, Note, StageFinished
 from askfirst.learning.forecast import Forecast
-from askfirst.learning.guard import USUAL_LEAST, agreement, below, retention_remedy
+from askfirst.learning.guard import USUAL_LEAST, Limits, agreement, below_limits, retention_remedy
 from askfirst.learning.planning import for_its_base, pinned
 from askfirst.learning.rebasing.examples import Writer, valid_examples
 from askfirst.learning.workspace import Workspace, stage_record
@@ -75,7 +75,8 @@ def rebase(source: ModelFolder, old: SavedAnswerer, target: Workspace, settings:
         retention = {task.name: _agreement(answerer, task) for task in tasks}
         for part in with_state(plan.acting, weights.state):
             retention |= part.retention(weights)
-        _check(retention, 0 if overridden else settings.min_retention or USUAL_LEAST)
+        least = 0 if overridden else settings.min_retention or USUAL_LEAST
+        _check(new, retention, Limits(least, by_default=not settings.min_retention))
         scored = evaluate(answerer, eval_sets, listener)
     record = stage_record(trained, new, scored, task=REBASE, tasks=[], retention=retention)
     # What was asked of the move alone must not bind a later `learn`.
@@ -90,10 +91,10 @@ def _agreement(new: Answerer, task: Task) -> Retention:
     return Retention(estimate=agreement(new.model.task(task.name), answers, task.test), probes=len(task.test))
 
 
-def _check(retention: Mapping[str, Retention], least: float) -> None:
-    if low := below(least, retention):
+def _check(new: Model, retention: Mapping[str, Retention], limits: Limits) -> None:
+    if low := below_limits(new, retention, limits):
         raise RetentionError(
-            f"The new model would keep {' and '.join(low)}, below --min-retention {least:g}, so none is made. "
+            f"The new model would keep {' and '.join(low)}, below --min-retention {limits.least:g}, so none is made. "
             f"Try {retention_remedy(low, 'more --epochs')}, a higher --limit or a larger --base. "
             "To accept the model as it is, add --min-retention 0."
         )

@@ -63,6 +63,10 @@ class Backbone:
         return self.why_padded is None
 
     @property
+    def is_replicated(self) -> bool:
+        return self.processes.size > 1 and not self.sharding
+
+    @property
     def vocabulary_size(self) -> int:
         return int(self._config.vocab_size)
 

@@ -73,10 +73,12 @@ class _Learning:
         found = shard_of(self.weight.grad).values
         return found if self._rows is None else found[self._rows]
 
-    def clear_gradient(self) -> None:
+    def clear_gradient(self, in_place: bool) -> None:
         # No other row of a table's gradient is ever read, so it is not made anew.
         if self._rows is not None and self.weight.grad is not None:
             shard_of(self.weight.grad).values.index_fill_(0, self._rows, 0)
+        elif in_place and self.weight.grad is not None:
+            self.weight.grad.zero_()
         else:
             self.weight.grad = None
 
@@ -91,6 +93,7 @@ class Optimizer:
     def __init__(self, backbone: Backbone, settings: Optimisation) -> None:
         hardware, self._lr_multiplier = backbone.hardware, settings.new_token_pace
         self._processes = backbone.processes if backbone.sharding else Processes()
+        self._is_replicated = backbone.is_replicated
         tables = dict(rows_of(backbone.model, settings.new_tokens) if settings.new_tokens else [])
         self._learning = {
             name: _Learning(weight, tables.get(weight, ()), settings.learning_tokens if weight in tables else ())
@@ -114,7 +117,6 @@ class Optimizer:
         """Update the weights by the gradient over `divisor`, unless that is not finite, and clear the gradient."""
         for one in self._learning.values():
             one.shard.values.grad = one.gradient()
-            one.clear_gradient()
         # The fused kernel divides each gradient by `grad_scale`, and does nothing if `found_inf` is set.
         self._adam.grad_scale = divisor if self.scale is None else divisor * self.scale
         self._adam.found_inf = (~divisor.isfinite()).float()
@@ -128,6 +130,8 @@ class Optimizer:
             table[rows] = old.lerp_(table[rows], self._lr_multiplier)
         self._adam.zero_grad()
         for one in self._learning.values():
+            # A replica's gradients stand in torch's buffers, which stay.
+            one.clear_gradient(in_place=self._is_replicated)
             one.write_back()
         if self.scale is not None:
             self.scale = torch.where(divisor.isfinite(), self.scale * _SCALE_GROWTH, self.scale / 2)

@@ -6,7 +6,7 @@ block of passes, in which the output layer may therefore read its weights and wr
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -38,8 +38,7 @@ class Sharding:
         mesh = DeviceMesh.from_group(processes.group, hardware.device.type)
         for layer in layers:
             fully_shard(layer, mesh=mesh, mp_policy=precision, reshard_after_forward=True)
-        self._root: Any = _Root(model)
-        fully_shard(self._root, mesh=mesh, mp_policy=precision, reshard_after_forward=False)
+        self._root = cast(Any, fully_shard(_Root(model), mesh=mesh, mp_policy=precision, reshard_after_forward=False))
         self._root.set_reshard_after_backward(False, recurse=False)
         self._root.to_empty(device=hardware.device)
         for name, weight in model.named_parameters():

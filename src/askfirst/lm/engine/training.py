@@ -67,8 +67,8 @@ def train(
     processes, most = backbone.processes, len(batches)
     parameters: dict[str, Tensor] = dict(backbone.trainable())
     with _training(backbone, settings) as sparse_tables, HeldSignals(checkpoint is not None) as held:
-        optimizer, is_replicated = Optimizer(backbone, settings), processes.size > 1 and not backbone.sharding
-        averaged = averaging(backbone.trainable().values(), processes) if is_replicated else None
+        optimizer = Optimizer(backbone, settings)
+        averaged = averaging(backbone.trainable().values(), processes) if backbone.is_replicated else None
         losses, totals = torch.zeros(most, device=backbone.device), torch.zeros(most, 2, device=backbone.device)
         done, resumed = 0, 0.0
         if checkpoint and (saved := checkpoint.load()):
