@@ -1,6 +1,7 @@
 """Each process's peak memory under `learn --shard`, beside one process's: `python -m benchmarks.sharding OUT [N ...]`
 
-The base learns two small tasks with all its default method's parts. An idle process has only imported the libraries.
+The base learns two small tasks by the default method, the second with replay and the anchor.
+An idle process has only imported the libraries.
 Arguments after `--` go to `learn`. Figures go to OUT/sharding.jsonl, and those that are there are not measured again.
 """
 
@@ -15,7 +16,9 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.commands import Rows
 
-LEARN = "sst woz --base HuggingFaceTB/SmolLM2-360M-Instruct --limit 16 --test-limit 8 --epochs 2 --no-probes --json"
+LEARN = "woz sst --base HuggingFaceTB/SmolLM2-360M-Instruct --limit 16 --test-limit 8 --epochs 2 --no-probes --json"
+# Decoding is slow over gloo, and takes little memory, so there is not much of it.
+CONFIG = "keep_base = 0\ntop_up_rounds = 0\ngamma = 0.5"
 _PEAK = "peak_gb"
 
 
@@ -38,6 +41,8 @@ def one_process(arguments: list[str]) -> None:
 def measure(processes: int, more: list[str]) -> dict[str, object]:
     launcher = f"-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node {processes}".split()
     with TemporaryDirectory() as scratch:
+        (config := Path(scratch, "config.toml")).write_text(CONFIG)
+        more = [*more, f"--config={config}"]
         learn = (
             ["learn", f"{scratch}/model", *LEARN.split(), *more, *["--shard"] * (processes > 1)] if processes else []
         )

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from askfirst import Example, Learner, Task
 from askfirst.answering.grammar import grammar_for
+from askfirst.answering.holding import Form
 from askfirst.data.kinds.fields import Field, values_in
 from askfirst.data.kinds.pieces import are_pieces, is_piece
 from askfirst.data.kinds.records import record_text
@@ -20,6 +21,7 @@ from askfirst.lm.answering import encode_inputs, guided_prompt, prompts_of
 from askfirst.lm.engine.resuming import quiet
 from askfirst.lm.language_model import LanguageModel
 from askfirst.records import TaskRecord
+from askfirst.records.answer import Answer
 from askfirst.records.describe import describe
 from askfirst.records.settings import Settings
 from askfirst.serve.worker import Job, Worker
@@ -44,10 +46,10 @@ def weights(architecture="llama"):
     return LanguageModel(network, tiny.tokenizer(), Settings(format="bqca"), tiny.runtime(), [COPYING])
 
 
-def fits(answer, task, text, free=""):
+def fits(answer, task, text):
     model = weights()
     matcher, tokens = (
-        model.matcher(grammar_for([task], text, free)),
+        model.matcher(grammar_for([task], text)),
         [*model.layout.answer_tokens(answer), model.layout.end],
     )
     assert not matcher.is_error(), matcher.get_error()
@@ -82,8 +84,14 @@ def test_a_record_has_its_own_fields_and_the_text_s_values(record, expected):
 
 def test_a_field_that_was_dropped_may_still_be_written_so_that_no_other_gets_its_value():
     task = RECORDS.model_copy(update={"retired": ["email"], "renamed": {"animal": 'the "pet"'}})
-    assert fits(said := '{"animal": "cat", "email": "a@b.c"}', task, "cat a@b.c", said)
+    assert fits('{"animal": "cat", "email": "a@b.c", "a garbled name": 1}', task, "cat a@b.c")
     assert not fits('{"animal": "dog"}', task, "cat a@b.c")
+
+
+def test_an_empty_text_has_no_piece_and_an_empty_value_is_left_out():
+    assert fits("", COPYING, "") and not fits("cat", COPYING, "")
+    said = Answer("?", "thanks", record_text({"note": "", 'the "pet"': ""}), 0.5)
+    assert Form(said, [RECORDS], 0).held({}).answer == '{"note": ""}'
 
 
 def test_the_longest_text_makes_a_grammar():
@@ -94,7 +102,7 @@ def test_the_longest_text_makes_a_grammar():
 @pytest.mark.parametrize("architecture", ["llama", "bloom"])
 def test_guided_decoding_takes_the_likeliest_token_that_fits_at_every_step(architecture):
     model, asked = weights(architecture), [replace(one, question="?") for one in tiny.animals(6).train]
-    encoded, grammars = encode_inputs(model, asked), [grammar_for([COPYING], one.context, "") for one in asked]
+    encoded, grammars = encode_inputs(model, asked), [grammar_for([COPYING], one.context) for one in asked]
     prompts = prompts_of(model, encoded)
     free = model.decode(prompts, quiet)
     guided = model.decode([guided_prompt(model, *one) for one in zip(encoded, free, grammars, strict=True)], quiet)

@@ -68,7 +68,7 @@ def topics(family: str, data: Corpus, rng: random.Random) -> Measures:
         ("none", [row for row in data.asked if row.answer not in left_out]),
     ):
         groups: dict[str, Counter[str]] = {}
-        shown = [row for row in reviewed(desk, rows, 400).rows if row["reason"] != "unsure"]
+        shown = [row for row in reviewed(desk, rows, 400).rows if row["reason"].startswith("new topic")]
         for row in shown:
             groups.setdefault(row["reason"], Counter())[rows[row["id"]].answer] += 1
         own = {label for counts in groups.values() for label, count in counts.items() if count >= 0.75 * counts.total()}

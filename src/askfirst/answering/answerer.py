@@ -111,8 +111,9 @@ class Answerer:
         for at, ((query, encoded), free) in enumerate(zip(_for_weights(read), written, strict=True)):
             weights, tasks = self.model.language_model, self._askers(query) or self._askers_of_any_question()
             if any(map(self.model.needs_weights_for, tasks)):
-                grammar = grammar_for(tasks, *map(weights.layout.text, (encoded.context, free.tokens)))
-                found[at] = guided_prompt(weights, encoded, free, grammar)
+                found[at] = guided_prompt(
+                    weights, encoded, free, grammar_for(tasks, weights.layout.text(encoded.context))
+                )
         return {at: prompt for at, prompt in found.items() if prompt}
 
     def finish(

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from askfirst.answering.grammar import is_verbatim
 from askfirst.answering.model import Model
 from askfirst.data import Example, labels_in, set_text
-from askfirst.data.kinds.records import held_to_fields
+from askfirst.data.kinds.records import held_to_fields, record_in, record_text
 from askfirst.lm.answering import label_log_probabilities
 from askfirst.records import TaskRecord
 from askfirst.records.answer import Answer, ranked
@@ -42,6 +43,11 @@ class Form:
             if found.spans is not None:
                 fields = {name for task in tasks for name in task.fields}
                 valid = held_to_fields(found.answer or "", fields) or "{}"
+            if isinstance(record := record_in(valid), dict):
+                # An empty value is how the grammar lets the weights out of a field that the text does not have.
+                valid = record_text(
+                    {name: own for name, own in record.items() if own != "" or not is_verbatim(name, tasks)}
+                )
             top = tuple(one for one in found.top if any(one.answer in task.set_labels for task in tasks))
             return replace(found, answer=valid or None, confidence=found.confidence if valid else 0.0, top=top)
         if not self._labels:

@@ -93,7 +93,7 @@ def learn(
                 **changes,
             )
         except BaseException as error:
-            if isinstance(error, KeyboardInterrupt):
+            if isinstance(error, KeyboardInterrupt) and options.is_first_process():
                 say(
                     "Interrupted. Every finished stage is saved, and the same command goes on from the last checkpoint."
                 )

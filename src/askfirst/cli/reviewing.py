@@ -44,6 +44,8 @@ def review(
             )
         )
         memory = loaded.memory
+    else:
+        say(f"{model} has learned nothing, so only the file's own labels can be checked.")
     placement = Placement(runtime.hardware.encoder_device, runtime.trust_remote_code)
     sheet = reviewing.review(history, memory, file, reading, count, placement, say)
     if output and sheet.rows:

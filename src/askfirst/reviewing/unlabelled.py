@@ -38,7 +38,7 @@ def worth_labelling(
         reasons |= dict.fromkeys(typical[:shown].tolist(), name)
     for place in margins.argsort(kind="stable")[: 10 * count].tolist():
         if len(reasons) < count and not (centred[list(reasons)] @ centred[place] > _TOO_ALIKE).any():
-            reasons[place] = "unsure"
+            reasons[place] = "unsure" if confidences[place] < _SURE else "unlike the others"
     places = list(reasons)[:count]
     views = judge.views_of(vectors[places]) if places else ()
     return [Pick(place, view, reasons[place]) for place, view in zip(places, views, strict=True)], topics

@@ -8,7 +8,7 @@ import regex
 from askfirst.basics.sampling import some_of
 from askfirst.data.words import UNSPACED
 
-_UNIT = regex.compile(rf"\d+|[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+|.", regex.V1 | regex.DOTALL)
+_UNIT = regex.compile(rf"\d+|[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+|\X", regex.V1)
 # People who copy by hand drop a letter or change its case in about one row of two hundred.
 _SLIPS, _ROWS_TO_JUDGE = 0.02, 5000
 

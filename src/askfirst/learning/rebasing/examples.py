@@ -42,9 +42,10 @@ class Writer:
         count = _TRIAL * (len(self.old.model.tasks) if self.old.model.settings.begin == "gen" else 1)
         # Nothing is saved yet, so that a refusal leaves no folder.
         if not task.generative or not replace(self, checkpointer=Checkpointer())._samples(task, count, "trial"):
+            remedy = "more rows or --epochs" if task.generative else "a method that replays"
             raise InputError(
-                f"The model cannot write examples of {task.name}, so no other base can learn it. Learn it again with a "
-                "method that replays, or take it out with `askfirst forget --task`."
+                f"The model cannot write examples of {task.name}, so no other base can learn it. "
+                f"Learn it again with {remedy}, or take it out with `askfirst forget --task`."
             )
 
     def written(self, task: TaskRecord) -> Task:
