@@ -60,7 +60,7 @@ def teach(
     watched = [as_known(task.subset(None, settings.test_limit, settings.seed), "test", known) for task in watch]
     runtime = _sharded(runtime, stages, known) if shard else runtime
     listener(Note(f"Running on {runtime.described(trains or history.has_weights)}."))
-    keep_freed_memory()
+    keep_freed_memory(not shard)
     workspace.folder.check_present()
     model = workspace.take_model(runtime) if history.stages else Model(settings, runtime)
     model.configure(settings)

@@ -145,13 +145,16 @@ def _fastest_precision(device: torch.device) -> str:
     return "fp32"
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. By default it unmaps them, and each step faults them in again page by page."""
+def keep_freed_memory(keep: bool = True) -> None:
+    """Have glibc reuse large blocks. By default it unmaps them, and each step faults them in again page by page.
+
+    Unless it is to `keep` them, it unmaps even smaller ones: gaps between them would take what sharding saves.
+    """
     if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max = -1, -4
+        m_trim_threshold, m_mmap_threshold, m_mmap_max = -1, -3, -4
         libc = ctypes.CDLL(None)
-        libc.mallopt(m_mmap_max, 0)
-        libc.mallopt(m_trim_threshold, 2**31 - 1)
+        libc.mallopt(m_mmap_max, 0 if keep else 2**16)
+        libc.mallopt(*(m_trim_threshold, 2**31 - 1) if keep else (m_mmap_threshold, 2**20))
 
 
 def release_freed_memory() -> None:
