@@ -44,6 +44,13 @@ def test_a_stage_stops_when_it_is_learned_unless_told_otherwise(parts, tmp_path,
     assert stage.passes == 96 * stage.epochs
 
 
+@pytest.mark.parametrize(("labels", "stops"), [(8, True), (9, False)])
+def test_a_task_of_many_labels_runs_all_its_epochs(labels, stops):
+    task = tiny.signals(96, labels={word: f"label {word[::-1]}" for word in tiny.FILLER[:labels]})
+    plan = recipes.recipe_for(Settings()).stage([task], Settings())
+    assert len(task.labels) == labels and any(part.state_name == "EarlyStopping" for part in plan.acting) == stops
+
+
 def test_a_lopsided_task_is_not_left_at_its_commonest_label(parts, tmp_path):
     task = tiny.signals(600)
     rare = [one for one in task.train if one.answer == "go"]
