@@ -13,6 +13,7 @@ from askfirst.data.files.formats import read_table, shows_a_table
 from askfirst.data.files.in_memory import table_of_object
 from askfirst.data.files.json_files import JSON_SUFFIXES, read_json
 from askfirst.data.files.opening import STANDARD_INPUT, DataFile, plain_name
+from askfirst.data.files.review_sheets import FORMULA
 from askfirst.data.files.rows import RowReader
 from askfirst.data.files.table import RecordTable
 from askfirst.data.files.text import TextFile
@@ -22,7 +23,6 @@ from askfirst.data.kinds.sets import set_text
 from askfirst.data.source import ReadOptions, ReadRules
 from askfirst.errors import InputError
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _ANSWER_HEADING = re.compile(r'(^|[,;])"?answer"?([,;]|$)')
 _ANSWER_RECORD = re.compile(r'\{.*"answer": .*"confidence": ')
 _NUMBER = re.compile(r"[+-](?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?")
@@ -103,4 +103,4 @@ def _unescaped(cell: str) -> str:
 
 def spreadsheet_safe(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula. Signed numbers are left alone."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -10,7 +10,9 @@ from askfirst.errors import InputError
 
 HOW_TO_READ = "askfirst"
 _OPTIONS = {"name", "question", "context_column", "answer_column", "lists"}
-_GUARDED = re.compile(r"'(?=[\t\r]|\s*[=+\-@＝＋－＠])")
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+"""How a cell begins that a spreadsheet would run."""
+_GUARDED = re.compile(f"'(?={FORMULA.pattern})")
 
 
 class ReviewSheetError(InputError):
