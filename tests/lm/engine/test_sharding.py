@@ -30,6 +30,11 @@ CASES = {
     "padded": ("bloom", {"method": "aqf-rq-plus", "epochs": 2, "probes": False}),
     "no replay": ("gpt2", {"method": "finetune", "epochs": 1}),
 }
+REPLICATED = {
+    "ewc replicated": ("gpt2", {"method": "ewc", "epochs": 2, "probes": False}),
+    "o-lora replicated": ("llama", {"method": "o-lora", "epochs": 2, "lr": 2e-4, "probes": False}),
+    "lora replicated": ("llama", {"lora": 4, "epochs": 2, "probes": False}),
+}
 LEARNING = """
 import json, sys
 from askfirst import InputError, Learner
@@ -40,15 +45,15 @@ step = Optimizer.step
 
 def checked(self, *arguments, **options):
     held = [(one.shard.values.numel(), one.weight.numel()) for one in self._learning.values()]
-    assert sum(own for own, _ in held) <= 0.55 * sum(whole for _, whole in held)
+    assert not shard or sum(own for own, _ in held) <= 0.55 * sum(whole for _, whole in held)
     step(self, *arguments, **options)
 
 
 Optimizer.step = checked
 for path, files, precision, settings in json.loads(sys.argv[1]):
-    opened = Learner.create if settings else Learner.open
+    opened, shard = Learner.create if settings else Learner.open, "replicated" not in path
     try:
-        opened(path, device="cpu", precision=precision, **settings).learn(*files, shard=True)
+        opened(path, device="cpu", precision=precision, **settings).learn(*files, shard=shard)
     except InputError as error:
         print(error)
 """
@@ -71,7 +76,7 @@ def files_in(folder):
 
 
 def settings_of(case, folder):
-    architecture, own = CASES[case]
+    architecture, own = (CASES | REPLICATED)[case]
     return SETTINGS | {"base": str(folder / architecture), "encoder": str(folder / "encoder")} | own
 
 
@@ -99,7 +104,7 @@ def assert_same(path, expected):
 @pytest.fixture(scope="module")
 def on_two(folder):
     """One launch serves many cases, since it takes longer than any of them."""
-    jobs = [(folder / f"{case} 2", files_in(folder), "fp32", settings_of(case, folder)) for case in CASES]
+    jobs = [(folder / f"{case} 2", files_in(folder), "fp32", settings_of(case, folder)) for case in CASES | REPLICATED]
     usual = settings_of("default", folder)
     jobs += [(folder / name, files_in(folder), "fp32", usual | {"method": name}) for name in ("ewc", "o-lora", "l2kd")]
     jobs += [
@@ -110,10 +115,11 @@ def on_two(folder):
     return learned(folder, 2, *jobs)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES | REPLICATED)
 def test_two_stages_on_two_processes_end_as_on_one(folder, on_two, case):
     assert_same(folder / f"{case} 2", alone(case, folder))
-    assert "2 processes, sharded" in Learner.open(folder / f"{case} 2").history.stages[-1].hardware
+    hardware = Learner.open(folder / f"{case} 2").history.stages[-1].hardware
+    assert hardware.endswith("2 processes, sharded" if case in CASES else "2 processes")
 
 
 @pytest.mark.parametrize("case", ["default", "lora"])
