@@ -30,14 +30,16 @@ def test_only_counts_of_lengths_and_fields_are_kept(base):
     assert "secret" not in model.task("say").model_dump_json()
 
 
-def test_a_cue_follows_only_the_task_s_own_token_and_never_overfills_a_sequence(base):
+def test_a_cue_goes_only_with_the_task_s_own_token_and_never_overfills_a_sequence(base):
     model = tiny.trained([tiny.animals(8)], base=base, epochs=1)
     [example], cue = model.encode(tiny.animals(8).train[:1]), model.layout.cue("pet")
     soft = [((7, 0.5),)] * (len(example.context) + len(example.answer) + 2)
     own = Item(example, model.begin("animals"), replayed=True, task="animals", soft=soft)
     objective = Objective(model.layout, True, model.asking, 0.25, shape_cues={"animals": lambda answer: [cue]})
     plain, cued, _, asked = objective.weigh([own, own, own, replace(own, begin=model.asking)])
-    assert cued.tokens == model.layout.sequence(own.begin + cue, example) and len(asked.tokens) == len(plain.tokens)
+    assert cued.tokens == model.layout.sequence((own.begin[0], *cue, own.begin[1]), example) and len(
+        asked.tokens
+    ) == len(plain.tokens)
     assert not any(cued.weights[: len(own.begin + cue) - 1]) and len(cued.soft) == len(example.answer) + 1
     model.layout.max_length = len(plain.tokens)
     assert objective.weigh([own, own])[1].tokens == plain.tokens

@@ -108,8 +108,8 @@ class Layout:
         return self._tokenize([answer], self.frame.joints[-1])[0]
 
     def cue(self, shape: str) -> Tokens:
-        """What follows the begin tokens of a sample whose answer is to have this shape."""
-        return self.answer_tokens(f"{shape}:")
+        """The tokens that ask for a sample whose answer has this shape."""
+        return self.answer_tokens(f"{shape}:") if shape else ()
 
     def start(self, begin: Tokens) -> Tokens:
         """What a sample is generated from."""
@@ -156,6 +156,11 @@ class Layout:
             part = distinct[start : start + 4096]
             known.update(zip(part, joint.tokenize(self._tokenizer, [text.strip() for text in part]), strict=True))
         return [known.get(text, ()) for text in texts]
+
+
+def with_cue(begin: Tokens, cue: Tokens) -> Tokens:
+    """Tasks share their shapes, so a cue that stood after a task's token would lead half its samples astray."""
+    return begin[:-1] + cue + begin[-1:]
 
 
 def _overhead(frame: Frame) -> int:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from askfirst.data import Example
 from askfirst.lm.engine.resuming import Ticker, quiet
 from askfirst.lm.engine.sequences import Prompt
-from askfirst.lm.layout import LENGTH_SLACK, Encoded
+from askfirst.lm.layout import LENGTH_SLACK, Encoded, with_cue
 from askfirst.records import ANY_TASK
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ def write(
     longest = {task.name: task.longest_example for task in model.tasks}
     longest[ANY_TASK] = max(longest.values())
     begins = {task: model.begin(task) for task in longest}
-    shapes = {shape: layout.cue(shape) if shape else () for shape in {draft.shape for draft in drafts}}
+    shapes = {shape: layout.cue(shape) for shape in {draft.shape for draft in drafts}}
     for draft in drafts:
-        begin = begins[draft.task] + shapes[draft.shape]
+        begin = with_cue(begins[draft.task], shapes[draft.shape])
         start = layout.start(begin)
         tokens = layout.up_to_context(begin, draft.cue) + draft.cue.context if draft.cue else start
         room = min(longest[draft.task] + LENGTH_SLACK + len(shapes[draft.shape]), layout.max_length) - len(tokens)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from askfirst.lm.engine.sequences import Distributions, Teacher, Tokens, Weighted
-from askfirst.lm.layout import Encoded, Layout
+from askfirst.lm.layout import Encoded, Layout, with_cue
 
 _BASE_WEIGHT, _OPENING_WEIGHT = 1.0, 8.0
 
@@ -93,7 +93,7 @@ class Objective:
     def _cued(self, item: Item, turn: int) -> Item:
         """The item with one of its cues. The soft targets of its text were found without, and would undo it."""
         cues = self.shape_cues[item.task](item.example.answer)
-        begin = item.begin + cues[turn % len(cues)]
+        begin = with_cue(item.begin, cues[turn % len(cues)])
         if len(self.layout.sequence(begin, item.example)) > self.layout.max_length:
             return item
         of_answer = range(len(item.soft))[-len(item.example.answer) - 1 :]

@@ -20,7 +20,7 @@ from askfirst.records.settings import BOOKKEEPING, Settings
 from askfirst.research.experiments.plans import RunPlan
 from askfirst.training.part import Part, StagePlan
 
-NUMERICS = 9
+NUMERICS = 10
 """Raise this whenever a change to the code, or to a setting's default, changes what a stage learns or answers."""
 
 # These enter a key by what they lead to. Any other setting enters once it differs from its default.
