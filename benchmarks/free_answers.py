@@ -91,6 +91,7 @@ CASES = {
     "intents": intents,
     "intents-8-epochs": partial(intents, epochs=8),
     "reading": reading,
+    "reading-no-shortcuts": partial(reading, shortcuts=False, epochs=3),
     "reading-finetune": partial(reading, method="finetune", epochs=3),
     "records": records,
     "records-one-file": partial(records, one_file=True),
