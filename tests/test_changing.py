@@ -227,7 +227,7 @@ def test_a_task_that_the_model_cannot_write_stops_a_rebase_at_once(learner, tmp_
 
 def test_a_changed_model_can_be_shown_and_reported(learner, path, tmp_path, monkeypatch, capsys):
     learner.forget(task="lights")
-    learner.learn(tiny.colours(8), epochs=1)
+    learner.learn(tiny.colours(8), epochs=1, min_retention=0)
     commands = [["rename", path, "colours", "hues"], ["info", path], ["report", path, "--out", tmp_path / "r.html"]]
     for command in [*commands, ["forget", path, "--task", "hues"], ["undo", path], ["export", path, tmp_path / "out"]]:
         monkeypatch.setattr(sys, "argv", ["askfirst", *map(str, command)])

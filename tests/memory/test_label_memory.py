@@ -162,7 +162,8 @@ def test_a_model_that_cannot_write_gains_labels_and_can_be_given_its_old_rows_ag
 
 def test_a_task_without_labels_never_loads_the_encoder(base, tmp_path):
     learner = Learner.create(tmp_path, base=base, method="aqf-rq-memory", encoder="no/such encoder", epochs=1)
-    assert learner.learn(tiny.colours(8), tiny.animals(8)).stages[1].weights_alone == {}
+    learner.learn(tiny.colours(8), tiny.animals(8))
+    assert next(learner.ask_many([CAT], task="animals")).familiarity is None
     with pytest.raises(InputError, match="needs a label memory"):
         next(learner.ask_many([CAT], task="animals", abstain=0.1))
 

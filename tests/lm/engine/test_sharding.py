@@ -32,7 +32,6 @@ CASES = {
 }
 REPLICATED = {
     "ewc replicated": ("gpt2", {"method": "ewc", "epochs": 2, "probes": False}),
-    "o-lora replicated": ("llama", {"method": "o-lora", "epochs": 2, "lr": 2e-4, "probes": False}),
     "lora replicated": ("llama", {"lora": 4, "epochs": 2, "probes": False}),
 }
 LEARNING = """

@@ -41,7 +41,11 @@ def test_a_run_that_goes_on_from_cached_weights_equals_learn(lab, run):
     assert lab.trained == ["colours+animals" if run["method"] == "multitask" else "animals"]
 
     learner = Learner.create(lab.path / "model", base=lab.base, precision="fp32", probes=guard, **SETTINGS | run)
-    assert figures(result.stages) == figures(learner.learn(*(lab.path / file for file in ORDER)).stages)
+    learned = learner.learn(*(lab.path / file for file in ORDER)).stages
+    # An experiment scores a method without a memory by its weights alone.
+    assert figures(result.stages) == figures(
+        one.model_copy(update={"scores": one.scores_of_weights}) for one in learned
+    )
     if guard:
         assert result.stages[1].replay["colours"].kept > 0
         assert result.stages[1].retention["colours"].probes > 0

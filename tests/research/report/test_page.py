@@ -107,7 +107,8 @@ def test_a_model_is_reported_without_torch_and_its_result_file_stands_alone(base
     (tmp_path / "results").mkdir()
     shutil.copy(result, tmp_path / "results")
     again = _read(write_report(tmp_path / "results"), "scores.csv")
-    assert float(again.split(",")[-1]) == pytest.approx(learned.mean)
+    means = [float(line.split(",")[-1]) for line in again.splitlines()[1:]]
+    assert means == pytest.approx([learned.mean, *learned.stages[-1].weights_alone.values()])
 
 
 def test_a_model_s_probes_are_shown_under_today_s_labels(base, tmp_path, monkeypatch):

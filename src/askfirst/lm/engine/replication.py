@@ -15,11 +15,11 @@ Averaging = Callable[[Tensor], Tensor]
 
 def averaging(weights: Iterable[nn.Parameter], processes: Processes) -> Averaging:
     return DistributedDataParallel(
-        _Joint(weights), process_group=processes.group, init_sync=False, gradient_as_bucket_view=True
+        _AllWeights(weights), process_group=processes.group, init_sync=False, gradient_as_bucket_view=True
     )
 
 
-class _Joint(nn.Module):
+class _AllWeights(nn.Module):
     """Makes a tensor depend on every weight, since torch waits for each, and the output layer is not in the graph."""
 
     def __init__(self, weights: Iterable[nn.Parameter]) -> None:
